@@ -1,0 +1,1 @@
+"""Carries policies out against a cluster."""

@@ -1,0 +1,1 @@
+"""The Kubernetes API as a transport. Nothing here knows about teardowns."""

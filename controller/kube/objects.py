@@ -1,0 +1,144 @@
+"""Typed values for kinds and objects, small enough to cache by the hundred thousand."""
+
+from collections.abc import Hashable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+
+Json = dict[str, Any]
+Key = tuple[str, str]
+"""Namespace and name. The namespace is empty at cluster scope."""
+
+_NOTHING: Mapping[str, str] = MappingProxyType({})
+
+
+class GroupKind(NamedTuple):
+    group: str
+    kind: str
+
+    @classmethod
+    def of(cls, api_version: str, kind: str) -> "GroupKind":
+        return cls(api_version.rpartition("/")[0], kind)
+
+    def __str__(self) -> str:
+        return f"{self.kind}.{self.group}" if self.group else self.kind
+
+
+NAMESPACE = GroupKind("", "Namespace")
+POD = GroupKind("", "Pod")
+SECRET = GroupKind("", "Secret")
+CRD = GroupKind("apiextensions.k8s.io", "CustomResourceDefinition")
+
+
+class ObjectRef(NamedTuple):
+    """Names an object, whatever its version and whichever incarnation it is."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return GroupKind(self.group, self.kind)
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.name
+
+    def __str__(self) -> str:
+        place = f"{self.namespace}/" if self.namespace else ""
+        return f"{self.kind} {place}{self.name}"
+
+
+class Resource(msgspec.Struct, frozen=True, cache_hash=True):
+    """One served version of a kind, as discovery describes it."""
+
+    group: str
+    version: str
+    kind: str
+    plural: str
+    namespaced: bool
+    verbs: frozenset[str] = frozenset()
+    subresources: frozenset[str] = frozenset()
+    singular: str = ""
+    short_names: tuple[str, ...] = ()
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return GroupKind(self.group, self.kind)
+
+    def ref(self, namespace: str, name: str) -> ObjectRef:
+        return ObjectRef(self.group, self.kind, namespace, name)
+
+    def __str__(self) -> str:
+        """The name that kubectl and RBAC use, which is also the name of a kind's CRD."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+class OwnerReference(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+    block_owner_deletion: bool | None = None
+
+
+class Meta(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+    """An object's metadata, without managedFields. Treat it as read-only: caches share it."""
+
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    generate_name: str = ""
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    deletion_grace_period_seconds: int | None = None
+    raw_labels: dict[str, str] | None = msgspec.field(default=None, name="labels")
+    raw_annotations: dict[str, str] | None = msgspec.field(default=None, name="annotations")
+    finalizers: tuple[str, ...] = ()
+    owner_references: tuple[OwnerReference, ...] = ()
+    extracts: dict[Any, Any] | None = None
+    """What each `Extractor` kept of the rest of the object. Never sent by the server."""
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.name
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self.raw_labels or _NOTHING
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return self.raw_annotations or _NOTHING
+
+    @property
+    def terminating(self) -> bool:
+        return self.deletion_timestamp is not None
+
+    def extract(self, extractor: "Extractor | None") -> Any:
+        return self.extracts.get(extractor) if self.extracts else None
+
+    def to_json(self) -> Json:
+        """The metadata as the server spells it."""
+        plain = msgspec.structs.replace(self, extracts=None) if self.extracts else self
+        metadata: Json = msgspec.to_builtins(plain)
+        for name in ("finalizers", "ownerReferences"):
+            if name in metadata:
+                metadata[name] = list(metadata[name])
+        return metadata
+
+
+class Extractor(Hashable, Protocol):
+    """Reduces a whole object to the part that is worth caching. Equal ones share the work."""
+
+    def __call__(self, document: Json, meta: Meta, /) -> Any: ...

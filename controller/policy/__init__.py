@@ -1,0 +1,1 @@
+"""What a policy means: API types, expressions, selections and order. No I/O."""

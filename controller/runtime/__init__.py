@@ -1,0 +1,1 @@
+"""What any controller needs in order to run. Nothing here knows about teardowns."""
