@@ -1,0 +1,55 @@
+"""What is known of Kubernetes' own kinds, from their names alone."""
+
+from controller.kube.objects import GroupKind
+
+# Listed one by one, since `.k8s.io` also ends the groups of add-ons that bring their own CRDs and
+# operators, such as gateway.networking.k8s.io and snapshot.storage.k8s.io.
+_BUILTIN_GROUPS = frozenset(
+    {
+        "",
+        "admissionregistration.k8s.io",
+        "apiextensions.k8s.io",
+        "apiregistration.k8s.io",
+        "apps",
+        "authentication.k8s.io",
+        "authorization.k8s.io",
+        "autoscaling",
+        "batch",
+        "certificates.k8s.io",
+        "coordination.k8s.io",
+        "discovery.k8s.io",
+        "events.k8s.io",
+        "flowcontrol.apiserver.k8s.io",
+        "internal.apiserver.k8s.io",
+        "networking.k8s.io",
+        "node.k8s.io",
+        "policy",
+        "rbac.authorization.k8s.io",
+        "resource.k8s.io",
+        "scheduling.k8s.io",
+        "storage.k8s.io",
+        "storagemigration.k8s.io",
+    }
+)
+
+WORKLOADS = frozenset(
+    {
+        GroupKind("", "ReplicationController"),
+        GroupKind("apps", "DaemonSet"),
+        GroupKind("apps", "Deployment"),
+        GroupKind("apps", "ReplicaSet"),
+        GroupKind("apps", "StatefulSet"),
+        GroupKind("batch", "CronJob"),
+        GroupKind("batch", "Job"),
+    }
+)
+
+
+def is_builtin(group: str) -> bool:
+    """Whether the API server itself serves the group."""
+    return group in _BUILTIN_GROUPS
+
+
+def is_workload(kind: GroupKind) -> bool:
+    """Whether this is a built-in kind that owns Pods. A Pod is not one."""
+    return kind in WORKLOADS
