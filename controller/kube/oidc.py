@@ -87,7 +87,7 @@ class Oidc:
         return Trust()
 
     def _save(self, tokens: dict[str, str]) -> None:
-        """As kubectl does. The old refresh token is spent, so keeping it would sign the user out."""
+        """As kubectl does: the old refresh token is spent, and the user would be signed out."""
         file = self._file.resolve()
         try:
             document = yaml.safe_load(file.read_bytes())
