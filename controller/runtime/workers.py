@@ -1,0 +1,94 @@
+"""Turns what a reconcile returns or raises into a requeue, a log line and a metric.
+
+No failure of one key stops another, and no unexpected exception's message is logged: it could
+quote an object.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from time import perf_counter
+
+import structlog
+
+from controller.kube.errors import KubeError
+from controller.runtime.lanes import K
+from controller.runtime.logs import describe_exception
+from controller.runtime.metrics import ReconcileMetrics
+from controller.runtime.queue import WorkQueue
+
+TURN_SECONDS = 0.005
+"""How long the workers together may keep the event loop from watches, probes and the lease."""
+
+log = structlog.get_logger()
+
+
+async def run_workers(
+    queue: WorkQueue[K], reconcile: Callable[[K], Awaitable[float | None]], count: int
+) -> None:
+    """Runs until cancelled. `reconcile` may return the seconds after which to run it again."""
+    metrics = ReconcileMetrics(queue.name, count)
+    async with asyncio.TaskGroup() as workers:
+        for _ in range(count):
+            workers.create_task(
+                _work(queue, reconcile, metrics, TURN_SECONDS / count), name=f"{queue.name} worker"
+            )
+
+
+async def _work(
+    queue: WorkQueue[K],
+    reconcile: Callable[[K], Awaitable[float | None]],
+    metrics: ReconcileMetrics,
+    turn: float,
+) -> None:
+    worker = asyncio.current_task()
+    assert worker
+    turn_ends = 0.0
+    while True:
+        key = await queue.get()
+        metrics.active += 1
+        started = perf_counter()
+        try:
+            again_in = await reconcile(key)
+        except (Exception, asyncio.CancelledError) as error:
+            # A cancellation that was not aimed at this worker came from something it awaited.
+            if worker.cancelling():
+                raise asyncio.CancelledError from None
+            _report(queue.name, key, error, metrics)
+            queue.retry(key)
+        else:
+            queue.forget(key)
+            if again_in is None:
+                metrics.results["success"] += 1
+            else:
+                metrics.results["requeue_after"] += 1
+                queue.add_after(key, again_in)
+        finally:
+            metrics.active -= 1
+            queue.done(key)
+        now = perf_counter()
+        metrics.took.observe(now - started)
+        if now > turn_ends:
+            await asyncio.sleep(0)
+            turn_ends = perf_counter() + turn
+
+
+def _report(name: str, key: object, error: BaseException, metrics: ReconcileMetrics) -> None:
+    metrics.results["error"] += 1
+    if cause := _kube_error(error):
+        log.warning("reconcile failed; retrying", controller=name, key=str(key), error=str(cause))
+    else:
+        metrics.panics += 1
+        log.error(
+            "reconcile crashed; retrying",
+            controller=name,
+            key=str(key),
+            exception=describe_exception(error),
+        )
+
+
+def _kube_error(error: BaseException) -> KubeError | None:
+    """Looks through the group that a TaskGroup wraps failed requests in."""
+    if isinstance(error, BaseExceptionGroup):
+        causes = [_kube_error(member) for member in error.exceptions]
+        return causes[0] if all(causes) else None
+    return error if isinstance(error, KubeError) else None
