@@ -39,3 +39,11 @@ class ConflictError(ApiError):
 
 class ForbiddenError(ApiError):
     """403: refused by authorization or by admission."""
+
+
+class UnknownKindError(KubeError):
+    """Discovery cannot say whether, or how, a kind is served."""
+
+
+class UnusableNameError(KubeError):
+    """A name cannot be one segment of a request's path, so no request was made."""

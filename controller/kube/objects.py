@@ -142,3 +142,8 @@ class Extractor(Hashable, Protocol):
     """Reduces a whole object to the part that is worth caching. Equal ones share the work."""
 
     def __call__(self, document: Json, meta: Meta, /) -> Any: ...
+
+
+def is_path_segment(text: str) -> bool:
+    """The least that the server asks of any object's name."""
+    return text not in ("", ".", "..") and "/" not in text and "%" not in text

@@ -1,0 +1,252 @@
+"""The API's verbs, for any kind. A name is always exactly one segment of a request's path."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from copy import copy
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import msgspec
+
+from controller.kube import decoding
+from controller.kube.credentials import Credentials
+from controller.kube.errors import ApiError, ConflictError, NotFoundError, UnusableNameError
+from controller.kube.objects import Extractor, Json, Meta, Resource, is_path_segment
+from controller.kube.transport import Options, Transport
+
+JSON = "application/json"
+_METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
+_METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+_PAGE_SIZE = 500
+# A list restarts when its continue token expires. More often than this, it will never finish.
+_LIST_TRIES = 3
+# A third of the transport's slots, so that a kind behind a hanging webhook cannot take them all.
+_WRITES_PER_KIND = 32
+
+
+class Query(NamedTuple):
+    """A collection, or part of one. An empty namespace means all of them."""
+
+    resource: Resource
+    namespace: str = ""
+    labels: str = ""
+    name: str = ""
+
+    def parameters(self) -> dict[str, str]:
+        parameters = {"labelSelector": self.labels} if self.labels else {}
+        if self.name:
+            escaped = self.name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
+            parameters["fieldSelector"] = f"metadata.name={escaped}"
+        return parameters
+
+
+class Client:
+    """One identity on one cluster."""
+
+    def __init__(self, credentials: Credentials, options: Options | None = None) -> None:
+        self.transport = Transport(credentials, options or Options())
+        self.user = ""
+        self._writes: defaultdict[Resource, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_WRITES_PER_KIND)
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.transport.close()
+
+    def as_user(self, user: str) -> "Client":
+        """The same connections, impersonating `user`."""
+        client = copy(self)
+        client.user = user
+        return client
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        parameters: Mapping[str, str] | None = None,
+        body: Any = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+    ) -> bytes:
+        headers = self._headers(accept)
+        if body is not None:
+            headers["Content-Type"] = content_type
+            body = msgspec.json.encode(body)
+        if parameters:
+            path = f"{path}?{urlencode(parameters)}"
+        return await self.transport.request(method, path, headers, body)
+
+    async def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        """The whole object, or None if there is none."""
+        try:
+            return decoding.document(await self.request("GET", path_of(resource, namespace, name)))
+        except NotFoundError:
+            return None
+
+    async def get_meta(
+        self, resource: Resource, namespace: str, name: str, extractors: Collection[Extractor] = ()
+    ) -> Meta | None:
+        """The object as a cache would hold it, or None if there is none."""
+        path = path_of(resource, namespace, name)
+        try:
+            raw = await self.request("GET", path, accept=JSON if extractors else _METADATA)
+        except NotFoundError:
+            return None
+        return decoding.meta(raw, extractors)
+
+    async def list_meta(
+        self, query: Query, extractors: Collection[Extractor] = ()
+    ) -> tuple[list[Meta], str]:
+        """A consistent read of the collection, and the resourceVersion to watch it from."""
+        for tries_left in reversed(range(_LIST_TRIES)):
+            found: list[Meta] = []
+            version = ""
+            try:
+                async for page in self._pages(query, JSON if extractors else _METADATA_LIST):
+                    found.extend(decoding.meta(raw, extractors) for raw in page.items or ())
+                    version = page.metadata.resource_version
+            except ApiError as error:
+                if error.status != 410 or not tries_left:
+                    raise
+            else:
+                break
+        return found, version
+
+    async def list_documents(self, query: Query, *, metadata_only: bool = False) -> list[Json]:
+        """Objects as the server sends them, managedFields included. Too large to cache."""
+        return [
+            decoding.document(raw)
+            async for page in self._pages(query, _METADATA_LIST if metadata_only else JSON)
+            for raw in page.items or ()
+        ]
+
+    def watch(
+        self, query: Query, version: str, *, metadata_only: bool, seconds: int
+    ) -> AbstractAsyncContextManager[aiohttp.StreamReader]:
+        parameters = query.parameters() | {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+        }
+        path = f"{path_of(query.resource, query.namespace)}?{urlencode(parameters)}"
+        return self.transport.stream(path, self._headers(_METADATA if metadata_only else JSON))
+
+    async def create(self, resource: Resource, document: Json, *, dry_run: bool = False) -> Json:
+        path = path_of(resource, document.get("metadata", {}).get("namespace", ""))
+        parameters = {"dryRun": "All"} if dry_run else None
+        document = {"apiVersion": resource.api_version, "kind": resource.kind, **document}
+        raw = await self._write(resource, "POST", path, body=document, parameters=parameters)
+        return decoding.document(raw)
+
+    async def replace(self, resource: Resource, document: Json) -> Json:
+        """Conditional on the document's own uid and resourceVersion."""
+        metadata = document["metadata"]
+        path = path_of(resource, metadata.get("namespace", ""), metadata["name"])
+        document = {"apiVersion": resource.api_version, "kind": resource.kind, **document}
+        return decoding.document(await self._write(resource, "PUT", path, body=document))
+
+    async def merge_patch(
+        self, resource: Resource, seen: Meta, patch: Json, *, subresource: str = ""
+    ) -> Json:
+        """Changes the object only if it is still exactly as `seen`; else `ConflictError`."""
+        conditions = {"uid": seen.uid, "resourceVersion": seen.resource_version}
+        path = path_of(resource, seen.namespace, seen.name)
+        try:
+            raw = await self._write(
+                resource,
+                "PATCH",
+                f"{path}/{subresource}" if subresource else path,
+                body={**patch, "metadata": {**patch.get("metadata", {}), **conditions}},
+                content_type="application/merge-patch+json",
+            )
+        except ApiError as error:
+            if error.status == 422 and "metadata.uid" in str(error):
+                raise ConflictError(409, "Conflict", "the object has been replaced") from None
+            raise
+        return decoding.document(raw)
+
+    async def json_patch(self, resource: Resource, seen: Meta, operations: Sequence[Json]) -> Meta:
+        """Changes the object only if it has the UID `seen` and every `test` passes."""
+        try:
+            raw = await self._write(
+                resource,
+                "PATCH",
+                path_of(resource, seen.namespace, seen.name),
+                body=[{"op": "test", "path": "/metadata/uid", "value": seen.uid}, *operations],
+                content_type="application/json-patch+json",
+                accept=_METADATA,
+            )
+        except ApiError as error:
+            # A patch that does not apply is a bare 422; validation and admission say more.
+            if error.status == 422 and not any(
+                word in str(error) for word in ("is invalid", "denied", "is forbidden")
+            ):
+                raise ConflictError(409, "Conflict", "the object has changed") from None
+            raise
+        return decoding.meta(raw)
+
+    async def delete(
+        self,
+        resource: Resource,
+        seen: Meta,
+        *,
+        propagation: str = "Background",
+        grace_seconds: int | None = None,
+    ) -> bool:
+        """Deletes the object only if it is still exactly as `seen`. True if it is gone already."""
+        options: Json = {
+            "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},
+            "propagationPolicy": propagation,
+        }
+        if grace_seconds is not None:
+            options["gracePeriodSeconds"] = grace_seconds
+        path = path_of(resource, seen.namespace, seen.name)
+        try:
+            raw = await self._write(resource, "DELETE", path, body=options)
+        except NotFoundError:
+            return True
+        # The answer is a Status or the object's last state. Only one that lingers is marked.
+        return not decoding.meta(raw).terminating
+
+    async def _write(self, resource: Resource, method: str, path: str, **request: Any) -> bytes:
+        async with self._writes[resource]:
+            return await self.request(method, path, **request)
+
+    async def _pages(self, query: Query, accept: str) -> AsyncIterator[decoding.Page]:
+        path = path_of(query.resource, query.namespace)
+        parameters = query.parameters() | {"limit": str(_PAGE_SIZE)}
+        while True:
+            raw = await self.request("GET", path, parameters=parameters, accept=accept)
+            page = decoding.page(raw)
+            yield page
+            if not page.metadata.next:
+                return
+            parameters["continue"] = page.metadata.next
+
+    def _headers(self, accept: str) -> dict[str, str]:
+        if self.user:
+            return {"Accept": accept, "Impersonate-User": self.user}
+        return {"Accept": accept}
+
+
+def path_of(resource: Resource, namespace: str = "", name: str | None = None) -> str:
+    """The path of a collection or, given a name, of one object."""
+    path = f"/apis/{resource.api_version}" if resource.group else f"/api/{resource.version}"
+    if resource.namespaced and (namespace or name is not None):
+        path += f"/namespaces/{_segment(namespace, 'namespace')}"
+    path += f"/{resource.plural}"
+    return path if name is None else f"{path}/{_segment(name, 'name')}"
+
+
+def _segment(text: str, what: str) -> str:
+    if not is_path_segment(text):
+        raise UnusableNameError(f"a {what} cannot be empty, '.' or '..', or contain '/' or '%'")
+    return quote(text, safe="")

@@ -1,0 +1,86 @@
+"""Bytes from the server to typed values, keeping only what is asked for."""
+
+from collections.abc import Collection
+from sys import intern
+from typing import TypeVar
+
+import msgspec
+
+from controller.kube.errors import UnreachableError
+from controller.kube.objects import Extractor, Json, Meta
+
+T = TypeVar("T")
+
+# A second copy of the whole object, and in a Secret a second copy of its values.
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class _PageMeta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    next: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct):
+    # Both are required, so that a proxy's `{}` is never read as an empty collection.
+    metadata: _PageMeta
+    items: list[msgspec.Raw] | None
+
+
+class Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Object(msgspec.Struct):
+    metadata: Meta
+
+
+_pages = msgspec.json.Decoder(Page)
+_events = msgspec.json.Decoder(Event)
+_objects = msgspec.json.Decoder(_Object)
+_documents = msgspec.json.Decoder(Json)
+
+
+def page(raw: bytes) -> Page:
+    return decode(_pages, raw)
+
+
+def event(raw: bytes) -> Event:
+    return decode(_events, raw)
+
+
+def document(raw: bytes | msgspec.Raw) -> Json:
+    return decode(_documents, raw)
+
+
+def meta(raw: bytes | msgspec.Raw, extractors: Collection[Extractor] = ()) -> Meta:
+    found = _compact(decode(_objects, raw).metadata)
+    return _extract(found, document(raw), extractors) if extractors else found
+
+
+def meta_of(whole: Json, extractors: Collection[Extractor] = ()) -> Meta:
+    """An object that is already decoded, as a cache would hold it."""
+    found = _compact(msgspec.convert(whole["metadata"], Meta))
+    return _extract(found, whole, extractors) if extractors else found
+
+
+def decode(decoder: msgspec.json.Decoder[T], raw: bytes | msgspec.Raw) -> T:
+    try:
+        return decoder.decode(raw)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise UnreachableError("the answer is not what a Kubernetes API server sends") from None
+
+
+def _compact(found: Meta) -> Meta:
+    found.namespace = intern(found.namespace)
+    if found.finalizers:
+        found.finalizers = tuple(map(intern, found.finalizers))
+    if found.raw_annotations and _LAST_APPLIED in found.raw_annotations:
+        del found.raw_annotations[_LAST_APPLIED]
+    return found
+
+
+def _extract(found: Meta, whole: Json, extractors: Collection[Extractor]) -> Meta:
+    kept = {each: value for each in extractors if (value := each(whole, found)) is not None}
+    found.extracts = kept or None
+    return found

@@ -1,0 +1,124 @@
+"""Which kinds a cluster serves. A group that did not answer is unknown, never empty."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from controller.kube import decoding
+from controller.kube.client import Client
+from controller.kube.errors import UnknownKindError
+from controller.kube.informer import Spawn
+from controller.kube.objects import GroupKind, Resource
+from controller.kube.sharing import SharedReads
+
+_ACCEPT = ",".join(
+    f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
+    for version in ("v2", "v2beta1")
+)
+
+
+class _Kind(msgspec.Struct):
+    kind: str = ""
+
+
+class _Subresource(msgspec.Struct):
+    subresource: str
+
+
+class _Resource(msgspec.Struct, rename="camel"):
+    resource: str
+    response_kind: _Kind | None = None
+    scope: str = ""
+    singular_resource: str = ""
+    verbs: frozenset[str] | None = None
+    short_names: tuple[str, ...] = ()
+    subresources: tuple[_Subresource, ...] = ()
+
+
+class _Version(msgspec.Struct):
+    version: str
+    resources: tuple[_Resource, ...] = ()
+    freshness: str = "Current"
+
+
+class _Name(msgspec.Struct):
+    name: str = ""
+
+
+class _Group(msgspec.Struct):
+    metadata: _Name
+    versions: tuple[_Version, ...] = ()
+
+
+class _Groups(msgspec.Struct):
+    items: tuple[_Group, ...]
+
+
+_decoder = msgspec.json.Decoder(_Groups)
+
+
+class Discovery:
+    def __init__(self, client: Client, spawn: Spawn) -> None:
+        self._client = client
+        self._reads: SharedReads[None, None] = SharedReads(spawn)
+        self._kinds: dict[GroupKind, list[Resource]] = {}
+        self.stale: dict[str, list[str]] = {}
+        """For each group, the versions whose server is not answering."""
+
+    def __iter__(self) -> Iterator[Resource]:
+        """The preferred version of every kind, in the server's order of priority."""
+        return (versions[0] for versions in self._kinds.values())
+
+    def lookup(self, kind: GroupKind, version: str = "") -> Resource | None:
+        """The kind at `version` if that is served, else at its preferred one, as last seen."""
+        if versions := self._kinds.get(kind):
+            return next((each for each in versions if each.version == version), versions[0])
+        if stale := self.stale.get(kind.group):
+            raise UnknownKindError(
+                f"cannot tell whether {kind} is served: "
+                f"APIService {stale[0]}.{kind.group} is not answering"
+            )
+        return None
+
+    async def resolve(self, kind: GroupKind, version: str = "") -> Resource | None:
+        """Like `lookup`, but asks the server before saying that something is not served."""
+        versions = self._kinds.get(kind, ())
+        if not any(version in ("", each.version) for each in versions):
+            await self.refresh()
+        return self.lookup(kind, version)
+
+    async def refresh(self) -> None:
+        await self._reads.ask(None, None, self._read)
+
+    def stop(self) -> None:
+        self._reads.stop()
+
+    async def _read(self, _: list[None]) -> None:
+        kinds: dict[GroupKind, list[Resource]] = {}
+        stale: dict[str, list[str]] = {}
+        for path in ("/api", "/apis"):
+            raw = await self._client.request("GET", path, accept=_ACCEPT)
+            for group in decoding.decode(_decoder, raw).items:
+                name = group.metadata.name
+                for version in group.versions:
+                    if version.freshness != "Current":
+                        stale.setdefault(name, []).append(version.version)
+                    for resource in _resources(name, version):
+                        kinds.setdefault(resource.group_kind, []).append(resource)
+        self._kinds, self.stale = kinds, stale
+
+
+def _resources(group: str, version: _Version) -> Iterator[Resource]:
+    for each in version.resources:
+        if each.response_kind and each.response_kind.kind:
+            yield Resource(
+                group,
+                version.version,
+                each.response_kind.kind,
+                each.resource,
+                namespaced=each.scope == "Namespaced",
+                verbs=each.verbs or frozenset(),
+                subresources=frozenset(sub.subresource for sub in each.subresources),
+                singular=each.singular_resource,
+                short_names=each.short_names,
+            )

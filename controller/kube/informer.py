@@ -1,0 +1,215 @@
+"""Shared, counted caches that follow the server.
+
+There is one informer per identity and query. It holds metadata, plus whatever its users'
+extractors keep, and stops a while after its last user has left.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Any
+
+from controller.kube.client import Client, Query
+from controller.kube.errors import KubeError
+from controller.kube.objects import Extractor, Meta
+from controller.kube.store import Index, Store
+from controller.kube.watch import Watcher
+
+Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
+"""Starts a supervised task: `TaskGroup.create_task`."""
+Handler = Callable[[Meta | None, Meta | None], None]
+"""Told an object's old and new state. None is absence; a new UID is a deletion and an addition."""
+
+# Teardowns come in bursts, and listing again for each would cost more than the watch.
+LINGER_SECONDS = 60.0
+
+
+def _everything(_: Meta) -> tuple[None]:
+    return (None,)
+
+
+class _Informer:
+    def __init__(self, client: Client, query: Query, spawn: Spawn, on_stop: Callable[[], object]):
+        self.store = Store()
+        self.error: KubeError | None = None
+        self.listed: set[Extractor | None] = set()
+        self.extractors: tuple[Extractor, ...] = ()
+        self.views: set[View] = set()
+        self.handlers: dict[Index, dict[Hashable, list[Handler]]] = {}
+        self._client, self._query, self._spawn, self._on_stop = client, query, spawn, on_stop
+        self._users: Counter[Extractor | None] = Counter()
+        self._expiries: dict[Extractor | None, asyncio.TimerHandle] = {}
+        self._task: asyncio.Task[Any] | None = None
+
+    def acquire(self, extractor: Extractor | None) -> None:
+        if expiry := self._expiries.pop(extractor, None):
+            expiry.cancel()
+        self._users[extractor] += 1
+        widened = extractor is not None and extractor not in self.extractors
+        if extractor is not None and widened:
+            self.extractors += (extractor,)
+        if widened or not self._task:
+            # What is cached lacks the new extract, so it has to be listed again.
+            if self._task:
+                self._task.cancel()
+            self._task = self._spawn(Watcher(self._client, self._query, self).run())
+
+    def release(self, extractor: Extractor | None, linger: float) -> None:
+        self._users[extractor] -= 1
+        if self._users[extractor] or not self._task:
+            return
+        if linger and not self.error:
+            loop = asyncio.get_running_loop()
+            self._expiries[extractor] = loop.call_later(linger, self._expire, extractor)
+        else:
+            self._expire(extractor)
+
+    def stop(self) -> None:
+        for expiry in self._expiries.values():
+            expiry.cancel()
+        if self._task:
+            self._task.cancel()
+            self._task = None
+            self._on_stop()
+
+    def _expire(self, extractor: Extractor | None) -> None:
+        self._expiries.pop(extractor, None)
+        del self._users[extractor]
+        if extractor is not None:
+            self.extractors = tuple(each for each in self.extractors if each != extractor)
+            self.listed.discard(extractor)
+            self.store.forget_indexes()
+        if not self._users:
+            self.stop()
+
+    def replace(self, objects: list[Meta]) -> None:
+        before, self.store = self.store, Store(objects)
+        first, self.listed = not self.listed, {None, *self.extractors}
+        self.error = None
+        if not first:
+            for old in before:
+                if not self.store.get(old.key):
+                    self._announce(old, None)
+            for new in objects:
+                known = before.get(new.key)
+                if not known or known.resource_version != new.resource_version:
+                    self._announce(known, new)
+        self._announce_state()
+
+    def change(self, meta: Meta, *, deleted: bool) -> None:
+        new = None if deleted else meta
+        self._announce(self.store.put(meta.key, new), new)
+
+    def set_error(self, error: KubeError | None) -> None:
+        changed = str(error) != str(self.error)
+        self.error = error
+        if changed:
+            self._announce_state()
+
+    def _announce(self, old: Meta | None, new: Meta | None) -> None:
+        if old and new and old.uid != new.uid:
+            self._announce(old, None)
+            old = None
+        for index, by_value in list(self.handlers.items()):
+            for value in {*(index(old) if old else ()), *(index(new) if new else ())}:
+                for handler in tuple(by_value.get(value, ())):
+                    handler(old, new)
+
+    def _announce_state(self) -> None:
+        for view in tuple(self.views):
+            view.state_changed()
+
+
+class View:
+    """One user's share of an informer. Objects in the first list are not announced one by one:
+    `on_state` is called after each list, and whenever the watch starts or stops failing."""
+
+    __slots__ = ("_extractor", "_informer", "_on_state", "_subscriptions", "_waiter")
+
+    def __init__(
+        self, informer: _Informer, extractor: Extractor | None, on_state: Callable[[], None] | None
+    ) -> None:
+        self._informer, self._extractor, self._on_state = informer, extractor, on_state
+        self._subscriptions: list[tuple[Index, Hashable, Handler]] = []
+        self._waiter: asyncio.Event | None = None
+        informer.views.add(self)
+        informer.acquire(extractor)
+
+    @property
+    def store(self) -> Store:
+        return self._informer.store
+
+    @property
+    def synced(self) -> bool:
+        return self._extractor in self._informer.listed
+
+    @property
+    def error(self) -> KubeError | None:
+        """Why the cache is not following the server just now."""
+        return self._informer.error
+
+    async def ready(self) -> None:
+        """Returns once the cache is filled. Raises if it cannot follow the server."""
+        while not self.synced and not self.error:
+            self._waiter = self._waiter or asyncio.Event()
+            await self._waiter.wait()
+        if self.error:
+            raise self.error.with_traceback(None)
+
+    def subscribe(
+        self, handler: Handler, index: Index = _everything, value: Hashable = None
+    ) -> None:
+        """Calls `handler` for changes to objects that have, or had, `value` in `index`."""
+        self._informer.handlers.setdefault(index, {}).setdefault(value, []).append(handler)
+        self._subscriptions.append((index, value, handler))
+
+    def close(self, linger: float = 0) -> None:
+        if self not in self._informer.views:
+            return
+        self._informer.views.remove(self)
+        handlers = self._informer.handlers
+        for index, value, handler in self._subscriptions:
+            handlers[index][value].remove(handler)
+            if not handlers[index][value]:
+                del handlers[index][value]
+                if not handlers[index]:
+                    del handlers[index]
+        self._subscriptions.clear()
+        self._on_state = None
+        self._informer.release(self._extractor, linger)
+
+    def state_changed(self) -> None:
+        if waiter := self._waiter:
+            self._waiter = None
+            waiter.set()
+        if self._on_state:
+            self._on_state()
+
+
+class Informers:
+    """The informers of one cluster."""
+
+    def __init__(self, spawn: Spawn) -> None:
+        self._spawn = spawn
+        self._running: dict[tuple[str, Query], _Informer] = {}
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def view(
+        self,
+        client: Client,
+        query: Query,
+        extractor: Extractor | None = None,
+        on_state: Callable[[], None] | None = None,
+    ) -> View:
+        key = client.user, query
+        if key not in self._running:
+            self._running[key] = _Informer(
+                client, query, self._spawn, lambda: self._running.pop(key)
+            )
+        return View(self._running[key], extractor, on_state)
+
+    def stop(self) -> None:
+        for informer in tuple(self._running.values()):
+            informer.stop()

@@ -1,0 +1,23 @@
+"""Built-in resources that every supported server has, so they need no discovery."""
+
+from controller.kube.objects import Resource
+
+_ADMISSION = "admissionregistration.k8s.io"
+
+NAMESPACES = Resource("", "v1", "Namespace", "namespaces", False)
+SECRETS = Resource("", "v1", "Secret", "secrets", True)
+CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", True)
+JOBS = Resource("batch", "v1", "Job", "jobs", True)
+CRDS = Resource(
+    "apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions", False
+)
+API_SERVICES = Resource("apiregistration.k8s.io", "v1", "APIService", "apiservices", False)
+ACCESS_REVIEWS = Resource(
+    "authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", False
+)
+ADMISSION_POLICIES = Resource(
+    _ADMISSION, "v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False
+)
+ADMISSION_BINDINGS = Resource(
+    _ADMISSION, "v1", "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", False
+)

@@ -1,0 +1,97 @@
+"""Lets many callers share one live read.
+
+An answer always comes from a read that began after the question was asked. A lone caller is
+served at once; a stream of callers is gathered, so that reading takes a small part of the time
+however long one read is.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+from controller.kube.errors import KubeError, UnreachableError
+from controller.kube.informer import Spawn
+
+Q = TypeVar("Q")
+A = TypeVar("A")
+
+# While questions keep coming, rest this many times as long as the last read took.
+_REST_FACTOR = 10
+_REST_BOUNDS = (0.25, 10.0)
+# A pause between questions as long as the last read, within these bounds, ends the gathering.
+_LULL_BOUNDS = (0.02, 0.25)
+
+
+class SharedReads(Generic[Q, A]):
+    def __init__(
+        self, spawn: Spawn, weigh: Callable[[Q], int] = lambda _: 0, capacity: int = 0
+    ) -> None:
+        self._spawn, self._weigh, self._capacity = spawn, weigh, capacity
+        self._waiting: dict[Hashable, deque[tuple[Q, asyncio.Future[A]]]] = {}
+        self._tasks: dict[Hashable, asyncio.Task[Any]] = {}
+
+    async def ask(self, topic: Hashable, question: Q, read: Callable[[list[Q]], Awaitable[A]]) -> A:
+        """Callers with an equal `topic` must pass an equivalent `read`, and share its result."""
+        answer: asyncio.Future[A] = asyncio.get_running_loop().create_future()
+        if topic not in self._waiting:
+            self._waiting[topic] = deque()
+            self._tasks[topic] = self._spawn(self._serve(topic, read))
+        self._waiting[topic].append((question, answer))
+        return await answer
+
+    def stop(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+
+    async def _serve(self, topic: Hashable, read: Callable[[list[Q]], Awaitable[A]]) -> None:
+        waiting = self._waiting[topic]
+        batch: list[tuple[Q, asyncio.Future[A]]] = []
+        try:
+            while batch := self._take(waiting):
+                started = time.monotonic()
+                try:
+                    result = await read([question for question, _ in batch])
+                except KubeError as error:
+                    _fail(batch, error)
+                else:
+                    for _, answer in batch:
+                        if not answer.done():
+                            answer.set_result(result)
+                    del result
+                batch = []
+                await _gather(waiting, time.monotonic() - started)
+        finally:
+            _fail([*batch, *waiting], UnreachableError("the connection was closed"))
+            del self._waiting[topic], self._tasks[topic]
+
+    def _take(
+        self, waiting: deque[tuple[Q, asyncio.Future[A]]]
+    ) -> list[tuple[Q, asyncio.Future[A]]]:
+        batch, weight = [], 0
+        while waiting and weight <= self._capacity:
+            question, answer = waiting.popleft()
+            if not answer.done():
+                batch.append((question, answer))
+                weight += self._weigh(question)
+        return batch
+
+
+def _fail(batch: list[tuple[Q, asyncio.Future[A]]], error: KubeError) -> None:
+    for _, answer in batch:
+        if not answer.done():
+            answer.set_exception(error)
+
+
+async def _gather(waiting: deque[Any], took: float) -> None:
+    deadline = time.monotonic() + _clamp(took * _REST_FACTOR, _REST_BOUNDS)
+    while time.monotonic() < deadline:
+        before = len(waiting)
+        await asyncio.sleep(_clamp(took, _LULL_BOUNDS))
+        if len(waiting) == before:
+            return
+
+
+def _clamp(value: float, bounds: tuple[float, float]) -> float:
+    return min(max(value, bounds[0]), bounds[1])

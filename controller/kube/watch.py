@@ -1,0 +1,115 @@
+"""The list-and-watch protocol. Its sink sees every change in order, or a fresh list instead."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
+from typing import NoReturn, Protocol
+
+import aiohttp
+
+from controller.kube import decoding
+from controller.kube.client import Client, Query
+from controller.kube.errors import ApiError, KubeError, UnreachableError
+from controller.kube.objects import SECRET, Extractor, Meta
+from controller.kube.status import error_from
+
+# client-go's figures, which API servers are sized for.
+_FIRST_BACKOFF, _MAX_BACKOFF = 0.8, 30.0
+_WATCH_SECONDS = (300, 600)
+# How long past its `timeoutSeconds` a watch may run before we end it ourselves.
+_DEADLINE_GRACE = 30
+# A watch that ends sooner than this has not shown that the server is well.
+_HEALTHY_SECONDS = 1.0
+# Far above etcd's limit on one object. A longer line is not from an API server.
+_MAX_EVENT_BYTES = 64 << 20
+
+
+class Sink(Protocol):
+    @property
+    def extractors(self) -> Collection[Extractor]: ...
+    def replace(self, objects: list[Meta]) -> None: ...
+    def change(self, meta: Meta, *, deleted: bool) -> None: ...
+    def set_error(self, error: KubeError | None) -> None: ...
+
+
+class Watcher:
+    """With no `_version` it must list; with one it watches from there."""
+
+    def __init__(self, client: Client, query: Query, sink: Sink) -> None:
+        self._client, self._query, self._sink = client, query, sink
+        self._version: str | None = None
+
+    async def run(self) -> NoReturn:
+        backoff = 0.0
+        while True:
+            opened = None
+            try:
+                if self._version is None:
+                    await self._list()
+                opened = time.monotonic()
+                await self._watch()
+            except KubeError as error:
+                self._recover(error)
+                if isinstance(error, UnreachableError):
+                    opened = None
+            if opened is not None and time.monotonic() - opened >= _HEALTHY_SECONDS:
+                backoff = 0.0
+            await asyncio.sleep(backoff * random.uniform(0.75, 1.0))
+            backoff = min(backoff * 2 or _FIRST_BACKOFF, _MAX_BACKOFF)
+
+    async def _list(self) -> None:
+        objects, self._version = await self._client.list_meta(self._query, self._sink.extractors)
+        self._sink.replace(objects)
+
+    async def _watch(self) -> None:
+        seconds = random.randint(*_WATCH_SECONDS)
+        async with self._client.watch(
+            self._query,
+            self._version or "",
+            metadata_only=not self._sink.extractors,
+            seconds=seconds,
+        ) as stream:
+            self._sink.set_error(None)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds + _DEADLINE_GRACE):
+                    async for lines in _lines(stream):
+                        for line in lines:
+                            self._apply(decoding.event(line))
+
+    def _apply(self, event: decoding.Event) -> None:
+        if event.type == "ERROR":
+            # Whatever the error, the stream's position can no longer be trusted.
+            self._version = None
+            raise error_from(bytes(event.object), secret=self._query.resource.group_kind == SECRET)
+        if event.type == "BOOKMARK":
+            self._version = decoding.meta(event.object).resource_version
+            return
+        meta = decoding.meta(event.object, self._sink.extractors)
+        self._version = meta.resource_version
+        self._sink.change(meta, deleted=event.type == "DELETED")
+
+    def _recover(self, error: KubeError) -> None:
+        status = error.status if isinstance(error, ApiError) else None
+        # Expired; the kind was removed; or the server was restored to an earlier state.
+        if status in (410, 404, 504):
+            self._version = None
+        if status != 410:
+            if report := self._client.transport.options.on_watch_error:
+                report(str(self._query.resource))
+            self._sink.set_error(error)
+
+
+async def _lines(stream: aiohttp.StreamReader) -> AsyncIterator[list[bytes]]:
+    """Complete lines. aiohttp's own line reader refuses one as long as a large object."""
+    partial = bytearray()
+    async for chunk in stream.iter_any():
+        *lines, rest = chunk.split(b"\n")
+        if lines:
+            lines[0] = bytes(partial) + lines[0]
+            partial.clear()
+            yield [line for line in lines if line]
+        partial += rest
+        if len(partial) > _MAX_EVENT_BYTES:
+            raise UnreachableError("a watch event is larger than any object can be")
