@@ -38,7 +38,7 @@ class Durations:
     """A histogram with no lock: everything runs on one event loop."""
 
     def __init__(self, bounds: Sequence[float]) -> None:
-        self._bounds = [float(bound) for bound in (*bounds, "inf")]
+        self._bounds = [*bounds, float("inf")]
         self._counts = [0] * len(self._bounds)
         self.total = 0.0
 

@@ -27,32 +27,31 @@ async def run_workers(
 ) -> None:
     """Runs until cancelled. `reconcile` may return the seconds after which to run it again."""
     metrics = ReconcileMetrics(queue.name, count)
+    # Not Task.cancelling(): before Python 3.13, a TaskGroup that fails can leave that set.
+    stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     async with asyncio.TaskGroup() as workers:
         for _ in range(count):
-            workers.create_task(
-                _work(queue, reconcile, metrics, TURN_SECONDS / count), name=f"{queue.name} worker"
-            )
+            workers.create_task(_work(queue, reconcile, metrics, stop), name=f"{queue.name} worker")
+        await stop
 
 
 async def _work(
     queue: WorkQueue[K],
     reconcile: Callable[[K], Awaitable[float | None]],
     metrics: ReconcileMetrics,
-    turn: float,
+    stop: asyncio.Future[None],
 ) -> None:
-    worker = asyncio.current_task()
-    assert worker
-    turn_ends = 0.0
-    while True:
+    turn, turn_ends = TURN_SECONDS / metrics.workers, 0.0
+    while not stop.done():
         key = await queue.get()
         metrics.active += 1
         started = perf_counter()
         try:
             again_in = await reconcile(key)
         except (Exception, asyncio.CancelledError) as error:
-            # A cancellation that was not aimed at this worker came from something it awaited.
-            if worker.cancelling():
-                raise asyncio.CancelledError from None
+            # Any other cancellation came from something that the reconcile awaited.
+            if stop.done():
+                return
             _report(queue.name, key, error, metrics)
             queue.retry(key)
         else:
