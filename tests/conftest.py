@@ -1,0 +1,136 @@
+"""The fixtures of the black-box tests; tests/harness/__init__.py lists what each offers."""
+
+from contextlib import ExitStack, closing
+from functools import partial
+from importlib.util import find_spec
+
+import pytest
+
+from controller.sandbox import ControlPlane
+from tests.harness import Api, Controller, Proxy, Witness
+from tests.harness.cleanup import Cleaner, unswept
+from tests.harness.kinds import CRD, REAL_CRDS, TEST_CRDS
+from tests.harness.processes import TEARDOWN, run
+
+CONTROLLERS = pytest.StashKey[list]()
+LOG_TAIL = 12_000  # characters of a controller's log shown with a failure
+
+
+def _session_plane(crds):
+    with ControlPlane(crds=crds) as plane, closing(Api(plane)) as admin:
+        for crd in admin.list(CRD):
+            admin.settle_crd(crd)
+        plane.cleaner = Cleaner(admin)
+        yield plane
+
+
+def _test_api(plane):
+    with closing(Api(plane)) as api:
+        yield api
+        plane.start_apiserver()
+        plane.cleaner.clean(unswept(api))
+
+
+@pytest.fixture(scope="session")
+def plane():
+    if not find_spec("controller.policy.crds"):
+        yield from _session_plane(TEST_CRDS)
+        return
+    from controller.policy.crds import definitions
+
+    yield from _session_plane([*definitions(), *TEST_CRDS])
+
+
+@pytest.fixture(scope="session")
+def guest_plane():
+    yield from _session_plane(TEST_CRDS)
+
+
+@pytest.fixture
+def api(plane):
+    yield from _test_api(plane)
+
+
+@pytest.fixture
+def guest_api(guest_plane):
+    yield from _test_api(guest_plane)
+
+
+@pytest.fixture
+def start_controller(api, request):
+    """Depends on `api`, so that controllers stop before the clean-up starts."""
+    started = request.node.stash[CONTROLLERS] = []
+
+    def start(*flags, kubeconfig=None, env=None, wait=True):
+        started.append(Controller(api.plane, *flags, kubeconfig=kubeconfig, env=env))
+        return started[-1].start(wait)
+
+    yield start
+    for controller in started:
+        controller.close()
+
+
+@pytest.fixture
+def controller(start_controller):
+    return start_controller()
+
+
+@pytest.fixture
+def teardown(api):
+    return partial(run, TEARDOWN, api.plane)
+
+
+@pytest.fixture
+def kubectl(api):
+    return partial(run, [api.plane.binaries.kubectl], api.plane)
+
+
+@pytest.fixture
+def start_proxy():
+    proxies = []
+
+    def start(plane):
+        proxies.append(Proxy(plane))
+        return proxies[-1]
+
+    yield start
+    for proxy in proxies:
+        proxy.close()
+    for proxy in proxies:
+        if proxy.errors:
+            raise proxy.errors[0]
+
+
+@pytest.fixture
+def proxy(api, start_proxy):
+    return start_proxy(api.plane)
+
+
+@pytest.fixture
+def witness(api):
+    with ExitStack() as stack:
+        yield lambda *kinds, api=api: stack.enter_context(closing(Witness(api, *kinds)))
+
+
+@pytest.fixture(params=["stand-in", "real"] if REAL_CRDS.is_dir() else ["stand-in"])
+def real_crds(request):
+    """Runs a test with stand-ins, and again with the operators' own CRDs if they are at hand."""
+    return request.param == "real"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    result = yield
+    for controller in item.stash.get(CONTROLLERS, []):
+        if complaint := controller.complaint():
+            pytest.fail(complaint, pytrace=False)
+    return result
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed:
+        for number, controller in enumerate(item.stash.get(CONTROLLERS, []), 1):
+            report.sections.append((f"controller {number}", controller.logs[-LOG_TAIL:]))
+    return report

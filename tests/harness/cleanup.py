@@ -1,0 +1,135 @@
+"""Puts a plane back as the session found it, so that no test can disturb the next."""
+
+from contextlib import contextmanager
+
+from tests.harness.client import ApiError
+from tests.harness.kinds import CRD
+from tests.harness.objects import ALL, describe
+from tests.harness.waiting import eventually
+
+# Swept whoever made them: the controller, kubectl or the controller manager. Whatever can refuse a
+# request comes first, and owners come before what they would make again.
+SWEPT = (
+    "ValidatingAdmissionPolicyBinding",
+    "ValidatingAdmissionPolicy",
+    "ValidatingWebhookConfiguration",
+    "MutatingWebhookConfiguration",
+    "APIService",
+    "Deployment",
+    "ReplicaSet",
+    "Job",
+    "Pod",
+    "ConfigMap",
+    "Secret",
+    "Service",
+    "Lease",
+    "PersistentVolumeClaim",
+    "PersistentVolume",
+    "RoleBinding",
+    "Role",
+    "ClusterRoleBinding",
+    "ClusterRole",
+    "ServiceAccount",
+    "Event",
+)
+SYSTEM_NAMESPACES = {"kube-system", "kube-public", "kube-node-lease"}
+AUTOMANAGED = "kube-aggregator.kubernetes.io/automanaged"
+
+
+class Cleaner:
+    def __init__(self, api):
+        self._api = api
+        self._baseline = {
+            obj["metadata"]["uid"]
+            for kind in (*SWEPT, CRD, "Namespace")
+            for obj in api.list(kind, ALL)
+        }
+
+    def clean(self, made):
+        # A deleted admission rule goes on refusing for a moment, so failures are tried again.
+        def attempt():
+            try:
+                self._clean(made)
+            except ApiError as error:
+                raise AssertionError(str(error)) from error
+            return True
+
+        eventually(attempt, "the clean-up after the test")
+
+    def _clean(self, made):
+        api = self._api
+        for kind in SWEPT:
+            for obj in self._new(kind):
+                self._remove(api.path(obj))
+        for crd in api.list(CRD):
+            self._empty(crd)
+        for path in made:
+            self._remove(path)
+        for crd in self._new(CRD):
+            with _unless_gone():
+                api.delete(crd)
+            api.gone(crd)
+        for namespace in self._new("Namespace"):
+            self._remove_namespace(namespace)
+
+    def _new(self, kind):
+        return [
+            obj
+            for obj in self._api.list(kind, ALL)
+            if obj["metadata"]["uid"] not in self._baseline
+            and obj["metadata"].get("namespace") not in SYSTEM_NAMESPACES
+            and AUTOMANAGED not in obj["metadata"].get("labels", {})
+            and (kind, obj["metadata"]["name"]) != ("ServiceAccount", "default")
+        ]
+
+    def _empty(self, crd):
+        spec = crd["spec"]
+        for version in [v["name"] for v in spec["versions"] if v["served"]][:1]:
+            root, plural = f"/apis/{spec['group']}/{version}", spec["names"]["plural"]
+            with _unless_gone():
+                for obj in self._api.request("GET", f"{root}/{plural}")["items"]:
+                    namespace = obj["metadata"].get("namespace")
+                    scope = f"{root}/namespaces/{namespace}" if namespace else root
+                    self._remove(f"{scope}/{plural}/{obj['metadata']['name']}")
+
+    def _remove(self, path):
+        with _unless_gone():
+            options = {"propagationPolicy": "Background", "gracePeriodSeconds": 0}
+            if self._api.request("DELETE", path, options)["metadata"].get("finalizers"):
+                self._api.request("PATCH", path, {"metadata": {"finalizers": None}})
+
+    def _remove_namespace(self, namespace):
+        """Frees the name at once; the namespace controller would take seconds, and much CPU."""
+        api, name = self._api, namespace["metadata"]["name"]
+        with _unless_gone():
+            if "deletionTimestamp" not in namespace["metadata"]:
+                api.delete(namespace)
+            live = api.request("GET", api.path(namespace))
+            live["spec"]["finalizers"] = live["metadata"]["finalizers"] = []
+            api.request("PUT", f"{api.path(namespace)}/finalize", live)
+        self._remove(api.path("ServiceAccount", "default", name))
+        assert not api.exists(namespace), f"{describe(namespace)} is still there"
+
+
+def unswept(api):
+    """The paths of what `api` made that the sweep would not find."""
+    return [
+        api.path(obj)
+        for obj in api.made
+        if obj["metadata"].get("namespace") in SYSTEM_NAMESPACES
+        or (obj["kind"] not in (*SWEPT, CRD, "Namespace") and not _custom(obj))
+    ]
+
+
+def _custom(obj):
+    group = obj["apiVersion"].rpartition("/")[0]
+    return "." in group and not group.endswith(".k8s.io")
+
+
+@contextmanager
+def _unless_gone():
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 404:
+            raise
