@@ -24,9 +24,11 @@ def _session_plane(crds):
         yield plane
 
 
-def _test_api(plane):
+def _test_api(plane, item):
     with closing(Api(plane)) as api:
         yield api
+        for controller in item.stash.get(CONTROLLERS, []):
+            controller.close()
         plane.start_apiserver()
         plane.cleaner.clean(unswept(api))
 
@@ -47,27 +49,25 @@ def guest_plane():
 
 
 @pytest.fixture
-def api(plane):
-    yield from _test_api(plane)
+def api(plane, request):
+    yield from _test_api(plane, request.node)
 
 
 @pytest.fixture
-def guest_api(guest_plane):
-    yield from _test_api(guest_plane)
+def guest_api(guest_plane, request):
+    yield from _test_api(guest_plane, request.node)
 
 
 @pytest.fixture
 def start_controller(api, request):
-    """Depends on `api`, so that controllers stop before the clean-up starts."""
+    """What it starts is stopped by `api` or `guest_api`, before either cleans up."""
     started = request.node.stash[CONTROLLERS] = []
 
     def start(*flags, kubeconfig=None, env=None, wait=True):
         started.append(Controller(api.plane, *flags, kubeconfig=kubeconfig, env=env))
         return started[-1].start(wait)
 
-    yield start
-    for controller in started:
-        controller.close()
+    return start
 
 
 @pytest.fixture

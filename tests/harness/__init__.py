@@ -15,9 +15,9 @@ api: everything made through it is removed after the test
     .namespace  .new_namespace(name=None, labels=)      a fresh namespace is the default one
     .create(kind, name, namespace=, labels=, annotations=, finalizers=, owner=, spec=, data=, ...)
     .create_many(kind, names, ...)  .create_doc(doc)  .apply(doc or YAML)  .example("olm.yaml")
-    .get(obj) -> None if absent  .exists(obj)  .list(kind, namespace=ALL, labels="a=b")  .names(kind)
+    .get(obj) -> None if absent  .exists(obj)  .list(kind, ALL, labels="a=b")  .names(kind)
     .patch(obj, {merge})  .patch_status(obj, {status})  .label(obj, {...})  .annotate(obj, {...})
-    .delete(obj, propagation=)  .drop_finalizer(obj, name=None)    None drops all but teardown.dev/
+    .delete(obj, propagation=)  .drop_finalizer(obj, "a/b")    or, unnamed, all but teardown.dev/
     .policy(spec or YAML, name="test", wait=True)  .ready(policy, status="True", reason=None)
     .guarded(obj)  .unguarded(obj)  .terminating(obj)  .gone(obj)  .until(obj, predicate)    wait
     .record(obj, policy=None)  .held(obj, reason)  .events(obj)

@@ -19,7 +19,7 @@ def finalizers(obj):
 
 
 def condition(obj, kind="Ready"):
-    conditions = obj.get("status", {}).get("conditions", [])
+    conditions = obj.get("status", {}).get("conditions") or []
     return next((entry for entry in conditions if entry["type"] == kind), {})
 
 

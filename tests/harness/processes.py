@@ -126,7 +126,7 @@ class Controller:
     def close(self):
         for process in self._runs:
             process.kill()
-            del self._plane.group.processes[process.name]
+            self._plane.group.processes.pop(process.name, None)
 
     def _end(self, number):
         assert self._runs[-1].popen.poll() is None, "the controller had already exited"

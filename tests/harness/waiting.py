@@ -21,7 +21,8 @@ def eventually(check, what=None, *, timeout=None):
         except AssertionError as error:
             last = str(error)
         if time.monotonic() > deadline:
-            what = what or inspect.getsource(getattr(check, "func", check)).strip()
+            if what is None:
+                what = inspect.getsource(check).strip() if inspect.isfunction(check) else check
             raise AssertionError(f"waited {timeout:g} s for: {what}\nlast seen: {last}")
         time.sleep(pause)
         pause = min(pause * 1.5, LONGEST_PAUSE)

@@ -13,8 +13,8 @@ def test_a_wait_that_fails_says_what_it_last_saw(api):
     shop = api.create("Shop", "a", finalizers=[SLOW])
     with pytest.raises(AssertionError, match=f"(?s)shops/a to be gone.*{SLOW}"):
         api.gone(shop, timeout=0)
-    with pytest.raises(AssertionError, match=r"(?s)lambda: \[\].*last seen: \[\]"):
-        eventually(list, timeout=0)
+    with pytest.raises(AssertionError, match=r"(?s)lambda: api.names.*last seen: \[\]"):
+        eventually(lambda: api.names("Order"), timeout=0)
 
 
 def test_a_successor_is_not_its_predecessor(api):
