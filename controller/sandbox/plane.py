@@ -153,6 +153,7 @@ class ControlPlane:
         self.start_apiserver()
 
     def compact_etcd(self) -> None:
+        """Discards etcd's history. The server's own cache keeps some until it restarts."""
         etcd.compact(self.directory)
 
     def write_kubeconfig(self, path: Path, token: str, server: str | None = None) -> Path:

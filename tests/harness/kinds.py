@@ -9,6 +9,7 @@ from tests.harness.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 REAL_CRDS = ROOT.parent / "shared" / "crds"
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # some real CRDs are very large
 CRD = "CustomResourceDefinition"
 # kind: (apiVersion, namespaced, short names)
 OPERATOR_KINDS = {
@@ -101,7 +102,8 @@ class Kinds(Objects):
         group, version = api_version.split("/")
         if real and kind != "OAuthClient":  # built into OpenShift, so it has no CRD
             (file,) = REAL_CRDS.glob(f"*{kind.lower()}s.yaml")
-            return self.install_crd(next(filter(None, yaml.safe_load_all(file.read_text()))))
+            (doc,) = filter(None, yaml.load_all(file.read_text(), LOADER))
+            return self.install_crd(doc)
         return self.install_crd(
             kind,
             group=group,
