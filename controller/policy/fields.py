@@ -1,0 +1,115 @@
+"""Which fields an expression reads, so that a cache can hold those and nothing more.
+
+The answer may be too wide, never too narrow: wherever a path stops being plain, all that lies
+below it is kept.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from controller.kube.objects import Json, Meta, Resource
+
+Fields = frozenset[tuple[str, ...]]
+"""Paths into an object. The empty path is the whole of it."""
+_Tree = dict[str, "_Tree | None"]
+
+STRING = (
+    r"""[bB]?[rR](?:'''.*?'''|\"\"\".*?\"\"\"|'[^'\n]*'|"[^"\n]*")"""
+    r"""|[bB]?(?:'''(?:\\.|[^\\])*?'''|\"\"\"(?:\\.|[^\\])*?\"\"\""""
+    r"""|'(?:\\.|[^\\'\n])*'|"(?:\\.|[^\\"\n])*")"""
+)
+"""A pattern for CEL's string literals."""
+_TOKEN = re.compile(rf"{STRING}|//[^\n]*|`[^`]*`|\w+|\S", re.DOTALL)
+_PLAIN_KEY = re.compile(r"""'[^'\\]*'|"[^"\\]*\"""")
+_FROM_METADATA = ("metadata", "apiVersion", "kind")
+
+
+def tokens_of(source: str) -> list[str]:
+    return [token for token in _TOKEN.findall(source) if not token.startswith("//")]
+
+
+def fields_read(tokens: list[str], variable: str) -> Fields:
+    return frozenset(_paths(tokens, variable))
+
+
+def _paths(tokens: list[str], variable: str) -> Iterator[tuple[str, ...]]:
+    padded = ["", "", *tokens, "", "", "", ""]
+    for start, token in enumerate(padded):
+        operand = padded[start - 2]
+        is_field = padded[start - 1] == "." and (
+            operand in (")", "]") or (operand.isidentifier() and operand != "in")
+        )
+        if token != variable or is_field:
+            continue
+        path: list[str] = []
+        at = start + 1
+        while True:
+            opener = padded[at]
+            at += 2 if padded[at + 1] == "?" else 1
+            if opener == "." and padded[at].isidentifier() and padded[at + 1] != "(":
+                path.append(padded[at])
+                at += 1
+            elif opener == "[" and _PLAIN_KEY.fullmatch(padded[at]) and padded[at + 1] == "]":
+                path.append(padded[at][1:-1])
+                at += 2
+            else:
+                break
+        yield tuple(path)
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Keeps some fields of a document. As an informer's extractor, it keeps them in the cache."""
+
+    fields: Fields
+
+    def __call__(self, document: Json, _: Meta | None = None, /) -> Json:
+        """The chosen fields outside the metadata, which a cache holds anyway."""
+        kept: Json = self.of(document)
+        return {key: value for key, value in kept.items() if key not in _FROM_METADATA}
+
+    def of(self, value: Any) -> Any:
+        return _project(value, self._tree)
+
+    @cached_property
+    def _tree(self) -> _Tree | None:
+        if () in self.fields:
+            return None
+        tree: _Tree = {}
+        for path in sorted(self.fields, key=len):
+            node: _Tree | None = tree
+            for name in path[:-1]:
+                node = node.setdefault(name, {}) if node is not None else None
+            if node is not None:
+                node[path[-1]] = None
+        return tree
+
+
+def projection(all_fields: Iterable[Fields]) -> Projection | None:
+    """What a cache must keep for these fields to be readable. None if metadata is enough."""
+    needed = frozenset(
+        path
+        for fields in all_fields
+        for path in fields
+        if not path or path[0] not in _FROM_METADATA
+    )
+    return Projection(needed) if needed else None
+
+
+def visible(resource: Resource, meta: Meta, body: Json | None) -> Json:
+    """An object as expressions see it."""
+    return {
+        **(body or {}),
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "metadata": meta.to_json(),
+    }
+
+
+def _project(value: Any, tree: _Tree | None) -> Any:
+    if tree is None or not isinstance(value, dict):
+        return value
+    return {name: _project(value[name], below) for name, below in tree.items() if name in value}

@@ -1,0 +1,54 @@
+"""The names that this API writes into a cluster. They are stored there, so they never change."""
+
+from controller.kube.objects import Meta, Resource
+
+GROUP, VERSION = "teardown.dev", "v1alpha1"
+
+POLICIES = Resource(GROUP, VERSION, "TeardownPolicy", "teardownpolicies", False)
+RECORDS = Resource(GROUP, VERSION, "Teardown", "teardowns", False)
+TRACKERS = Resource(GROUP, VERSION, "ResourceTracker", "resourcetrackers", False)
+
+FINALIZER_PREFIX = "teardown.dev/"
+"""On a subject, followed by its policy's name."""
+POLICY_FINALIZER = "policy.teardown.dev/subjects"
+"""On a policy, for as long as a subject may carry that policy's finalizer."""
+IN_USE_PREFIX = "in-use.teardown.dev/"
+"""A label on a subject that a `Deny` policy finds in use, followed by the policy's name."""
+
+POLICY_LABEL = "teardown.dev/policy"
+SUBJECT_LABEL = "teardown.dev/subject-uid"
+
+REQUESTED = "teardown.dev/requested"
+"""An annotation on a subject. Its own UID as the value starts a `BeforeDelete` teardown."""
+FINISHED = "teardown.dev/finished"
+"""An annotation on a subject: its UID, once the steps that precede its deletion are done."""
+APPROVED = "teardown.dev/approved"
+"""An annotation on a record: the reasons, separated by commas, that no longer hold it."""
+MOVING = "clusterctl.cluster.x-k8s.io/delete-for-move"
+"""An annotation on an object that is being deleted only because it now lives elsewhere."""
+
+IN_USE_RULE = ".in-use.teardown.dev"
+BEFORE_DELETE_RULE = ".before-delete.teardown.dev"
+"""After a policy's name, these name the admission policies that refuse a DELETE."""
+
+
+def finalizer(policy: str) -> str:
+    return FINALIZER_PREFIX + policy
+
+
+def policy_of(finalizer: str) -> str | None:
+    """The policy that a finalizer belongs to, if it is one of ours."""
+    return finalizer[len(FINALIZER_PREFIX) :] if finalizer.startswith(FINALIZER_PREFIX) else None
+
+
+def record_name(policy: str, subject_uid: str) -> str:
+    return f"{policy}.{subject_uid}"
+
+
+def is_requested(subject: Meta) -> bool:
+    return subject.annotations.get(REQUESTED) == subject.uid
+
+
+def is_ending(subject: Meta) -> bool:
+    """Whether its deletion has been asked for, in either way."""
+    return subject.terminating or is_requested(subject)

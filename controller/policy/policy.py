@@ -1,0 +1,160 @@
+"""A whole TeardownPolicy, checked and compiled. One that exists as a `Policy` is valid."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from controller.kube.objects import Json, Meta, Resource
+from controller.policy import api, formats, names
+from controller.policy.expression import Expression
+from controller.policy.faults import InvalidPolicyError, PolicyError
+from controller.policy.fields import Projection, projection, visible
+from controller.policy.record import KubeconfigRef
+from controller.policy.schema import seconds
+from controller.policy.selection import KindRef, Scope, optional_template, optional_test
+from controller.policy.selector import Selector, SelectorTemplate
+from controller.policy.steps import Faults, Reads, compile_steps
+from controller.policy.template import SUBJECT, Template
+
+T = TypeVar("T")
+_AT = re.compile(r"(.*) - at (?:`key` in )?`\$(.*)`", re.DOTALL)
+
+
+class Referrer(NamedTuple):
+    kind: KindRef
+    references: Expression
+
+
+class Account:
+    def __init__(self, spec: api.ServiceAccount, variables: tuple[str, ...] = SUBJECT) -> None:
+        field = "spec.serviceAccount"
+        self.name = Template(spec.name, f"{field}.name", variables, formats.subdomain)
+        self.namespace = optional_template(
+            spec.namespace, f"{field}.namespace", formats.namespace, variables
+        )
+
+    def user(self, scope: Scope) -> str:
+        namespace = scope.namespace_from(self.namespace, "spec.serviceAccount")
+        return f"system:serviceaccount:{namespace}:{self.name.text(scope.variables)}"
+
+
+class Guest:
+    def __init__(self, name: str, spec: api.Guest) -> None:
+        self._field = field = f"spec.clusters.{name}.kubeconfigSecret"
+        secret = spec.kubeconfig_secret
+        self.name = Template(secret.name, f"{field}.name", SUBJECT, formats.subdomain)
+        self.key = Template(secret.key, f"{field}.key", SUBJECT, formats.object_name)
+        self.namespace = optional_template(
+            secret.namespace, f"{field}.namespace", formats.namespace
+        )
+
+    def kubeconfig(self, scope: Scope, user: str) -> KubeconfigRef:
+        namespace = scope.namespace_from(self.namespace, self._field)
+        name, key = self.name.text(scope.variables), self.key.text(scope.variables)
+        return KubeconfigRef(namespace, name, key, user)
+
+
+@dataclass(frozen=True)
+class SubjectBody:
+    """An extractor for subjects: what `when` reads, and all the rest once it is being deleted.
+
+    Steps pinned from an earlier generation of the policy may read any field.
+    """
+
+    idle: Projection | None
+
+    def __call__(self, document: Json, meta: Meta, /) -> Json | None:
+        if names.is_ending(meta):
+            return _EVERYTHING(document)
+        return (self.idle and self.idle(document)) or None
+
+
+_EVERYTHING = Projection(frozenset({()}))
+
+
+class Policy:
+    def __init__(self, name: str, spec: api.PolicySpec, generation: int = 0) -> None:
+        """Raises `InvalidPolicyError`."""
+        self.name, self.spec, self.generation = name, spec, generation
+        self.subject = KindRef.of(spec.subject.api_version, spec.subject.kind)
+        self.timeout = seconds(spec.timeout) if spec.timeout else None
+        self.audits = spec.mode == "Audit"
+        self.before_delete = spec.trigger == "BeforeDelete" and not self.audits
+        self.denies = spec.while_in_use == "Deny" and not self.audits
+
+        faults = Faults()
+        if formats.subdomain(name) or formats.label_value(name):
+            cause = (
+                "it becomes part of a finalizer, so it must be a DNS name of 63 characters at most"
+            )
+            faults.append(PolicyError("metadata.name", cause))
+        if len(msgspec.json.encode(spec)) > api.MAX_SPEC_BYTES:
+            cause = f"it is larger than the limit of {api.MAX_SPEC_BYTES >> 10} KiB as JSON"
+            raise InvalidPolicyError([PolicyError("spec", cause)])
+        if spec.while_in_use == "Deny" and not spec.in_use_by:
+            faults.append(PolicyError("spec.whileInUse", "it has no effect without `inUseBy`"))
+        if spec.on_timeout != "Hold" and not spec.timeout:
+            faults.append(PolicyError("spec.onTimeout", "it has no effect without `timeout`"))
+        self.selector = faults.attempt(_subject_selector, spec.subject) or Selector()
+        self.when = faults.attempt(optional_test, spec.subject.when, "spec.subject.when", SUBJECT)
+        self.referrers = [
+            referrer
+            for index, each in enumerate(spec.in_use_by)
+            if (referrer := faults.attempt(_referrer, each, index))
+        ]
+        self.steps = faults.attempt(compile_steps, spec.steps, spec.clusters) or []
+        self.account = (
+            faults.attempt(Account, spec.service_account) if spec.service_account else None
+        )
+        self.guests = {
+            key: guest
+            for key, each in spec.clusters.items()
+            if (guest := faults.attempt(Guest, key, each))
+        }
+        faults.raise_any()
+
+        parts: list[Reads | None] = [self.when, *self.steps]
+        if self.account:
+            parts += [self.account.name, self.account.namespace]
+        for guest in self.guests.values():
+            parts += [guest.name, guest.namespace, guest.key]
+        self.body: SubjectBody | None = None
+        """What to cache of a subject beyond its metadata."""
+        if projection(part.reads("subject") for part in parts if part):
+            self.body = SubjectBody(projection([self.when.reads("subject")]) if self.when else None)
+
+    @classmethod
+    def parse(cls, document: Json) -> "Policy":
+        """Raises `InvalidPolicyError`."""
+        metadata = document.get("metadata") or {}
+        spec = decode_spec(document.get("spec"), api.PolicySpec)
+        return cls(str(metadata.get("name") or ""), spec, metadata.get("generation", 0))
+
+    def matches(self, resource: Resource, meta: Meta) -> bool:
+        """Raises `ExpressionError` if `when` fails."""
+        if not self.selector.matches(meta.labels) or names.MOVING in meta.annotations:
+            return False
+        if not self.when:
+            return True
+        subject = visible(resource, meta, meta.extract(self.body))
+        return self.when.holds({"subject": subject}, resource.ref(*meta.key))
+
+
+def decode_spec(spec: Any, model: type[T]) -> T:
+    try:
+        return msgspec.convert(spec, model)
+    except msgspec.ValidationError as error:
+        at = _AT.fullmatch(str(error))
+        cause, path = at.groups() if at else (str(error), "")
+        raise InvalidPolicyError([PolicyError(f"spec{path}", cause)]) from None
+
+
+def _subject_selector(subject: api.Subject) -> Selector:
+    return SelectorTemplate(subject.label_selector, "spec.subject.labelSelector", ()).bind({})
+
+
+def _referrer(spec: api.Referrer, index: int) -> Referrer:
+    references = Expression(spec.references, f"spec.inUseBy[{index}].references", ("object",))
+    return Referrer(KindRef.of(spec.api_version, spec.kind), references)

@@ -1,0 +1,147 @@
+"""Selections: from what a policy says, to exactly which objects it means for one subject.
+
+Nothing here falls back on a wider choice. What cannot be worked out is a `PolicyError`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from controller.kube.objects import NAMESPACE, GroupKind, Json, Key, Meta, Resource
+from controller.policy import api, formats
+from controller.policy.expression import Expression
+from controller.policy.faults import ExpressionError, PolicyError
+from controller.policy.fields import Fields, visible
+from controller.policy.selector import Selector, SelectorTemplate
+from controller.policy.template import SUBJECT, Template
+
+
+class Scope(NamedTuple):
+    """What a subject lends to the templates and selections of its steps."""
+
+    variables: Mapping[str, Any]
+    namespace: str = ""
+    """The default namespace. Empty if there is none."""
+
+    @classmethod
+    def of(cls, resource: Resource, meta: Meta, body: Json | None) -> "Scope":
+        own = meta.name if resource.group_kind == NAMESPACE else meta.namespace
+        return cls({"subject": visible(resource, meta, body)}, own)
+
+    def namespace_from(self, template: Template | None, field: str) -> str:
+        if template:
+            return template.text(self.variables)
+        if not self.namespace:
+            raise ExpressionError(field, "it needs a namespace, and there is no default one here")
+        return self.namespace
+
+
+class KindRef(NamedTuple):
+    kind: GroupKind
+    version: str = ""
+
+    @classmethod
+    def of(cls, api_version: str, kind: str) -> "KindRef":
+        return cls(GroupKind.of(api_version, kind), api_version.rpartition("/")[2])
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """One kind's share of a selection, with every template filled in."""
+
+    resource: Resource
+    where: Expression | None = None
+    namespace: str = ""
+    """Empty for all of them."""
+    name: str = ""
+    keys: frozenset[Key] | None = None
+    """The only objects that can match, if they are known by name."""
+    selector: Selector = Selector()  # noqa: RUF009 (it is immutable)
+    distinguishing: tuple[tuple[str, str], ...] = ()
+    common_labels: str = ""
+    common_namespace: str = ""
+    common_name: str = ""
+    """The `common_` fields hold what this search asks for every subject alike."""
+
+    def admits(self, meta: Meta) -> bool:
+        """Everything but `where`."""
+        return (
+            self.namespace in ("", meta.namespace)
+            and self.name in ("", meta.name)
+            and (self.keys is None or meta.key in self.keys)
+            and self.selector.matches(meta.labels)
+        )
+
+
+def optional_template(
+    source: str | None, field: str, check: formats.Check, variables: tuple[str, ...] = SUBJECT
+) -> Template | None:
+    return None if source is None else Template(source, field, variables, check)
+
+
+def optional_test(source: str | None, field: str, variables: tuple[str, ...]) -> Expression | None:
+    return None if source is None else Expression(source, field, variables, boolean=True)
+
+
+class KindSelection:
+    """Objects of one kind, by namespace, name, labels and `where`."""
+
+    def __init__(
+        self,
+        spec: api.Selection,
+        field: str,
+        variables: tuple[str, ...] = SUBJECT,
+        *,
+        must_narrow: bool = True,
+    ) -> None:
+        if not spec.api_version or not spec.kind:
+            raise PolicyError(field, "give apiVersion and kind, or else inventory")
+        if spec.namespace and spec.all_namespaces:
+            raise PolicyError(field, "give namespace or allNamespaces, not both")
+        self.spec, self.field = spec, field
+        self.kind = KindRef.of(spec.api_version, spec.kind)
+        self.namespace = optional_template(
+            spec.namespace, f"{field}.namespace", formats.namespace, variables
+        )
+        self.name = optional_template(spec.name, f"{field}.name", formats.object_name, variables)
+        self.selector = SelectorTemplate(spec.label_selector, f"{field}.labelSelector", variables)
+        self.where = optional_test(spec.where, f"{field}.where", (*variables, "object"))
+        if must_narrow and not (self.name or self.selector or self.where or spec.all):
+            raise PolicyError(field, api.NARROWS_NOTHING)
+
+    def reads(self, variable: str) -> Fields:
+        parts = (self.namespace, self.name, self.selector, self.where)
+        return frozenset().union(*(each.reads(variable) for each in parts if each))
+
+    def check_scope(self, resource: Resource, *, has_default: bool) -> None:
+        if not resource.namespaced and self.namespace:
+            raise PolicyError(
+                f"{self.field}.namespace", f"{resource.kind} is cluster-scoped, so it has none"
+            )
+        if resource.namespaced and not (self.namespace or self.spec.all_namespaces or has_default):
+            raise PolicyError(
+                self.field,
+                f"{resource.kind} is namespaced, and there is no default namespace here: "
+                "give namespace or allNamespaces: true",
+            )
+
+    def bind(self, resource: Resource, scope: Scope) -> Search:
+        self.check_scope(resource, has_default=bool(scope.namespace))
+        everywhere = self.spec.all_namespaces and resource.namespaced
+        namespace = ""
+        if resource.namespaced and not everywhere:
+            namespace = scope.namespace_from(self.namespace, self.field)
+        name = self.name.text(scope.variables) if self.name else ""
+        selector = self.selector.bind(scope.variables)
+        return Search(
+            resource,
+            self.where,
+            namespace,
+            name,
+            keys=frozenset({(namespace, name)}) if name and not everywhere else None,
+            selector=selector,
+            distinguishing=self.selector.distinguishing(selector),
+            common_labels=self.selector.common,
+            common_namespace=(self.namespace and self.namespace.literal) or "",
+            common_name=(self.name and self.name.literal) or "",
+        )
