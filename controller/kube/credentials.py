@@ -148,11 +148,14 @@ class Files:
 
     async def __call__(self) -> Grant:
         try:
-            self.latest = self._read()._replace(lifetime=REREAD_SECONDS)
+            grant = self._read()._replace(lifetime=REREAD_SECONDS)
+            if grant.key_pair != self.latest.key_pair:
+                Trust(insecure=True).context(grant.key_pair)  # raises if only one file is new
         except CredentialsError:
             # Caught in mid-rotation: what was read before usually still works.
             return self.latest._replace(lifetime=FIRST_PAUSE)
-        return self.latest
+        self.latest = grant
+        return grant
 
 
 def read_file(path: str | Path, what: str) -> bytes:

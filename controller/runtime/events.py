@@ -74,9 +74,10 @@ class Recorder:
         now, message = time.time(), _fit(message)
         key = meta.uid, warning, reason, message
         kind = "Warning" if warning else "Normal"
-        event = self._recent[key] = self._recent.pop(key, None) or _Event(
+        event = self._recent.pop(key, None) or _Event(
             resource, meta.namespace, meta.name, meta.uid, kind, reason, message, now, _name(meta)
         )
+        self._recent[key] = event
         if len(self._recent) > MOST_REMEMBERED:
             self._recent.popitem(last=False)
         event.count += 1
