@@ -2,10 +2,10 @@
 
 from contextlib import ExitStack, closing
 from functools import partial
-from importlib.util import find_spec
 
 import pytest
 
+from controller.policy.crds import definitions
 from controller.sandbox import ControlPlane
 from tests.harness import Api, Controller, Proxy, Witness
 from tests.harness.cleanup import Cleaner, unswept
@@ -35,11 +35,6 @@ def _test_api(plane, item):
 
 @pytest.fixture(scope="session")
 def plane():
-    if not find_spec("controller.policy.crds"):
-        yield from _session_plane(TEST_CRDS)
-        return
-    from controller.policy.crds import definitions
-
     yield from _session_plane([*definitions(), *TEST_CRDS])
 
 

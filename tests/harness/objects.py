@@ -112,7 +112,8 @@ class Objects(Client):
         if isinstance(labels, dict):
             labels = ",".join(f"{key}={value}" for key, value in labels.items())
         query = {"labelSelector": labels, "fieldSelector": fields}
-        items = self.request("GET", self.path(kind, None, namespace), query=query)["items"]
+        listed = self.request("GET", self.path(kind, None, namespace), query=query)
+        items = listed.get("items") or []  # 1.30 omits it from some empty lists
         resource = self.resource(kind)
         return [{"apiVersion": resource.api_version, "kind": resource.kind, **i} for i in items]
 

@@ -101,7 +101,7 @@ class Witness:
         listed = self._api.request("GET", self._api.path(kind, None, ALL))
         resource = self._api.resource(kind)
         head = {"apiVersion": resource.api_version, "kind": resource.kind}
-        items = {obj["metadata"]["uid"]: head | obj for obj in listed["items"]}
+        items = {obj["metadata"]["uid"]: head | obj for obj in listed.get("items") or []}
         return listed["metadata"]["resourceVersion"], items
 
     def _caught_up(self, kind):

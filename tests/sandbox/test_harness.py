@@ -1,5 +1,7 @@
 """The harness tells the truth: its checks can fail, and its clean-up leaves nothing."""
 
+import signal
+
 import pytest
 
 from tests.harness import ALL, ApiError, eventually, rule
@@ -68,3 +70,13 @@ def test_the_clean_up_leaves_nothing_whoever_made_it(api, kubectl):
 
     assert [obj for obj in made if api.exists(obj)] == []
     assert "stray" not in api.names("ConfigMap", ALL)
+
+
+def test_a_controller_that_dies_unasked_is_noticed(controller):
+    assert controller.stop() == 0
+    assert controller.complaint() is None
+    controller.start()
+    assert controller.metrics()
+    controller.signal(signal.SIGKILL)
+    assert "died unasked" in eventually(controller.complaint)
+    assert controller.wait_exit() == -signal.SIGKILL

@@ -87,3 +87,22 @@ def test_an_outage_ends_when_it_is_removed(proxy, client, fault, error):
     with getattr(proxy, fault)(), closing(connection), pytest.raises(error):
         client.send(connection, "GET", "/readyz")
     assert client.request("GET", "/readyz") == "ok"
+
+
+def test_a_silenced_watch_stays_open_and_delivers_nothing(api, proxy, client):
+    with closing(client.connect()) as connection:
+        query = {"watch": "true", "resourceVersion": "0"}
+        silenced = client.send(connection, "GET", api.path("Shop"), query=query)
+        proxy.silence_watches("shops")
+        api.create("Shop", "a")
+        connection.sock.settimeout(0.3)
+        with pytest.raises(TimeoutError):
+            silenced.readline()
+
+
+def test_delayed_events_keep_their_order(api, proxy, stream):
+    delayed = proxy.delay_watches(0.1)
+    for name in "ab":
+        api.create("Shop", name)
+    assert [json.loads(stream.readline())["object"]["metadata"]["name"] for _ in "ab"] == ["a", "b"]
+    assert len(delayed.hits) == 2
