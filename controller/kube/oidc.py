@@ -65,12 +65,12 @@ class Oidc:
                 "id-token": str(answer["id_token"]),
                 "refresh-token": str(answer.get("refresh_token") or config["refresh-token"]),
             }
-        except (library.ConfigException, KeyError, TypeError, ValueError):
-            raise CredentialsError("the OIDC issuer gave no new token; sign in again") from None
         except (aiohttp.ClientError, OSError) as error:
             raise CredentialsError(
                 f"cannot reach the OIDC issuer ({type(error).__name__}); check idp-issuer-url"
             ) from None
+        except (library.ConfigException, KeyError, TypeError, ValueError):
+            raise CredentialsError("the OIDC issuer gave no new token; sign in again") from None
         rotated = tokens["refresh-token"] != config["refresh-token"]
         config.update(tokens)
         if rotated:

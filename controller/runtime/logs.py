@@ -31,7 +31,7 @@ def configure(format: Format = "auto", level: str = "info") -> None:  # noqa: A0
         ],
         wrapper_class=structlog.make_filtering_bound_logger(threshold),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-        cache_logger_on_first_use=False,
+        cache_logger_on_first_use=True,
     )
     # Below INFO, libraries log what they send and receive.
     logging.basicConfig(handlers=[_Forward()], level=max(threshold, logging.INFO), force=True)
