@@ -111,8 +111,11 @@ def _document(data: bytes, trusted: bool) -> Any:
     class Loader(yaml.SafeLoader):
         """Keeps what looks like a number or a date as text: a kubeconfig has neither."""
 
+    def as_text(loader: Loader, node: Any) -> str:
+        return loader.construct_scalar(node)
+
     for tag in ("int", "float", "timestamp", "value"):
-        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_yaml_str)
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", as_text)
     try:
         if not trusted:
             _check_size(data)
