@@ -13,7 +13,7 @@ import msgspec
 
 from controller.kube import decoding
 from controller.kube.credentials import Credentials
-from controller.kube.errors import ApiError, ConflictError, NotFoundError, UnusableNameError
+from controller.kube.errors import ApiError, ConflictError, NoSuchObjectError, UnusableNameError
 from controller.kube.objects import Extractor, Json, Meta, Resource, is_path_segment
 from controller.kube.transport import Options, Transport
 
@@ -87,7 +87,7 @@ class Client:
         """The whole object, or None if there is none."""
         try:
             return decoding.document(await self.request("GET", path_of(resource, namespace, name)))
-        except NotFoundError:
+        except NoSuchObjectError:
             return None
 
     async def get_meta(
@@ -97,7 +97,7 @@ class Client:
         path = path_of(resource, namespace, name)
         try:
             raw = await self.request("GET", path, accept=JSON if extractors else _METADATA)
-        except NotFoundError:
+        except NoSuchObjectError:
             return None
         return decoding.meta(raw, extractors)
 
@@ -211,7 +211,7 @@ class Client:
         path = path_of(resource, seen.namespace, seen.name)
         try:
             raw = await self._write(resource, "DELETE", path, body=options)
-        except NotFoundError:
+        except NoSuchObjectError:
             return True
         # The answer is a Status or the object's last state. Only one that lingers is marked.
         return not decoding.meta(raw).terminating

@@ -21,9 +21,9 @@ class _PageMeta(msgspec.Struct, rename="camel"):
 
 
 class Page(msgspec.Struct):
-    # Both are required, so that a proxy's `{}` is never read as an empty collection.
     metadata: _PageMeta
-    items: list[msgspec.Raw] | None
+    """Required, so that a proxy's `{}` is never read as an empty collection."""
+    items: list[msgspec.Raw] | None = None
 
 
 class Event(msgspec.Struct):

@@ -1,6 +1,7 @@
 """Which kinds a cluster serves. A group that did not answer is unknown, never empty."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
 
@@ -51,6 +52,7 @@ class _Group(msgspec.Struct):
 
 
 class _Groups(msgspec.Struct):
+    kind: Literal["APIGroupDiscoveryList"]
     items: tuple[_Group, ...]
 
 

@@ -30,7 +30,11 @@ class ApiError(KubeError):
 
 
 class NotFoundError(ApiError):
-    """404: the object, or its whole kind, is not there."""
+    """404: the kind or version is not served, or something on the way does not know the path."""
+
+
+class NoSuchObjectError(NotFoundError):
+    """404 from the server itself, about one named object."""
 
 
 class ConflictError(ApiError):

@@ -6,7 +6,7 @@ extractors keep, and stops a while after its last user has left.
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Callable, Coroutine, Hashable, Iterator
 from typing import Any
 
 from controller.kube.client import Client, Query
@@ -103,7 +103,9 @@ class _Informer:
     def set_error(self, error: KubeError | None) -> None:
         changed = str(error) != str(self.error)
         self.error = error
-        if changed:
+        if error and not self.views:
+            self.stop()
+        elif changed:
             self._announce_state()
 
     def _announce(self, old: Meta | None, new: Meta | None) -> None:
@@ -195,6 +197,11 @@ class Informers:
 
     def __len__(self) -> int:
         return len(self._running)
+
+    def health(self) -> Iterator[tuple[str, bool]]:
+        """Each informer's resource, and whether it is failing."""
+        for (_, query), informer in self._running.items():
+            yield str(query.resource), informer.error is not None
 
     def view(
         self,

@@ -4,7 +4,13 @@ import re
 
 import msgspec
 
-from controller.kube.errors import ApiError, ConflictError, ForbiddenError, NotFoundError
+from controller.kube.errors import (
+    ApiError,
+    ConflictError,
+    ForbiddenError,
+    NoSuchObjectError,
+    NotFoundError,
+)
 
 # Enough for a webhook's explanation, short enough for an Event.
 _MESSAGE_LIMIT = 700
@@ -24,10 +30,15 @@ _SAFE_FOR_SECRETS = re.compile(
 )
 
 
+class _Details(msgspec.Struct):
+    name: str = ""
+
+
 class _Status(msgspec.Struct):
     code: int = 500
     reason: str = ""
     message: str = ""
+    details: _Details | None = None
 
 
 def error_from(
@@ -47,7 +58,8 @@ def error_from(
         message = f"the server answered {code} {status.reason}".rstrip()
         if secret and status.message:
             message += " (its message is withheld, as it may quote a Secret)"
-    return _ERRORS.get(code, ApiError)(
+    named = code == 404 and status.details and status.details.name
+    return (NoSuchObjectError if named else _ERRORS.get(code, ApiError))(
         code,
         status.reason,
         message[:_MESSAGE_LIMIT],

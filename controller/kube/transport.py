@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
+from multidict import CIMultiDict
 from yarl import URL
 
 from controller import __version__
@@ -42,8 +43,6 @@ class Options:
     """Asked just before each write is sent."""
     on_response: Callable[[str, str, str], None] | None = None
     """Told the status code, method and host of each request."""
-    on_watch_error: Callable[[str], None] | None = None
-    """Told the resource of each failed list or watch behind a cache."""
 
 
 class Transport:
@@ -126,13 +125,17 @@ class Transport:
         body: bytes | None,
     ) -> aiohttp.ClientResponse:
         credentials, options = self.credentials, self.options
-        headers = {**await credentials.headers(), **headers}
+        merged = CIMultiDict(await credentials.headers())
+        if "Impersonate-User" in headers:
+            # The kubeconfig's own groups would lend their rights to the impersonated account.
+            merged = CIMultiDict((k, v) for k, v in merged.items() if "Impersonate-" not in k)
+        merged.update(headers)
         if method != "GET" and options.may_write and not options.may_write():
             raise NotLeaderError("this process no longer holds the lease")
         response = await session.request(
             method,
             URL(credentials.server + path, encoded=True),
-            headers=headers,
+            headers=merged,
             data=body,
             ssl=credentials.ssl or True,
             server_hostname=credentials.server_hostname,

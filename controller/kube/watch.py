@@ -96,8 +96,6 @@ class Watcher:
         if status in (410, 404, 504):
             self._version = None
         if status != 410:
-            if report := self._client.transport.options.on_watch_error:
-                report(str(self._query.resource))
             self._sink.set_error(error)
 
 

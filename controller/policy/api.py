@@ -274,7 +274,7 @@ class PolicySpec(Model):
     ] = None
 
 
-class Condition(Report):
+class Condition(Report, frozen=True):
     type: Annotated[str, doc("What the condition is about.")]
     status: Annotated[Literal["True", "False", "Unknown"], doc("Whether it holds.")]
     reason: Annotated[str, doc("The cause, in one word.")]
@@ -283,18 +283,18 @@ class Condition(Report):
     observed_generation: Annotated[int, doc("The generation that this describes.")] = 0
 
 
-class SubjectCounts(Report):
+class SubjectCounts(Report, frozen=True):
     guarded: Annotated[int, doc("Subjects that have the finalizer and are not being deleted.")]
     held: Annotated[int, doc("Subjects whose deletion is waiting for this policy.")]
     unguarded: Annotated[int, doc("Objects that could not be judged or given the finalizer.")]
 
 
-class ClaimedKind(Report):
+class ClaimedKind(Report, frozen=True):
     api_version: Annotated[str, doc("The kind's group and version.")]
     kind: Annotated[str, doc("The kind.")]
 
 
-class PolicyStatus(Report):
+class PolicyStatus(Report, frozen=True):
     observed_generation: Annotated[int, doc("The generation that this describes.")] = 0
     conditions: Annotated[list[Condition], doc("Ready: whether the policy is in force.")] = []
     subjects: Annotated[SubjectCounts | None, doc("How many subjects it has.")] = None

@@ -39,7 +39,7 @@ StepState = Literal["Pending", "Running", "Blocked", "Done", "Skipped", "TimedOu
 Phase = Literal["Running", "Blocked", "Done"]
 
 
-class SubjectRef(Report):
+class SubjectRef(Report, frozen=True):
     api_version: Annotated[str, doc("The subject's group and version.")]
     kind: Annotated[str, doc("The subject's kind.")]
     name: Annotated[str, doc("The subject's name.")]
@@ -58,7 +58,7 @@ class ListedObject(Report, frozen=True):
         return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
 
 
-class StepStatus(Report):
+class StepStatus(Report, frozen=True):
     name: Annotated[str, doc("The step's name.")]
     state: Annotated[StepState, doc("How far the step is.")]
     remaining: Annotated[int, doc("How many objects it still waits for, or left behind.")]
@@ -82,7 +82,7 @@ class FreezeRef(Report, frozen=True):
     guest: Annotated[KubeconfigRef | None, doc("Its cluster, unless that is home.")] = None
 
 
-class RecordSpec(Report):
+class RecordSpec(Report, frozen=True):
     policy: Annotated[str, doc("The policy's name.")]
     subject: Annotated[SubjectRef, doc("The object being torn down.")]
     policy_generation: Annotated[int, doc("The generation that the steps come from.")] = 0
@@ -93,7 +93,7 @@ class RecordSpec(Report):
     ] = {}
 
 
-class RecordStatus(Report):
+class RecordStatus(Report, frozen=True):
     phase: Annotated[Phase, doc("Running, Blocked (on something that may need you) or Done.")]
     reason: Annotated[str, doc("What it waits for, or how it ended, in one word.")]
     message: Annotated[str, doc("The same in a sentence.")] = ""
@@ -105,6 +105,6 @@ class RecordStatus(Report):
     finished_at: Annotated[str, doc("When it ended. The record expires some time after.")] = ""
 
 
-class Record(Report):
+class Record(Report, frozen=True):
     spec: RecordSpec
     status: RecordStatus

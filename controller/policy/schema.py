@@ -10,7 +10,7 @@ class Model(msgspec.Struct, rename="camel", omit_defaults=True, forbid_unknown_f
     """Something a user writes. A field that we do not know may be one that narrows."""
 
 
-class Report(msgspec.Struct, rename="camel", omit_defaults=True):
+class Report(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True):
     """Something the controller writes. A field that we do not know is from a later release."""
 
 

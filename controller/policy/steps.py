@@ -61,6 +61,7 @@ class Step:
             for index, each in enumerate(getattr(body, "objects", ()))
             if (selection := faults.attempt(self._selection, each, index))
         ]
+        self.inventories = [s for s in self.selections if isinstance(s, InventorySelection)]
         self.until: Expression | None = None
         self.merge: JsonTemplate | None = None
         self.removals: list[tuple[Template, Expression | None]] = []
@@ -80,6 +81,10 @@ class Step:
         self._parts = [part for part in parts if part]
         self.projections = [self._projection(each) for each in self.selections]
         """What the cache must keep of each selection's objects."""
+        self.reads_subject_body = projection([self.reads("subject")]) is not None
+
+    def fault(self, cause: str) -> PolicyError:
+        return PolicyError(self.field, cause)
 
     def reads(self, variable: str) -> Fields:
         return frozenset().union(*(part.reads(variable) for part in self._parts))

@@ -119,7 +119,7 @@ class Controller:
         """What should fail the test, if anything."""
         if self._meant_to_run and (code := self._runs[-1].popen.poll()) is not None:
             return f"the controller died unasked, with status {code}"
-        if "Traceback (most recent call last)" in self.logs or '"exc_type"' in self.logs:
+        if "Traceback (most recent call last)" in self.logs or '"exception"' in self.logs:
             return "the controller logged a traceback"
         return None
 

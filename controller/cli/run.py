@@ -1,0 +1,96 @@
+"""`teardown run`: the controller."""
+
+from typing import Any
+
+import click
+
+
+@click.command("run")
+@click.option("--kubeconfig", metavar="FILE", help="Default: as kubectl, then the Pod's account.")
+@click.option("--context", help="The kubeconfig context to use.")
+@click.option(
+    "--metrics-bind-address",
+    default=":8080",
+    show_default=True,
+    metavar="ADDRESS",
+    help="Serves /metrics, /healthz and /readyz. 0 turns them off.",
+)
+@click.option(
+    "--leader-elect/--no-leader-elect", help="Act only while holding a Lease, so replicas can wait."
+)
+@click.option(
+    "--leader-election-namespace", metavar="NAMESPACE", help="Default: the Pod's or the context's."
+)
+@click.option(
+    "--policy-selector",
+    default="",
+    metavar="SELECTOR",
+    help="Act only on policies with these labels. Each selector has its own Lease.",
+)
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 1024),
+    default=16,
+    show_default=True,
+    help="Subjects reconciled at once, and steps that write at once under each policy.",
+)
+@click.option(
+    "--qps",
+    type=click.FloatRange(0, min_open=True),
+    help="Most requests a second to one cluster. Default: only concurrency is bounded.",
+)
+@click.option(
+    "--record-ttl",
+    default="24h",
+    show_default=True,
+    metavar="DURATION",
+    help="How long a record outlives its teardown.",
+)
+@click.option(
+    "--watch-silence",
+    default="90s",
+    show_default=True,
+    metavar="DURATION",
+    help="Reopen a watch that has said nothing for this long.",
+)
+@click.option(
+    "--log-format",
+    type=click.Choice(["auto", "json", "text"]),
+    default="auto",
+    help="Default: text on a terminal, otherwise JSON.",
+)
+@click.option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="info",
+    show_default=True,
+)
+def command(**flags: Any) -> None:
+    """Run the controller.
+
+    \b
+    Examples:
+      teardown run
+      teardown run --leader-elect --policy-selector shard=a
+    """
+    import uvloop
+
+    from controller.engine.process import Flags, serve_until_stopped
+    from controller.kube.errors import KubeError
+    from controller.policy.schema import seconds
+    from controller.policy.selector import Selector
+    from controller.runtime import logs
+    from controller.runtime.endpoint import EndpointError
+    from controller.runtime.leader import LeaseLostError
+
+    parsers = {"record_ttl": seconds, "watch_silence": seconds, "policy_selector": Selector.parse}
+    for name, parse in parsers.items():
+        try:
+            flags[name] = parse(flags[name])
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint=f"--{name.replace('_', '-')}") from None
+    logs.configure(flags.pop("log_format"), flags.pop("log_level"))
+    try:
+        uvloop.run(serve_until_stopped(Flags(**flags)))
+    except (KubeError, EndpointError, LeaseLostError) as error:
+        raise click.ClickException(str(error)) from None

@@ -1,0 +1,83 @@
+"""kubectl's way of naming a cluster and an object. Any failure is one line, with no traceback."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from controller.cli.support.terminal import failure
+
+if TYPE_CHECKING:
+    from controller.kube.cluster import Cluster
+    from controller.kube.objects import Key, Resource
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+namespace_option = click.option("-n", "--namespace", help="Default: the context's.")
+object_argument = click.argument("words", metavar="KIND NAME", nargs=-1)
+
+
+def cluster_options(function: F) -> F:
+    function = click.option("--context", help="The kubeconfig context to use.")(function)
+    return click.option(
+        "--kubeconfig", metavar="FILE", help="Default: $KUBECONFIG, then ~/.kube/config."
+    )(function)
+
+
+def with_cluster(
+    kubeconfig: str | None, context: str | None, work: "Callable[[Cluster], Awaitable[T]]"
+) -> T:
+    """Connects, runs `work`, and stops whatever it left running."""
+    import asyncio
+
+    from controller.engine.outcome import EXPECTED
+    from controller.kube.cluster import Cluster
+    from controller.kube.kubeconfig import load
+
+    async def connected() -> T:
+        async with Cluster(load(kubeconfig, context), asyncio.create_task) as cluster:
+            return await work(cluster)
+
+    try:
+        return asyncio.run(connected())
+    except EXPECTED as error:
+        if getattr(error, "status", None) == 401:
+            raise failure("the server refuses these credentials: they may have expired") from None
+        raise failure(error) from None
+
+
+async def find_kind(cluster: "Cluster", word: str) -> "Resource":
+    """A kind by its name, plural or short name, with an optional `.group` or `.version.group`."""
+    from difflib import get_close_matches
+
+    await cluster.discovery.refresh()
+    name, _, qualifier = word.lower().partition(".")
+    resources = [
+        each
+        for each in cluster.discovery
+        if qualifier in ("", each.group, f"{each.version}.{each.group}")
+    ]
+    for each in resources:
+        if name in (each.kind.lower(), each.plural, each.singular):
+            return each
+    for each in resources:
+        if name in each.short_names:
+            return each
+    close = get_close_matches(name, [each.kind.lower() for each in cluster.discovery], 1)
+    hint = f"; did you mean {close[0]}?" if close else ""
+    if stale := ", ".join(cluster.discovery.stale):
+        hint += f" (no answer from {stale})"
+    raise failure(f"the server has no kind {word!r}{hint}")
+
+
+async def find_object(
+    cluster: "Cluster", words: Sequence[str], namespace: str | None
+) -> "tuple[Resource, Key]":
+    """Reads `KIND NAME` or `KIND/NAME`. It does not ask whether the object exists."""
+    parts = words[0].split("/", 1) if len(words) == 1 else words
+    if len(parts) != 2 or not all(parts):
+        raise failure("name one object, as KIND NAME or KIND/NAME")
+    resource = await find_kind(cluster, parts[0])
+    namespace = namespace or cluster.client.transport.credentials.namespace
+    return resource, (namespace if resource.namespaced else "", parts[1])

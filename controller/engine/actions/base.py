@@ -1,0 +1,86 @@
+"""What every action offers: a survey that only reads, and an attempt that acts on one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from controller.engine.context import Context, Mandate
+from controller.engine.finder import Finder
+from controller.engine.outcome import Outcome, blocked, listing
+from controller.engine.target import Target, first
+from controller.policy.record import LISTED_OBJECTS, Reason
+from controller.policy.steps import Step
+
+CONFLICT_TRIES = 5
+"""A fresh read wins nine races in ten against a busy writer, so five losses mean contention."""
+
+
+class Survey(NamedTuple):
+    """What a step has left to do."""
+
+    layers: Sequence[Sequence[Target]] = ()
+    """The objects that it must act on or wait for. Each layer follows the one before it."""
+    kept: Sequence[tuple[Target, str]] = ()
+    note: str = ""
+    """What it would do that is not to an existing object."""
+    hold: Outcome | None = None
+    """Why it may not go ahead."""
+
+    @property
+    def targets(self) -> list[Target]:
+        return [target for layer in self.layers for target in layer]
+
+    def describe(self, outcome: Outcome, note: Callable[[Target], str] = Target.holder) -> Outcome:
+        """`outcome`, with the objects that remain and those that are kept."""
+        targets = self.targets
+        kept = sorted(self.kept, key=lambda pair: pair[0].ref)[:LISTED_OBJECTS]
+        return outcome.but(
+            remaining=len(targets),
+            objects=[each.listed(note(each)) for each in first(targets)],
+            kept=len(self.kept),
+            kept_objects=[target.listed(why) for target, why in kept],
+        )
+
+    def names(self) -> str:
+        targets = self.targets
+        return listing([each.ref for each in first(targets)], len(targets))
+
+
+class Action(ABC):
+    repeatable = True
+    """Whether a restart can work out again that the step is finished, and do no harm by it."""
+
+    def __init__(self, step: Step, context: Context, wake: Callable[..., None]) -> None:
+        """`wake` is called when something changes that an attempt has looked at."""
+        self.step, self.context, self.wake = step, context, wake
+        self.finder = Finder(step, context, wake)
+
+    @abstractmethod
+    async def survey(self, *, live: bool, mandate: Mandate | None = None) -> Survey:
+        """Writes nothing. `plan`, `Audit` and the real run all decide from this."""
+
+    @abstractmethod
+    async def attempt(self, mandate: Mandate) -> Outcome:
+        """Does what can be done now. It finishes only on a live read."""
+
+    def close(self) -> None:
+        """Lets go of its caches. A later survey opens them again."""
+        self.finder.close()
+
+    def over_limit(self, count: int) -> Outcome | None:
+        limit = self.context.policy.spec.limits.objects
+        if count <= limit or Reason.LIMIT_EXCEEDED in self.context.approved:
+            return None
+        return blocked(
+            Reason.LIMIT_EXCEEDED,
+            f"it selects {count:,} objects, and spec.limits.objects is {limit:,}; "
+            "raise the limit, or run `teardown approve`",
+        )
+
+    def as_good_as_gone(self, target: Target, mandate: Mandate | None) -> bool:
+        """Whether it is leaving and waits for the subject, so that waiting would deadlock."""
+        if self.step.cluster:
+            return False
+        if target.meta.terminating and self.context.contains_subject(self.step, target):
+            return True
+        return mandate is not None and mandate.waits_for_subject(target, self.wake)

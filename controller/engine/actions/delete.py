@@ -1,0 +1,213 @@
+"""`delete`: finished when a live read shows every selected object gone or kept.
+
+An object is deleted only as it was seen, and only after all that must precede it are gone.
+"""
+
+from collections.abc import Callable
+
+from controller.engine import inventories
+from controller.engine.actions.base import CONFLICT_TRIES, Action, Survey
+from controller.engine.actions.recreation import Recreation
+from controller.engine.concurrency import concurrently
+from controller.engine.context import Context, Mandate
+from controller.engine.outcome import EXPECTED, FINISHED, Outcome, blocked, explain, waiting
+from controller.engine.target import Target
+from controller.kube.client import Client
+from controller.kube.decoding import meta_of
+from controller.kube.errors import ApiError, ConflictError, NoSuchObjectError
+from controller.kube.objects import Meta, Resource
+from controller.policy import names
+from controller.policy.api import DEFAULT_OBJECT_LIMIT
+from controller.policy.explicit_order import DEPENDS_ON, SYNC_WAVE
+from controller.policy.keep import keep_mark, kept
+from controller.policy.kinds import is_workload
+from controller.policy.ordering import (
+    CycleError,
+    MalformedAnnotationError,
+    has_explicit_order,
+    order,
+)
+from controller.policy.record import Reason
+from controller.policy.steps import Step
+
+_ACCEPTED = "its deletion has been accepted"
+_REQUESTED = "its own teardown has been requested"
+_IN_USE = "it is in use, so its deletion is refused"
+
+
+class Delete(Action):
+    def __init__(self, step: Step, context: Context, wake: Callable[..., None]) -> None:
+        super().__init__(step, context, wake)
+        assert step.spec.delete
+        self._options = step.spec.delete
+        self._gone: set[str] = set()
+        """UIDs that the server has said are gone, though the cache may still have them."""
+        self._asked: dict[str, tuple[str, str]] = {}
+        """For each UID that is not worth asking again as it is: its resourceVersion, and why."""
+        self._recreation = Recreation()
+
+    async def survey(self, *, live: bool, mandate: Mandate | None = None) -> Survey:
+        found = await self.finder.find(live=live)
+        targets = [each for each in found if live or each.meta.uid not in self._gone]
+        spared = kept(targets)
+        kept_targets = [(targets[position], why) for position, why in spared.items()]
+        doomed: list[Target] = []
+        last: list[Target] = []
+        for position, each in enumerate(targets):
+            if position not in spared and not self.as_good_as_gone(each, mandate):
+                (last if self.context.contains_subject(self.step, each) else doomed).append(each)
+        hold = self.over_limit(len(doomed) + len(last))
+        try:
+            layers = [[doomed[position] for position in layer] for layer in order(doomed).layers]
+        except (CycleError, MalformedAnnotationError) as error:
+            cycle = isinstance(error, CycleError)
+            reason = Reason.DEPENDENCY_CYCLE if cycle else Reason.INVALID_ANNOTATION
+            layers, hold = [doomed], blocked(reason, str(error))
+        return Survey([*layers, last] if last else layers, kept_targets, hold=hold)
+
+    async def attempt(self, mandate: Mandate) -> Outcome:
+        while True:
+            survey = await self.survey(live=False, mandate=mandate)
+            live = not survey.layers or bool(self._due(survey, mandate) and self._doubts(survey))
+            if live:
+                survey = await self.survey(live=True, mandate=mandate)
+            if survey.hold:
+                return survey.describe(survey.hold, self._note)
+            if not survey.layers:
+                if not await inventories.extend(self.context, self.step):
+                    return survey.describe(self._recreation.settling() or FINISHED)
+                await mandate.save()
+                continue
+            if not self._due(survey, mandate):
+                return survey.describe(waiting(f"waiting for {survey.names()} to go"), self._note)
+            turn = mandate.turn(self.context.guest(self.step))
+            queued = turn.locked()
+            async with turn:
+                if queued and (not live or self.finder.caught_up):
+                    survey = await self.survey(live=False, mandate=mandate)
+                if stop := await self._delete_due(survey, mandate):
+                    return survey.describe(stop, self._note)
+
+    def _doubts(self, survey: Survey) -> bool:
+        """Whether an object that the cache has yet to see could change what may be deleted."""
+        return not self.finder.caught_up and (
+            self.finder.kinds > 1
+            or bool(self.step.inventories)
+            or self.context.policy.spec.limits.objects != DEFAULT_OBJECT_LIMIT
+            or any(has_explicit_order(each.meta) for each in survey.targets)
+        )
+
+    def _due(self, survey: Survey, mandate: Mandate) -> list[Target]:
+        if survey.hold or not survey.layers:
+            return []
+        return [each for each in survey.layers[0] if self._is_due(each, mandate)]
+
+    def _is_due(self, target: Target, mandate: Mandate) -> bool:
+        if self._is_leaving(target.meta):
+            return False
+        version, why = self._asked.get(target.meta.uid, ("", ""))
+        if why == _IN_USE and self._may_request(target, mandate):
+            return True
+        return why != _ACCEPTED and version != target.meta.resource_version
+
+    def _is_leaving(self, meta: Meta) -> bool:
+        """A terminating object is deleted again only to cut its grace period short."""
+        grace = self._options.grace_period_seconds
+        return meta.terminating and (
+            grace is None or grace >= (meta.deletion_grace_period_seconds or 0)
+        )
+
+    async def _delete_due(self, survey: Survey, mandate: Mandate) -> Outcome | None:
+        due = self._due(survey, mandate)
+        if not due:
+            return None
+        if pause := self._recreation.before_deleting(due, survey.layers):
+            return pause
+        client = (await self.context.cluster(self.step)).client
+        await self.context.confirm_held(self.step, due)
+        failures: dict[Resource, Outcome] = {}
+
+        async def delete(target: Target) -> None:
+            # One refusal speaks for the rest of its kind, but other kinds carry on.
+            if target.resource not in failures:
+                try:
+                    await self._delete(client, target, mandate)
+                except EXPECTED as error:
+                    outcome = explain(error)
+                    message = f"cannot delete {target.ref}: {outcome.message}"
+                    failures.setdefault(target.resource, outcome.but(message=message))
+
+        await concurrently(delete, due)
+        return min(failures.values(), key=lambda each: each.message, default=None)
+
+    async def _delete(self, client: Client, target: Target, mandate: Mandate) -> None:
+        for _ in range(CONFLICT_TRIES):
+            try:
+                return await self._ask(client, target, mandate)
+            except ConflictError:
+                fresh = await self.finder.reread(target)
+            if (
+                not fresh
+                or self._is_leaving(fresh.meta)
+                or keep_mark(fresh.meta)
+                or _place(fresh.meta) != _place(target.meta)
+            ):
+                return None  # The next survey decides, and it will see the fresh state.
+            target = fresh
+        raise ConflictError(409, "Conflict", "something else keeps changing it")
+
+    async def _ask(self, client: Client, target: Target, mandate: Mandate) -> None:
+        meta = target.meta
+        default = "Foreground" if is_workload(target.ref.group_kind) else "Background"
+        try:
+            gone = await client.delete(
+                target.resource,
+                meta,
+                propagation=self._options.propagation or default,
+                grace_seconds=self._options.grace_period_seconds,
+            )
+        except ApiError as error:
+            if not (why := _refusal(error)):
+                raise
+            if names.is_requested(meta):
+                why = _REQUESTED
+            elif why == _REQUESTED or self._may_request(target, mandate):
+                await self._request(client, target, mandate, delete=why == _IN_USE)
+                why = _REQUESTED
+            self._asked[meta.uid] = meta.resource_version, why
+            return
+        mandate.deleted(target)
+        self._asked[meta.uid] = meta.resource_version, _ACCEPTED
+        if gone:
+            self._gone.add(meta.uid)
+
+    def _may_request(self, target: Target, mandate: Mandate) -> bool:
+        return not self.step.cluster and mandate.only_subject_uses(target, self.wake)
+
+    async def _request(
+        self, client: Client, target: Target, mandate: Mandate, *, delete: bool
+    ) -> None:
+        patch = {"metadata": {"annotations": {names.REQUESTED: target.meta.uid}}}
+        try:
+            requested = meta_of(await client.merge_patch(target.resource, target.meta, patch))
+        except NoSuchObjectError:
+            self._gone.add(target.meta.uid)
+            return
+        if delete:
+            await self._ask(client, target._replace(meta=requested), mandate)
+
+    def _note(self, target: Target) -> str:
+        return target.holder() or self._asked.get(target.meta.uid, ("", "not deleted yet"))[1]
+
+
+def _place(meta: Meta) -> tuple[str | None, str | None]:
+    return meta.annotations.get(DEPENDS_ON), meta.annotations.get(SYNC_WAVE)
+
+
+def _refusal(error: ApiError) -> str | None:
+    """Recognises the refusals of another teardown policy, which are not failures."""
+    if f"{names.BEFORE_DELETE_RULE}' with binding" in str(error):
+        return _REQUESTED
+    if f"{names.IN_USE_RULE}' with binding" in str(error):
+        return _IN_USE
+    return None

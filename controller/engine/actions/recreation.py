@@ -1,0 +1,68 @@
+"""Notices that something keeps recreating what a step deletes, and keeps that from a storm."""
+
+import time
+from collections.abc import Sequence
+
+from controller.engine import clock
+from controller.engine.outcome import Outcome, blocked, waiting
+from controller.engine.target import Target
+from controller.kube.objects import ObjectRef
+from controller.policy.record import Reason
+
+# A straggler or two is ordinary: a controller may not have noticed the teardown yet.
+_TOLERATED_RETURNS = 2
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0
+# Once something has come back, "gone" must last this long to be believed.
+_QUIET_SECONDS = 2.0
+
+
+class Recreation:
+    __slots__ = ("_began", "_deleted_at", "_example", "_known", "_returns")
+
+    def __init__(self) -> None:
+        self._began = ""
+        self._known: set[str] = set()
+        self._returns = 0
+        self._deleted_at = 0.0
+        self._example: ObjectRef | None = None
+
+    def before_deleting(
+        self, due: Sequence[Target], layers: Sequence[Sequence[Target]]
+    ) -> Outcome | None:
+        """Why to hold off for now, if `due` has newcomers once too often."""
+        newcomers = [
+            each.ref
+            for each in due
+            if self._began
+            and each.meta.uid not in self._known
+            and (each.meta.creation_timestamp or "") >= self._began
+        ]
+        if newcomers:
+            self._example = min(newcomers)
+            if self._returns >= _TOLERATED_RETURNS:
+                doublings = min(self._returns - _TOLERATED_RETURNS, 8)
+                pause = min(_FIRST_PAUSE * 2**doublings, _LONGEST_PAUSE)
+                if (left := self._deleted_at + pause - time.monotonic()) > 0:
+                    return self._contended(left)
+            self._returns += 1
+        self._began = self._began or clock.now()
+        self._known = {each.meta.uid for layer in layers for each in layer}
+        self._deleted_at = time.monotonic()
+        return None
+
+    def settling(self) -> Outcome | None:
+        """Why an empty read does not finish the step yet."""
+        left = self._deleted_at + _QUIET_SECONDS - time.monotonic()
+        if not self._returns or left <= 0:
+            return None
+        if self._returns >= _TOLERATED_RETURNS:
+            return self._contended(left)
+        return waiting(f"{self._example} appeared meanwhile; watching for more", again_in=left)
+
+    def _contended(self, seconds: float) -> Outcome:
+        return blocked(
+            Reason.CONTENDED,
+            f"something keeps recreating objects such as {self._example}; "
+            "stop it in an earlier step, or add a freeze",
+            again_in=seconds,
+        )

@@ -1,0 +1,91 @@
+"""Our writes to a subject. None of them can disturb another party's finalizer or edit."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from controller.engine.actions.base import CONFLICT_TRIES
+from controller.kube.client import Client
+from controller.kube.decoding import meta_of
+from controller.kube.errors import ConflictError, NoSuchObjectError
+from controller.kube.objects import Json, Meta, Resource
+from controller.policy import names, pointer
+
+
+class Marks(NamedTuple):
+    """Changes to our finalizers, labels and annotations. None as a value removes the key."""
+
+    add: list[str]
+    drop: list[str]
+    labels: dict[str, str | None]
+    annotations: dict[str, str | None]
+
+    def __bool__(self) -> bool:
+        return bool(self.add or self.drop or self.labels or self.annotations)
+
+
+async def mark(client: Client, resource: Resource, subject: Meta, marks: Marks) -> None:
+    """The marks rest on the subject's labels or content, so any change since is a conflict."""
+    metadata: Json = {}
+    if marks.add or marks.drop:
+        metadata["finalizers"] = [f for f in subject.finalizers if f not in marks.drop] + marks.add
+    if marks.labels:
+        metadata["labels"] = marks.labels
+    if marks.annotations:
+        metadata["annotations"] = marks.annotations
+    await client.merge_patch(resource, subject, {"metadata": metadata})
+
+
+async def release(
+    client: Client, resource: Resource, subject: Meta, policies: Collection[str]
+) -> None:
+    """Removes these policies' finalizers and labels. It tests only the UID and our own entries,
+    so that a subject which is written all the time can still be let go."""
+    for tries_left in reversed(range(CONFLICT_TRIES)):
+        operations: list[Json] = []
+        for position, finalizer in reversed(list(enumerate(subject.finalizers))):
+            if names.policy_of(finalizer) in policies:
+                path = f"/metadata/finalizers/{position}"
+                operations.append({"op": "test", "path": path, "value": finalizer})
+                operations.append({"op": "remove", "path": path})
+        for label in (names.IN_USE_PREFIX + policy for policy in policies):
+            if label in subject.labels:
+                path = pointer.spell(("metadata", "labels", label))
+                operations.append({"op": "remove", "path": path})
+        try:
+            if operations:
+                await client.json_patch(resource, subject, operations)
+        except NoSuchObjectError:
+            return
+        except ConflictError:
+            if not tries_left:
+                raise
+            fresh = await client.get_meta(resource, *subject.key)
+            if not fresh or fresh.uid != subject.uid:
+                return
+            subject = fresh
+        else:
+            return
+
+
+async def delete_requested(client: Client, resource: Resource, subject: Meta) -> None:
+    """Deletes a subject whose `BeforeDelete` steps are done, unless the request is withdrawn."""
+    for tries_left in reversed(range(CONFLICT_TRIES)):
+        try:
+            if subject.annotations.get(names.FINISHED) != subject.uid:
+                # The admission rule lets a DELETE through only once this is there.
+                patch = {"metadata": {"annotations": {names.FINISHED: subject.uid}}}
+                subject = meta_of(await client.merge_patch(resource, subject, patch))
+            await client.delete(resource, subject)
+        except NoSuchObjectError:
+            return
+        except ConflictError:
+            if not tries_left:
+                raise
+            fresh = await client.get_meta(resource, *subject.key)
+            if not fresh or fresh.uid != subject.uid or fresh.terminating:
+                return
+            if not names.is_requested(fresh):
+                return
+            subject = fresh
+        else:
+            return

@@ -1,0 +1,113 @@
+"""What must be true of a subject before any step of any of its policies runs, or it is released.
+
+The caches can close the gate. Only a live read opens it.
+"""
+
+from collections.abc import Callable, Sequence
+
+from controller.engine import clock
+from controller.engine.neighbours import Neighbours
+from controller.engine.outcome import FINISHED, Outcome, blocked
+from controller.engine.registry import Enforcement, KnownPolicy
+from controller.engine.services import Services
+from controller.engine.usage import Use, combined, live_use
+from controller.kube.client import Query
+from controller.kube.live import Interest
+from controller.kube.objects import Meta, Resource
+from controller.kube.resources import CRDS
+from controller.policy.kinds import is_builtin
+from controller.policy.record import Reason
+
+UNDECIDED = Outcome("waiting")
+"""Neither open nor closed: an answer is on its way."""
+# The cache may never announce a user that only a live read has seen, so that read is repeated.
+_UNSEEN_USER_SECONDS = 5.0
+
+
+class Gate:
+    def __init__(self, services: Services, neighbours: Neighbours, notify: Callable[[], None]):
+        self._home, self._neighbours, self._notify = services.home, neighbours, notify
+        self._look = services.errands.new(self._live, notify)
+        self._question: tuple[Resource, Meta, list[Enforcement], bool] | None = None
+
+    def check(
+        self,
+        resource: Resource,
+        subject: Meta,
+        policies: Sequence[KnownPolicy],
+        *,
+        mind_definition: bool,
+    ) -> Outcome | None:
+        """None if it is open. `policies` are all whose finalizer the subject carries."""
+        protectors = []
+        for known in policies:
+            if known.paused:
+                return self._closed(blocked(Reason.PAUSED, f"policy {known.name} is paused"))
+        for known in policies:
+            if known.spec and known.spec.in_use_by and known.spec.mode != "Audit" and known.ours:
+                if known.fault:
+                    message = f"policy {known.name} cannot tell what uses it: {known.fault.message}"
+                    return self._closed(known.fault.but(message=message))
+                if not known.current:
+                    self._look.cancel()
+                    return UNDECIDED
+                protectors.append(known.current)
+        if hold := self._judge(combined(e.usage.of(subject) for e in protectors if e.usage)):
+            return self._closed(hold)
+        mind_definition = mind_definition and subject.terminating and not is_builtin(resource.group)
+        asked, self._question = self._question, (resource, subject, protectors, mind_definition)
+        if not (protectors or mind_definition):
+            return None
+        if asked and (
+            asked[2] != protectors or (asked[3] != mind_definition and not self._look.finished)
+        ):
+            self._look.cancel()
+        outcome = self._look.poll()
+        return None if self._look.finished else outcome or UNDECIDED
+
+    def look_again(self) -> None:
+        self._look.cancel()
+
+    def wake(self) -> None:
+        self._look.hurry()
+        self._notify()
+
+    def close(self) -> None:
+        self._look.cancel()
+
+    def _closed(self, hold: Outcome) -> Outcome:
+        self._look.cancel()
+        return hold
+
+    def _judge(self, use: Use) -> Outcome | None:
+        users = [each for each in use.users if not self._neighbours.queues_behind_subject(each.ref)]
+        hold = Use(users, use.doubt).hold()
+        if hold and (cycle := self._neighbours.cycle(users, self._notify)):
+            message = (
+                f"each of these is held because the next uses it: {' -> '.join(map(str, cycle))}; "
+                "remove one of the references, or run `teardown release` on one of them"
+            )
+            return hold.but(state="blocked", reason=Reason.DEPENDENCY_CYCLE, message=message)
+        return hold
+
+    async def _live(self) -> Outcome:
+        assert self._question
+        resource, subject, protectors, mind_definition = self._question
+        if mind_definition and await self._follows_its_definition(resource, subject):
+            return blocked(
+                Reason.DEFINITION_DELETED,
+                f"it is terminating because the CRD {resource} is being deleted; run "
+                "`teardown approve` to tear it down, or `teardown release` to keep what it has",
+            )
+        uses = [
+            await live_use(self._home, each.policy, each.resource, subject) for each in protectors
+        ]
+        hold = self._judge(combined(uses))
+        return hold.but(again_in=_UNSEEN_USER_SECONDS) if hold else FINISHED
+
+    async def _follows_its_definition(self, resource: Resource, subject: Meta) -> bool:
+        query = Query(CRDS, name=str(resource))
+        store = await self._home.live.read(self._home.client, query, Interest())
+        crd = store.get(("", query.name))
+        began = crd and clock.deletion_began(crd)
+        return bool(began and began <= (clock.deletion_began(subject) or 0))

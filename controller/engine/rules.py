@@ -1,0 +1,150 @@
+"""Puts a ValidatingAdmissionPolicy and its binding in a cluster, and finds out when it bites.
+
+A rule takes effect some time after it is created. Each also refuses one sentinel object, with a
+digest of the rule as its message, so a dry run shows when this very version is in force.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from controller.kube.client import Client
+from controller.kube.decoding import meta_of
+from controller.kube.errors import ApiError, ConflictError, ForbiddenError
+from controller.kube.objects import Json, Resource
+from controller.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES, CONFIG_MAPS
+from controller.policy import names
+
+MANAGED = {"app.kubernetes.io/managed-by": "kube-teardown"}
+"""The label on every admission policy and binding of ours."""
+_DIGEST = "teardown.dev/digest"
+
+
+def literal(value: str | Sequence[str]) -> str:
+    """Text as a CEL literal, so that it stays text."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def resource_rule(resource: Resource, *operations: str) -> Json:
+    return {
+        "apiGroups": [resource.group],
+        "apiVersions": ["*"],
+        "resources": [resource.plural],
+        "operations": list(operations),
+    }
+
+
+@dataclass(frozen=True)
+class Refusal:
+    when: str
+    """CEL that is true of a request to refuse."""
+    message: str
+    """CEL that yields the explanation."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    resources: Sequence[Json]
+    refusals: Sequence[Refusal]
+    labels: dict[str, str]
+    owner: Json | None = None
+    at_home: bool = True
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(
+            repr((self.name, self.resources, self.refusals)).encode()
+        ).hexdigest()[:16]
+
+    async def install(self, client: Client) -> bool:
+        """True if it had to write."""
+        wrote = False
+        for resource, spec in (
+            (ADMISSION_POLICIES, self._spec()),
+            (ADMISSION_BINDINGS, {"policyName": self.name, "validationActions": ["Deny"]}),
+        ):
+            metadata: Json = {
+                "name": self.name,
+                "labels": MANAGED | self.labels,
+                "annotations": {_DIGEST: self.digest},
+                **({"ownerReferences": [self.owner]} if self.owner else {}),
+            }
+            existing = await client.get(resource, "", self.name)
+            if not existing:
+                with suppress(ConflictError):
+                    await client.create(resource, {"metadata": metadata, "spec": spec})
+            elif not _contains(existing, {"metadata": metadata, "spec": spec}):
+                metadata |= {key: existing["metadata"][key] for key in ("uid", "resourceVersion")}
+                await client.replace(resource, {"metadata": metadata, "spec": spec})
+            else:
+                continue
+            wrote = True
+        return wrote
+
+    async def is_in_force(self, client: Client) -> bool:
+        resource, document = self._sentinel()
+        try:
+            await client.create(resource, document, dry_run=True)
+        except ApiError as error:
+            if f"in force {self.digest}" in str(error):
+                return True
+            if not (isinstance(error, ForbiddenError) and "in force " in str(error)):
+                raise
+        return False
+
+    def _sentinel(self) -> tuple[Resource, Json]:
+        """Something valid that we may create, since both are checked before admission."""
+        name = f"probe.{self.name}"
+        if not self.at_home:
+            return CONFIG_MAPS, {"metadata": {"name": name, "namespace": "default"}}
+        subject = dict.fromkeys(("apiVersion", "kind", "name", "uid"), "")
+        return names.RECORDS, {
+            "metadata": {"name": name},
+            "spec": {"policy": "", "subject": subject},
+        }
+
+    def _spec(self) -> Json:
+        resource, document = self._sentinel()
+        name = document["metadata"]["name"]
+        is_probe = (
+            f"request.operation == 'CREATE' && has(request.name) && request.name == {literal(name)}"
+        )
+        probe = Refusal(is_probe, literal(f"in force {self.digest}"))
+        refusals = [Refusal(f"!({is_probe}) && ({r.when})", r.message) for r in self.refusals]
+        return {
+            "failurePolicy": "Fail",
+            "matchConstraints": {
+                "resourceRules": [
+                    *self.resources,
+                    resource_rule(resource, "CREATE") | {"resourceNames": [name]},
+                ]
+            },
+            "validations": [
+                {
+                    "expression": f"!({r.when})",
+                    "messageExpression": r.message,
+                    "reason": "Forbidden",
+                }
+                for r in (probe, *refusals)
+            ],
+        }
+
+
+async def remove(client: Client, name: str) -> None:
+    for resource in (ADMISSION_BINDINGS, ADMISSION_POLICIES):
+        existing = await client.get(resource, "", name)
+        if existing and MANAGED.items() <= (meta := meta_of(existing)).labels.items():
+            await client.delete(resource, meta)
+
+
+def _contains(stored: object, wanted: object) -> bool:
+    """Whether `stored` is `wanted` plus the server's defaults."""
+    if isinstance(wanted, dict) and isinstance(stored, dict):
+        return all(_contains(stored.get(key), each) for key, each in wanted.items())
+    if isinstance(wanted, list) and isinstance(stored, list):
+        return len(stored) == len(wanted) and all(map(_contains, stored, wanted))
+    return stored == wanted

@@ -1,0 +1,34 @@
+# Optional, beside olm.yaml: an InstallPlan that lists only this version goes with it.
+# One that also installed other versions stays.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-teardown-olm-install-plans
+  labels:
+    teardown.dev/aggregate-to-controller: "true"
+rules:
+- apiGroups: [operators.coreos.com]
+  resources: [clusterserviceversions]
+  verbs: [get, list, watch, patch]
+- apiGroups: [operators.coreos.com]
+  resources: [installplans]
+  verbs: [get, list, watch, delete]
+---
+apiVersion: teardown.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: olm-install-plans
+spec:
+  subject:
+    apiVersion: operators.coreos.com/v1alpha1
+    kind: ClusterServiceVersion
+    labelSelector:
+      matchExpressions:
+      - {key: olm.copiedFrom, operator: DoesNotExist}
+  steps:
+  - name: install-plans
+    delete:
+      objects:
+      - apiVersion: operators.coreos.com/v1alpha1
+        kind: InstallPlan
+        where: object.?spec.?clusterServiceVersionNames.orValue([]) == [subject.metadata.name]

@@ -1,0 +1,60 @@
+# Operator Lifecycle Manager: a ClusterServiceVersion is namespaced, so the garbage collector
+# cannot reach the cluster-scoped objects made for it. This policy removes them.
+#
+# An upgrade relabels those objects to the successor before it deletes the old version, so they
+# are no longer selected, and stay. olm-install-plans.yaml adds the version's InstallPlan.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-teardown-olm
+  labels:
+    teardown.dev/aggregate-to-controller: "true"
+rules:
+- apiGroups: [operators.coreos.com]
+  resources: [clusterserviceversions]
+  verbs: [get, list, watch, patch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  verbs: [get, list, watch, delete]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterrolebindings, clusterroles]
+  verbs: [get, list, watch, delete]
+---
+apiVersion: teardown.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: olm
+spec:
+  subject:
+    apiVersion: operators.coreos.com/v1alpha1
+    kind: ClusterServiceVersion
+    labelSelector:
+      matchExpressions:
+      - {key: olm.copiedFrom, operator: DoesNotExist} # a copy owns nothing
+  steps:
+  # First, because a webhook whose operator has lost its rights would refuse other requests.
+  - name: webhooks
+    delete:
+      objects:
+      - apiVersion: admissionregistration.k8s.io/v1
+        kind: MutatingWebhookConfiguration
+        labelSelector: &owned
+          matchLabels:
+            olm.owner: ${subject.metadata.name}
+            olm.owner.namespace: ${subject.metadata.namespace}
+            olm.owner.kind: ClusterServiceVersion
+      - apiVersion: admissionregistration.k8s.io/v1
+        kind: ValidatingWebhookConfiguration
+        labelSelector: *owned
+  - name: bindings
+    delete:
+      objects:
+      - apiVersion: rbac.authorization.k8s.io/v1
+        kind: ClusterRoleBinding
+        labelSelector: *owned
+  - name: roles
+    delete:
+      objects:
+      - apiVersion: rbac.authorization.k8s.io/v1
+        kind: ClusterRole
+        labelSelector: *owned
