@@ -1,0 +1,19 @@
+"""A realistic situation for each file of manifests/examples, in a module of the same name.
+
+`stage(api, real=False, guest=None)` installs the CRDs that the example needs and creates its
+objects, but does not apply the example. `guest` is a function that gives the second cluster's api.
+"""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Scene:
+    subject: dict
+    goes: list = field(default_factory=list)
+    """What the steps themselves delete."""
+    stays: list = field(default_factory=list)
+    goes_along: list = field(default_factory=list)
+    """What then goes by ownerReference, Namespace or CRD."""
+    guest_goes: list = field(default_factory=list)
+    guest_stays: list = field(default_factory=list)
