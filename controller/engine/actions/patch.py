@@ -1,0 +1,166 @@
+"""`patch`: finished when a live read shows that no selected object needs it.
+
+An object is written only if that changes it, and only while it is as it was when that was decided.
+"""
+
+from collections.abc import Callable
+from copy import copy
+
+import msgspec
+
+from controller.engine import inventories
+from controller.engine.actions.base import CONFLICT_TRIES, Action, Survey
+from controller.engine.actions.setbacks import Setbacks
+from controller.engine.concurrency import concurrently
+from controller.engine.context import Context, Mandate
+from controller.engine.finder import Finder
+from controller.engine.outcome import EXPECTED, FINISHED, Outcome, explain, listing
+from controller.engine.target import Target
+from controller.kube.client import Client
+from controller.kube.decoding import meta_of
+from controller.kube.errors import ConflictError, NoSuchObjectError
+from controller.kube.objects import SECRET, Json
+from controller.policy import patch_step, patching
+from controller.policy.api import DEFAULT_OBJECT_LIMIT
+from controller.policy.faults import ExpressionError
+from controller.policy.steps import Step
+
+
+class Patch(Action):
+    def __init__(self, step: Step, context: Context, wake: Callable[..., None]) -> None:
+        super().__init__(step, context, wake)
+        widened = copy(step)
+        widened.projections = patch_step.projections(step)
+        self.finder = Finder(widened, context, wake)
+        # Done again after a restart, it could reverse what a later step has changed.
+        self.repeatable = not any(
+            later.action in ("patch", "job") and step.name in later.ancestors
+            for later in context.policy.steps
+        )
+        self._setbacks = Setbacks()
+        self._outdated: dict[str, str] = {}
+        """For each UID, a resourceVersion that the cache may still show, though it has passed."""
+
+    async def survey(self, *, live: bool, mandate: Mandate | None = None) -> Survey:
+        selected = await self.finder.find(live=live)
+        pending = [
+            each
+            for each in selected
+            if (live or self._outdated.get(each.meta.uid) != each.meta.resource_version)
+            and await self._patch_for(each)
+        ]
+        return Survey([pending], hold=self.over_limit(len(selected))) if pending else Survey()
+
+    async def attempt(self, mandate: Mandate) -> Outcome:
+        while True:
+            survey = await self.survey(live=False)
+            if not survey.layers or (self._due(survey) and self._doubts()):
+                survey = await self.survey(live=True)
+            if survey.hold:
+                return survey.describe(survey.hold, self._note)
+            if not survey.layers:
+                if not await inventories.extend(self.context, self.step):
+                    return self._setbacks.settling() or FINISHED
+                await mandate.save()
+                continue
+            if not (due := self._due(survey)):
+                paused = [each.ref for each in survey.targets]
+                return survey.describe(self._setbacks.hold(paused), self._note)
+            async with mandate.turn(self.context.guest(self.step)):
+                if failure := await self._patch_all(due):
+                    return survey.describe(failure, self._note)
+
+    def _doubts(self) -> bool:
+        """Whether objects that the cache has yet to see could take the step over its limit."""
+        limited = self.context.policy.spec.limits.objects != DEFAULT_OBJECT_LIMIT
+        return limited and not self.finder.caught_up
+
+    def _due(self, survey: Survey) -> list[Target]:
+        if survey.hold:
+            return []
+        return [each for each in survey.targets if not self._setbacks.pause(each.ref)]
+
+    async def _patch_for(self, target: Target) -> Json:
+        """The merge patch that the object needs; empty if none."""
+        variables = (await self.context.scope(self.step)).variables
+        before = _document(target)
+        after = patch_step.result(self.step, variables, before, target.ref)
+        if not (patch := patching.difference(before, after)):
+            return patch
+        try:
+            again = patch_step.result(self.step, variables, after, target.ref)
+            endless = not patching.same(after, again) and await self._reselected(target, after)
+        except (ExpressionError, msgspec.ValidationError):
+            return patch  # The server, or the next survey, will say what is wrong.
+        if endless:
+            raise ExpressionError(
+                self.step.field,
+                f"it would change {target.ref} again each time it is applied: pick items by "
+                "their content, and do not work out a value from the one that it replaces",
+            )
+        return patch
+
+    async def _reselected(self, target: Target, document: Json) -> Target | None:
+        extractors = (target.projection,) if target.projection else ()
+        return await self.finder.selected(target, meta_of(document, extractors))
+
+    async def _patch_all(self, due: list[Target]) -> Outcome | None:
+        client = (await self.context.cluster(self.step)).client
+        # However old a shared object is, what is in it may be a successor's.
+        await self.context.confirm_held(self.step)
+        failures: list[Outcome] = []
+        refused = set()
+
+        async def patch(target: Target) -> None:
+            if target.resource in refused:
+                return
+            try:
+                await self._patch(client, target)
+            except EXPECTED as error:
+                outcome = explain(error)
+                failures.append(
+                    outcome.but(message=f"cannot patch {target.ref}: {outcome.message}")
+                )
+                if not isinstance(error, ConflictError):
+                    refused.add(target.resource)  # It speaks for the rest of its kind.
+
+        await concurrently(patch, due)
+        return min(failures, key=lambda each: each.message, default=None)
+
+    async def _patch(self, client: Client, target: Target) -> None:
+        self._outdated.pop(target.meta.uid, None)
+        seen, patch = target.meta, await self._patch_for(target)
+        for _ in range(CONFLICT_TRIES):
+            try:
+                if patch:
+                    await self._write(client, target, patch)
+            except NoSuchObjectError:
+                pass
+            except ConflictError:
+                if fresh := await self.finder.reread(target):
+                    target, earlier, patch = fresh, patch, await self._patch_for(fresh)
+                    if patch and not patching.same(patch, earlier):
+                        await self.context.confirm_held(self.step)
+                    continue
+            self._outdated[seen.uid] = target.meta.resource_version
+            return
+        raise ConflictError(409, "Conflict", "something else keeps changing it")
+
+    async def _write(self, client: Client, target: Target, patch: Json) -> None:
+        answer = await client.merge_patch(target.resource, target.meta, patch)
+        dropped = ""
+        stored = await self._reselected(target, answer)
+        if stored and (missing := await self._patch_for(stored)):
+            dropped = "all of it"
+            if SECRET not in (target.ref.group_kind, self.context.resource.group_kind):
+                before = _document(stored)
+                changes = patching.operations(before, patching.patched(before, missing, ()))
+                dropped = "the change to " + listing([op["path"] for op in changes], len(changes))
+        self._setbacks.wrote(target.ref, dropped)
+
+    def _note(self, target: Target) -> str:
+        return self._setbacks.note(target.ref)
+
+
+def _document(target: Target) -> Json:
+    return patch_step.completed(target.document(), target.meta.extract(target.projection))
