@@ -1,14 +1,71 @@
-"""`teardown manifests`: the YAML that installs the controller."""
+"""`teardown manifests`: the objects of `kubectl apply -k manifests`, with no checkout needed."""
+
+import re
+from typing import Any
 
 import click
+
+from controller.cli.support.files import manifests_dir
+
+DEFAULT_NAMESPACE = "kube-teardown"
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_IMAGE = re.compile(r"[A-Za-z0-9\[][-\w.:/@\[\]]{0,511}", re.ASCII)
 
 
 @click.command("manifests")
 @click.option("--crds", is_flag=True, help="Print the CustomResourceDefinitions alone.")
-def command(crds: bool) -> None:
-    """Print the install YAML."""
+@click.option("--image", metavar="IMAGE", help="The image that you built and pushed.")
+@click.option(
+    "-n", "--namespace", default=DEFAULT_NAMESPACE, show_default=True, help="Where it runs."
+)
+@click.option(
+    "--create-namespace/--no-create-namespace",
+    default=True,
+    help="Leave the Namespace out if it holds other things too.",
+)
+def command(crds: bool, image: str | None, namespace: str, create_namespace: bool) -> None:
+    """Print the install YAML.
+
+    \b
+    Examples:
+      teardown manifests --image registry.example.com/kube-teardown:1 | kubectl apply -f -
+      teardown manifests --crds | kubectl apply -f -
+    """
     import yaml
 
     from controller.policy.crds import definitions
 
-    click.echo(yaml.safe_dump_all(definitions(), sort_keys=False), nl=False)
+    if not _NAMESPACE.fullmatch(namespace):
+        cause = f"{namespace!r} is not a namespace's name: use at most 63 of a-z, 0-9 and -"
+        raise click.BadParameter(cause, param_hint="--namespace")
+    if image is not None and not _IMAGE.fullmatch(image):
+        cause = f"{image!r} is not an image: write it like registry.example.com/kube-teardown:1"
+        raise click.BadParameter(cause, param_hint="--image")
+
+    def read(name: str) -> list[Any]:
+        if name == "crds.yaml":
+            return definitions()
+        return list(yaml.safe_load_all((manifests_dir() / name).read_text()))
+
+    files = ["crds.yaml"] if crds else read("kustomization.yaml")[0]["resources"]
+    documents = [
+        _placed(document, namespace, image)
+        for name in files
+        for document in read(name)
+        if create_namespace or document["kind"] != "Namespace"
+    ]
+    click.echo(yaml.safe_dump_all(documents, sort_keys=False), nl=False)
+
+
+def _placed(document: dict[str, Any], namespace: str, image: str | None) -> dict[str, Any]:
+    metadata = document["metadata"]
+    for each in (metadata, *document.get("subjects", ())):
+        if "namespace" in each:
+            each["namespace"] = namespace
+    if document["kind"] == "Namespace" and namespace != DEFAULT_NAMESPACE:
+        metadata["name"] = namespace
+        # It may exist already, with Pods that the restricted profile would refuse.
+        del metadata["labels"]["pod-security.kubernetes.io/enforce"]
+    if document["kind"] == "Deployment" and image:
+        document["spec"]["template"]["spec"]["containers"][0]["image"] = image
+    return document

@@ -1,0 +1,1296 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: teardownpolicies.teardown.dev
+  labels:
+    app.kubernetes.io/name: kube-teardown
+spec:
+  group: teardown.dev
+  scope: Cluster
+  names:
+    kind: TeardownPolicy
+    plural: teardownpolicies
+    singular: teardownpolicy
+    shortNames:
+    - tdp
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Subject
+      type: string
+      jsonPath: .spec.subject.kind
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Guarded
+      type: integer
+      jsonPath: .status.subjects.guarded
+    - name: Held
+      type: integer
+      jsonPath: .status.subjects.held
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: What must happen, and in what order, when an object is deleted.
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            properties:
+              subject:
+                type: object
+                properties:
+                  apiVersion:
+                    description: The subjects' group and version.
+                    type: string
+                    maxLength: 317
+                    pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                  kind:
+                    description: The subjects' kind.
+                    type: string
+                    maxLength: 63
+                    pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                  labelSelector:
+                    type: object
+                    properties:
+                      matchLabels:
+                        description: Labels that must all be present.
+                        type: object
+                        maxProperties: 32
+                        additionalProperties:
+                          type: string
+                          maxLength: 4096
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                              maxLength: 4096
+                              minLength: 1
+                            operator:
+                              description: How the key relates to `values`.
+                              enum: &id001
+                              - DoesNotExist
+                              - Exists
+                              - In
+                              - NotIn
+                              type: string
+                            values:
+                              description: Values, for In and NotIn.
+                              type: array
+                              items:
+                                type: string
+                                maxLength: 4096
+                              maxItems: 64
+                          required: &id002
+                          - key
+                          - operator
+                        maxItems: 32
+                    description: Govern only these.
+                  when:
+                    type: string
+                    maxLength: 4096
+                    minLength: 1
+                    description: CEL that must be true of `subject`.
+                required:
+                - apiVersion
+                - kind
+                description: Whose deletion this policy governs.
+              inUseBy:
+                description: No step starts while one of these refers to the subject.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiVersion:
+                      description: The referrers' group and version.
+                      type: string
+                      maxLength: 317
+                      pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                    kind:
+                      description: The referrers' kind.
+                      type: string
+                      maxLength: 63
+                      pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                    references:
+                      description: CEL on `object`, yielding `name` or `namespace/name`,
+                        or a list of them.
+                      type: string
+                      maxLength: 4096
+                      minLength: 1
+                  required:
+                  - apiVersion
+                  - kind
+                  - references
+                maxItems: 32
+              whileInUse:
+                description: Hold (default) accepts a DELETE and waits; Deny refuses
+                  it.
+                enum:
+                - Deny
+                - Hold
+                type: string
+              trigger:
+                description: 'OnDelete (default), or BeforeDelete: a plain DELETE
+                  is refused, and the annotation teardown.dev/requested runs the steps
+                  and then deletes the subject.'
+                enum:
+                - BeforeDelete
+                - OnDelete
+                type: string
+              steps:
+                description: What to do, each step after the one above it unless it
+                  says otherwise.
+                x-kubernetes-validations:
+                - rule: self.all(a, self.exists_one(b, b.name == a.name))
+                  message: two steps have the same name
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: Unique within the policy.
+                      type: string
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    when:
+                      type: string
+                      maxLength: 4096
+                      minLength: 1
+                      description: CEL on `subject`. False skips the step.
+                    after:
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      maxItems: 64
+                      description: 'The steps that must finish first. Default: the
+                        one above. [] for none.'
+                    cluster:
+                      type: string
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      description: 'A key of `clusters`. Default: the home cluster.'
+                    timeout:
+                      type: string
+                      maxLength: 32
+                      pattern: ^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h))+$
+                      description: How long the step may take, such as 10m.
+                    onTimeout:
+                      description: Hold (default) keeps waiting; Continue moves on.
+                      enum:
+                      - Continue
+                      - Hold
+                      type: string
+                    delete:
+                      type: object
+                      properties:
+                        objects:
+                          description: The objects that the step acts on.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              apiVersion:
+                                type: string
+                                maxLength: 317
+                                pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                                description: The objects' group and version.
+                              kind:
+                                type: string
+                                maxLength: 63
+                                pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                description: The objects' kind.
+                              namespace:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: 'A template. Default: the subject''s
+                                  own; for a Namespace, itself.'
+                              allNamespaces:
+                                description: Look in every namespace.
+                                type: boolean
+                              name:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: Select the object of this name; a template.
+                              labelSelector:
+                                type: object
+                                properties:
+                                  matchLabels:
+                                    description: Labels that must all be present.
+                                    type: object
+                                    maxProperties: 32
+                                    additionalProperties:
+                                      type: string
+                                      maxLength: 4096
+                                  matchExpressions:
+                                    description: Requirements that must all hold.
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        key:
+                                          description: The label's key.
+                                          type: string
+                                          maxLength: 4096
+                                          minLength: 1
+                                        operator:
+                                          description: How the key relates to `values`.
+                                          enum: *id001
+                                          type: string
+                                        values:
+                                          description: Values, for In and NotIn.
+                                          type: array
+                                          items:
+                                            type: string
+                                            maxLength: 4096
+                                          maxItems: 64
+                                      required: *id002
+                                    maxItems: 32
+                                description: Select by labels. Keys and values are
+                                  templates.
+                              where:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: CEL that must be true of each `object`.
+                              all:
+                                description: Says that every object of the kind is
+                                  meant.
+                                type: boolean
+                              inventory:
+                                type: object
+                                properties:
+                                  entries:
+                                    description: CEL on `object`, yielding a list
+                                      of {group or apiVersion, kind, namespace, name}.
+                                    type: string
+                                    maxLength: 4096
+                                    minLength: 1
+                                  from:
+                                    type: object
+                                    properties:
+                                      apiVersion:
+                                        description: The group and version of the
+                                          object.
+                                        type: string
+                                        maxLength: 317
+                                        pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                                      kind:
+                                        description: The kind of the object.
+                                        type: string
+                                        maxLength: 63
+                                        pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                      name:
+                                        type: string
+                                        maxLength: 4096
+                                        minLength: 1
+                                        description: 'Its name; a template. Default:
+                                          the subject''s.'
+                                      namespace:
+                                        type: string
+                                        maxLength: 4096
+                                        minLength: 1
+                                        description: 'A template. Default: the subject''s.'
+                                      optional:
+                                        description: Whether a missing object is an
+                                          empty inventory.
+                                        type: boolean
+                                    required: &id003
+                                    - apiVersion
+                                    - kind
+                                    description: 'The object in the home cluster that
+                                      holds the list. Default: the subject.'
+                                  entry:
+                                    type: string
+                                    maxLength: 4096
+                                    minLength: 1
+                                    description: CEL that converts each `item` of
+                                      the list into an entry.
+                                required: &id004
+                                - entries
+                                description: Select the objects that a list names,
+                                  instead of a kind.
+                            description: A set of objects.
+                            x-kubernetes-validations:
+                            - rule: 'has(self.inventory) ? !has(self.kind) && !has(self.apiVersion)
+                                : has(self.kind) && has(self.apiVersion)'
+                              message: give apiVersion and kind, or else inventory
+                            - rule: has(self.inventory) || has(self.name) || has(self.where)
+                                || has(self.all) && self.all || has(self.labelSelector)
+                                && (has(self.labelSelector.matchLabels) && size(self.labelSelector.matchLabels)
+                                > 0 || has(self.labelSelector.matchExpressions) &&
+                                size(self.labelSelector.matchExpressions) > 0)
+                              message: 'this selection narrows nothing: give name,
+                                labelSelector or where, or all: true'
+                            - rule: '!(has(self.__namespace__) && has(self.allNamespaces)
+                                && self.allNamespaces)'
+                              message: give namespace or allNamespaces, not both
+                          maxItems: 64
+                          minItems: 1
+                        propagation:
+                          enum:
+                          - Background
+                          - Foreground
+                          - Orphan
+                          description: 'Default: Foreground for built-in workloads,
+                            otherwise Background.'
+                          type: string
+                        gracePeriodSeconds:
+                          type: integer
+                          minimum: 0
+                          description: Overrides the objects' own grace period.
+                      required:
+                      - objects
+                      description: Delete objects and wait until they are gone.
+                    waitFor:
+                      type: object
+                      properties:
+                        objects:
+                          description: The objects that the step acts on.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              apiVersion:
+                                type: string
+                                maxLength: 317
+                                pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                                description: The objects' group and version.
+                              kind:
+                                type: string
+                                maxLength: 63
+                                pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                description: The objects' kind.
+                              namespace:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: 'A template. Default: the subject''s
+                                  own; for a Namespace, itself.'
+                              allNamespaces:
+                                description: Look in every namespace.
+                                type: boolean
+                              name:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: Select the object of this name; a template.
+                              labelSelector:
+                                type: object
+                                properties:
+                                  matchLabels:
+                                    description: Labels that must all be present.
+                                    type: object
+                                    maxProperties: 32
+                                    additionalProperties:
+                                      type: string
+                                      maxLength: 4096
+                                  matchExpressions:
+                                    description: Requirements that must all hold.
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        key:
+                                          description: The label's key.
+                                          type: string
+                                          maxLength: 4096
+                                          minLength: 1
+                                        operator:
+                                          description: How the key relates to `values`.
+                                          enum: *id001
+                                          type: string
+                                        values:
+                                          description: Values, for In and NotIn.
+                                          type: array
+                                          items:
+                                            type: string
+                                            maxLength: 4096
+                                          maxItems: 64
+                                      required: *id002
+                                    maxItems: 32
+                                description: Select by labels. Keys and values are
+                                  templates.
+                              where:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: CEL that must be true of each `object`.
+                              all:
+                                description: Says that every object of the kind is
+                                  meant.
+                                type: boolean
+                              inventory:
+                                type: object
+                                properties:
+                                  entries:
+                                    description: CEL on `object`, yielding a list
+                                      of {group or apiVersion, kind, namespace, name}.
+                                    type: string
+                                    maxLength: 4096
+                                    minLength: 1
+                                  from:
+                                    type: object
+                                    properties:
+                                      apiVersion:
+                                        description: The group and version of the
+                                          object.
+                                        type: string
+                                        maxLength: 317
+                                        pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                                      kind:
+                                        description: The kind of the object.
+                                        type: string
+                                        maxLength: 63
+                                        pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                      name:
+                                        type: string
+                                        maxLength: 4096
+                                        minLength: 1
+                                        description: 'Its name; a template. Default:
+                                          the subject''s.'
+                                      namespace:
+                                        type: string
+                                        maxLength: 4096
+                                        minLength: 1
+                                        description: 'A template. Default: the subject''s.'
+                                      optional:
+                                        description: Whether a missing object is an
+                                          empty inventory.
+                                        type: boolean
+                                    required: *id003
+                                    description: 'The object in the home cluster that
+                                      holds the list. Default: the subject.'
+                                  entry:
+                                    type: string
+                                    maxLength: 4096
+                                    minLength: 1
+                                    description: CEL that converts each `item` of
+                                      the list into an entry.
+                                required: *id004
+                                description: Select the objects that a list names,
+                                  instead of a kind.
+                            description: A set of objects.
+                            x-kubernetes-validations:
+                            - rule: 'has(self.inventory) ? !has(self.kind) && !has(self.apiVersion)
+                                : has(self.kind) && has(self.apiVersion)'
+                              message: give apiVersion and kind, or else inventory
+                            - rule: has(self.inventory) || has(self.name) || has(self.where)
+                                || has(self.all) && self.all || has(self.labelSelector)
+                                && (has(self.labelSelector.matchLabels) && size(self.labelSelector.matchLabels)
+                                > 0 || has(self.labelSelector.matchExpressions) &&
+                                size(self.labelSelector.matchExpressions) > 0)
+                              message: 'this selection narrows nothing: give name,
+                                labelSelector or where, or all: true'
+                            - rule: '!(has(self.__namespace__) && has(self.allNamespaces)
+                                && self.allNamespaces)'
+                              message: give namespace or allNamespaces, not both
+                          maxItems: 64
+                          minItems: 1
+                        until:
+                          type: string
+                          maxLength: 4096
+                          minLength: 1
+                          description: CEL on `object`. One that satisfies it need
+                            not be gone.
+                      required:
+                      - objects
+                      description: Wait for objects to go, or to change.
+                    patch:
+                      type: object
+                      properties:
+                        objects:
+                          description: The objects that the step acts on.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              apiVersion:
+                                type: string
+                                maxLength: 317
+                                pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                                description: The objects' group and version.
+                              kind:
+                                type: string
+                                maxLength: 63
+                                pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                description: The objects' kind.
+                              namespace:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: 'A template. Default: the subject''s
+                                  own; for a Namespace, itself.'
+                              allNamespaces:
+                                description: Look in every namespace.
+                                type: boolean
+                              name:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: Select the object of this name; a template.
+                              labelSelector:
+                                type: object
+                                properties:
+                                  matchLabels:
+                                    description: Labels that must all be present.
+                                    type: object
+                                    maxProperties: 32
+                                    additionalProperties:
+                                      type: string
+                                      maxLength: 4096
+                                  matchExpressions:
+                                    description: Requirements that must all hold.
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        key:
+                                          description: The label's key.
+                                          type: string
+                                          maxLength: 4096
+                                          minLength: 1
+                                        operator:
+                                          description: How the key relates to `values`.
+                                          enum: *id001
+                                          type: string
+                                        values:
+                                          description: Values, for In and NotIn.
+                                          type: array
+                                          items:
+                                            type: string
+                                            maxLength: 4096
+                                          maxItems: 64
+                                      required: *id002
+                                    maxItems: 32
+                                description: Select by labels. Keys and values are
+                                  templates.
+                              where:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: CEL that must be true of each `object`.
+                              all:
+                                description: Says that every object of the kind is
+                                  meant.
+                                type: boolean
+                              inventory:
+                                type: object
+                                properties:
+                                  entries:
+                                    description: CEL on `object`, yielding a list
+                                      of {group or apiVersion, kind, namespace, name}.
+                                    type: string
+                                    maxLength: 4096
+                                    minLength: 1
+                                  from:
+                                    type: object
+                                    properties:
+                                      apiVersion:
+                                        description: The group and version of the
+                                          object.
+                                        type: string
+                                        maxLength: 317
+                                        pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                                      kind:
+                                        description: The kind of the object.
+                                        type: string
+                                        maxLength: 63
+                                        pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                      name:
+                                        type: string
+                                        maxLength: 4096
+                                        minLength: 1
+                                        description: 'Its name; a template. Default:
+                                          the subject''s.'
+                                      namespace:
+                                        type: string
+                                        maxLength: 4096
+                                        minLength: 1
+                                        description: 'A template. Default: the subject''s.'
+                                      optional:
+                                        description: Whether a missing object is an
+                                          empty inventory.
+                                        type: boolean
+                                    required: *id003
+                                    description: 'The object in the home cluster that
+                                      holds the list. Default: the subject.'
+                                  entry:
+                                    type: string
+                                    maxLength: 4096
+                                    minLength: 1
+                                    description: CEL that converts each `item` of
+                                      the list into an entry.
+                                required: *id004
+                                description: Select the objects that a list names,
+                                  instead of a kind.
+                            description: A set of objects.
+                            x-kubernetes-validations:
+                            - rule: 'has(self.inventory) ? !has(self.kind) && !has(self.apiVersion)
+                                : has(self.kind) && has(self.apiVersion)'
+                              message: give apiVersion and kind, or else inventory
+                            - rule: has(self.inventory) || has(self.name) || has(self.where)
+                                || has(self.all) && self.all || has(self.labelSelector)
+                                && (has(self.labelSelector.matchLabels) && size(self.labelSelector.matchLabels)
+                                > 0 || has(self.labelSelector.matchExpressions) &&
+                                size(self.labelSelector.matchExpressions) > 0)
+                              message: 'this selection narrows nothing: give name,
+                                labelSelector or where, or all: true'
+                            - rule: '!(has(self.__namespace__) && has(self.allNamespaces)
+                                && self.allNamespaces)'
+                              message: give namespace or allNamespaces, not both
+                          maxItems: 64
+                          minItems: 1
+                        merge:
+                          type: object
+                          description: A JSON merge patch. Its keys and strings are
+                            templates.
+                          x-kubernetes-preserve-unknown-fields: true
+                        remove:
+                          description: Fields or items to remove.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              path:
+                                description: A JSON pointer; a template.
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                              where:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: 'CEL on `item` and `key`: what to drop
+                                  from the list or map at `path`.'
+                            required:
+                            - path
+                          maxItems: 64
+                      required:
+                      - objects
+                      description: Take edits back out of objects.
+                    freeze:
+                      type: object
+                      properties:
+                        objects:
+                          description: 'What may not be created: by kind, namespace,
+                            name and labels.'
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              apiVersion:
+                                type: string
+                                maxLength: 317
+                                pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                                description: The objects' group and version.
+                              kind:
+                                type: string
+                                maxLength: 63
+                                pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                description: The objects' kind.
+                              namespace:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: 'A template. Default: the subject''s
+                                  own; for a Namespace, itself.'
+                              allNamespaces:
+                                description: Look in every namespace.
+                                type: boolean
+                              name:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: Select the object of this name; a template.
+                              labelSelector:
+                                type: object
+                                properties:
+                                  matchLabels:
+                                    description: Labels that must all be present.
+                                    type: object
+                                    maxProperties: 32
+                                    additionalProperties:
+                                      type: string
+                                      maxLength: 4096
+                                  matchExpressions:
+                                    description: Requirements that must all hold.
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        key:
+                                          description: The label's key.
+                                          type: string
+                                          maxLength: 4096
+                                          minLength: 1
+                                        operator:
+                                          description: How the key relates to `values`.
+                                          enum: *id001
+                                          type: string
+                                        values:
+                                          description: Values, for In and NotIn.
+                                          type: array
+                                          items:
+                                            type: string
+                                            maxLength: 4096
+                                          maxItems: 64
+                                      required: *id002
+                                    maxItems: 32
+                                description: Select by labels. Keys and values are
+                                  templates.
+                              where:
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                                description: CEL that must be true of each `object`.
+                              all:
+                                description: Says that every object of the kind is
+                                  meant.
+                                type: boolean
+                              inventory:
+                                type: object
+                                properties:
+                                  entries:
+                                    description: CEL on `object`, yielding a list
+                                      of {group or apiVersion, kind, namespace, name}.
+                                    type: string
+                                    maxLength: 4096
+                                    minLength: 1
+                                  from:
+                                    type: object
+                                    properties:
+                                      apiVersion:
+                                        description: The group and version of the
+                                          object.
+                                        type: string
+                                        maxLength: 317
+                                        pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                                      kind:
+                                        description: The kind of the object.
+                                        type: string
+                                        maxLength: 63
+                                        pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                                      name:
+                                        type: string
+                                        maxLength: 4096
+                                        minLength: 1
+                                        description: 'Its name; a template. Default:
+                                          the subject''s.'
+                                      namespace:
+                                        type: string
+                                        maxLength: 4096
+                                        minLength: 1
+                                        description: 'A template. Default: the subject''s.'
+                                      optional:
+                                        description: Whether a missing object is an
+                                          empty inventory.
+                                        type: boolean
+                                    required: *id003
+                                    description: 'The object in the home cluster that
+                                      holds the list. Default: the subject.'
+                                  entry:
+                                    type: string
+                                    maxLength: 4096
+                                    minLength: 1
+                                    description: CEL that converts each `item` of
+                                      the list into an entry.
+                                required: *id004
+                                description: Select the objects that a list names,
+                                  instead of a kind.
+                            description: A kind, and where.
+                            x-kubernetes-validations:
+                            - rule: 'has(self.inventory) ? !has(self.kind) && !has(self.apiVersion)
+                                : has(self.kind) && has(self.apiVersion)'
+                              message: give apiVersion and kind, or else inventory
+                            - rule: '!(has(self.__namespace__) && has(self.allNamespaces)
+                                && self.allNamespaces)'
+                              message: give namespace or allNamespaces, not both
+                          maxItems: 64
+                          minItems: 1
+                      required:
+                      - objects
+                      description: Refuse new objects until the subject is gone.
+                    job:
+                      type: object
+                      properties:
+                        spec:
+                          description: A JobSpec. Its strings are templates.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        namespace:
+                          type: string
+                          maxLength: 4096
+                          minLength: 1
+                          description: 'A template. Default: the subject''s own.'
+                      required:
+                      - spec
+                      description: Run a Job and wait for it to succeed.
+                  required:
+                  - name
+                  description: One action, and its place in the order.
+                  x-kubernetes-validations:
+                  - rule: '(has(self.delete) ? 1 : 0) + (has(self.waitFor) ? 1 : 0)
+                      + (has(self.patch) ? 1 : 0) + (has(self.freeze) ? 1 : 0) + (has(self.job)
+                      ? 1 : 0) == 1'
+                    message: a step needs exactly one of delete, waitFor, patch, freeze,
+                      job
+                maxItems: 64
+              timeout:
+                type: string
+                maxLength: 32
+                pattern: ^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h))+$
+                description: How long the whole teardown may take.
+              onTimeout:
+                description: Hold (default) keeps working; Release lets go and records
+                  what is left.
+                enum:
+                - Hold
+                - Release
+                type: string
+              clusters:
+                description: Other clusters, for a step's `cluster`.
+                type: object
+                maxProperties: 16
+                additionalProperties:
+                  type: object
+                  properties:
+                    kubeconfigSecret:
+                      type: object
+                      properties:
+                        name:
+                          description: The Secret's name; a template.
+                          type: string
+                          maxLength: 4096
+                          minLength: 1
+                        namespace:
+                          type: string
+                          maxLength: 4096
+                          minLength: 1
+                          description: 'A template. Default: the subject''s own.'
+                        key:
+                          description: 'The key that holds it; a template. Default:
+                            kubeconfig.'
+                          type: string
+                          maxLength: 4096
+                          minLength: 1
+                      required:
+                      - name
+                      description: A kubeconfig with inline credentials.
+                  required:
+                  - kubeconfigSecret
+              serviceAccount:
+                type: object
+                properties:
+                  name:
+                    description: The account's name; a template.
+                    type: string
+                    maxLength: 4096
+                    minLength: 1
+                  namespace:
+                    type: string
+                    maxLength: 4096
+                    minLength: 1
+                    description: 'A template. Default: the subject''s own.'
+                required:
+                - name
+                description: Steps in the home cluster read and write as this account.
+              mode:
+                description: 'Enforce (default), or Audit: record what would be done,
+                  and release.'
+                enum:
+                - Audit
+                - Enforce
+                type: string
+              paused:
+                description: Hold every subject and do nothing.
+                type: boolean
+              limits:
+                type: object
+                properties:
+                  objects:
+                    description: A step that selects more holds before it touches
+                      any. Default 10000.
+                    type: integer
+                    minimum: 0
+                description: Bounds on what one step may do.
+              statusCondition:
+                type: string
+                maxLength: 316
+                pattern: ^[A-Za-z0-9]([-A-Za-z0-9_./]*[A-Za-z0-9])?$
+                description: A condition type to keep on the subject's own status
+                  while it is held.
+            required:
+            - subject
+            description: What is asked for.
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                description: The generation that this describes.
+                type: integer
+              conditions:
+                description: 'Ready: whether the policy is in force.'
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    message:
+                      description: The cause, in a sentence.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this describes.
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+              subjects:
+                type: object
+                properties:
+                  guarded:
+                    description: Subjects that have the finalizer and are not being
+                      deleted.
+                    type: integer
+                  held:
+                    description: Subjects whose deletion is waiting for this policy.
+                    type: integer
+                  unguarded:
+                    description: Objects that could not be judged or given the finalizer.
+                    type: integer
+                required:
+                - guarded
+                - held
+                - unguarded
+                description: How many subjects it has.
+              kinds:
+                description: The kinds whose objects may carry this policy's finalizer.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiVersion:
+                      description: The kind's group and version.
+                      type: string
+                    kind:
+                      description: The kind.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+            description: What the controller has observed.
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                maxLength: 63
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: teardowns.teardown.dev
+  labels:
+    app.kubernetes.io/name: kube-teardown
+spec:
+  group: teardown.dev
+  scope: Cluster
+  names:
+    kind: Teardown
+    plural: teardowns
+    singular: teardown
+    shortNames:
+    - td
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Kind
+      type: string
+      jsonPath: .spec.subject.kind
+    - name: Namespace
+      type: string
+      jsonPath: .spec.subject.namespace
+    - name: Subject
+      type: string
+      jsonPath: .spec.subject.name
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: The progress of one object's teardown under one policy. The controller
+          writes it.
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            properties:
+              policy:
+                description: The policy's name.
+                type: string
+              subject:
+                type: object
+                properties:
+                  apiVersion:
+                    description: The subject's group and version.
+                    type: string
+                  kind:
+                    description: The subject's kind.
+                    type: string
+                  name:
+                    description: The subject's name.
+                    type: string
+                  uid:
+                    description: The subject's UID.
+                    type: string
+                  namespace:
+                    description: The subject's namespace, if it has one.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                - uid
+                description: The object being torn down.
+              policyGeneration:
+                description: The generation that the steps come from.
+                type: integer
+              steps:
+                description: The steps, as they were when work began.
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+              inventories:
+                description: 'Pinned inventories, by a digest of their definition:
+                  base64 of XZ-compressed JSON.'
+                type: object
+                additionalProperties:
+                  type: string
+            required:
+            - policy
+            - subject
+            description: What is asked for.
+          status:
+            type: object
+            properties:
+              phase:
+                description: Running, Blocked (on something that may need you) or
+                  Done.
+                enum:
+                - Blocked
+                - Done
+                - Running
+                type: string
+              reason:
+                description: What it waits for, or how it ended, in one word.
+                type: string
+              message:
+                description: The same in a sentence.
+                type: string
+              steps:
+                description: The progress of each step.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: The step's name.
+                      type: string
+                    state:
+                      description: How far the step is.
+                      enum:
+                      - Audited
+                      - Blocked
+                      - Done
+                      - Pending
+                      - Running
+                      - Skipped
+                      - TimedOut
+                      type: string
+                    remaining:
+                      description: How many objects it still waits for, or left behind.
+                      type: integer
+                    reason:
+                      description: Why it is not finished, in one word.
+                      type: string
+                    message:
+                      description: The same in a sentence.
+                      type: string
+                    objects:
+                      description: The first 20 that remain.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          apiVersion:
+                            description: The object's group and version.
+                            type: string
+                          kind:
+                            description: The object's kind.
+                            type: string
+                          name:
+                            description: The object's name.
+                            type: string
+                          namespace:
+                            description: The object's namespace, if it has one.
+                            type: string
+                          note:
+                            description: What holds it, or why it is kept.
+                            type: string
+                        required: &id001
+                        - apiVersion
+                        - kind
+                        - name
+                    kept:
+                      description: How many objects it spared.
+                      type: integer
+                    keptObjects:
+                      description: The first 20 that it spared.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          apiVersion:
+                            description: The object's group and version.
+                            type: string
+                          kind:
+                            description: The object's kind.
+                            type: string
+                          name:
+                            description: The object's name.
+                            type: string
+                          namespace:
+                            description: The object's namespace, if it has one.
+                            type: string
+                          note:
+                            description: What holds it, or why it is kept.
+                            type: string
+                        required: *id001
+                    startedAt:
+                      description: Its clock's start, moved on by any time spent on
+                        hold.
+                      type: string
+                  required:
+                  - name
+                  - state
+                  - remaining
+              referrers:
+                description: The first 20 objects that use the subject.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiVersion:
+                      description: The object's group and version.
+                      type: string
+                    kind:
+                      description: The object's kind.
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                    namespace:
+                      description: The object's namespace, if it has one.
+                      type: string
+                    note:
+                      description: What holds it, or why it is kept.
+                      type: string
+                  required: *id001
+              freezes:
+                description: Freezes that have yet to be lifted.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: The name of the admission policy and its binding.
+                      type: string
+                    guest:
+                      type: object
+                      properties:
+                        namespace:
+                          description: The Secret's namespace.
+                          type: string
+                        name:
+                          description: The Secret's name.
+                          type: string
+                        key:
+                          description: The key that holds the kubeconfig.
+                          type: string
+                        user:
+                          description: Whom to read the Secret as, if not the controller.
+                          type: string
+                      required:
+                      - namespace
+                      - name
+                      - key
+                      description: Its cluster, unless that is home.
+                  required:
+                  - name
+              startedAt:
+                description: When work began, moved on by any time spent on hold.
+                type: string
+              suspendedAt:
+                description: When the clocks stopped, if they are stopped.
+                type: string
+              finishedAt:
+                description: When it ended. The record expires some time after.
+                type: string
+            required:
+            - phase
+            - reason
+            description: What the controller has observed.
