@@ -8,13 +8,14 @@ from controller.kube.objects import Json, Resource
 from controller.policy import names
 from controller.policy.api import PolicySpec, PolicyStatus
 from controller.policy.record import RecordSpec, RecordStatus
+from controller.policy.tracker_api import TrackerSpec, TrackerStatus
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
 
 
 def definitions() -> list[Json]:
-    return [_policies(), _records()]
+    return [_policies(), _records(), _trackers()]
 
 
 def _policies() -> Json:
@@ -55,6 +56,23 @@ def _records() -> Json:
         _column("Message", ".status.message") | {"priority": 1},
     ]
     return _definition(names.RECORDS, "td", root, columns)
+
+
+def _trackers() -> Json:
+    root = _root(
+        "An owner for objects in any namespace, and an undo log for changes to shared objects.",
+        TrackerSpec,
+        TrackerStatus,
+    )
+    del root["required"]  # With no spec, it owns what an installer gives it.
+    columns = [
+        _column("Ready", f"{_READY}.status"),
+        _column("Reason", f"{_READY}.reason"),
+        _column("Owned", ".status.owned", "integer"),
+        _AGE,
+        _column("Message", f"{_READY}.message") | {"priority": 1},
+    ]
+    return _definition(names.TRACKERS, "rt", root, columns, subresources={"status": {}})
 
 
 def _column(name: str, path: str, of_type: str = "string") -> Json:

@@ -1,0 +1,63 @@
+"""What ties an object to a ResourceTracker, and the merge patches that make and undo the tie.
+
+The names are stored in clusters, so they never change. Other owners' references are left as they are.
+"""
+
+import msgspec
+
+from controller.kube.objects import GroupKind, Json, Meta, OwnerReference
+from controller.policy import names
+
+FINALIZER = "tracker.teardown.dev/undo"
+"""On a tracker, until its changes are restored and what it alone owns is gone."""
+ADOPTED_PREFIX = "adopted.teardown.dev/"
+"""An annotation, followed by a tracker's UID, on an object whose reference the controller added.
+Its value is the object's own UID, so that it says nothing about a copy."""
+
+
+def is_tracker(owner: OwnerReference) -> bool:
+    return GroupKind.of(owner.api_version, owner.kind) == names.TRACKERS.group_kind
+
+
+def is_owned(meta: Meta, tracker_uid: str) -> bool:
+    return any(owner.uid == tracker_uid for owner in meta.owner_references)
+
+
+def is_adopted(meta: Meta, tracker_uid: str) -> bool:
+    return meta.annotations.get(ADOPTED_PREFIX + tracker_uid) == meta.uid
+
+
+def by_tracker(meta: Meta) -> set[str]:
+    """An index: the UIDs of the trackers that it refers to, or is marked by."""
+    marks = (
+        key.removeprefix(ADOPTED_PREFIX)
+        for key, value in meta.annotations.items()
+        if key.startswith(ADOPTED_PREFIX) and value == meta.uid
+    )
+    return {*marks, *(owner.uid for owner in meta.owner_references if is_tracker(owner))}
+
+
+def adopting(meta: Meta, tracker: Meta) -> Json:
+    ours = OwnerReference(
+        names.TRACKERS.api_version, names.TRACKERS.kind, tracker.name, tracker.uid
+    )
+    return {
+        "metadata": {
+            "ownerReferences": msgspec.to_builtins([*meta.owner_references, ours]),
+            "annotations": {ADOPTED_PREFIX + tracker.uid: meta.uid},
+        }
+    }
+
+
+def unmarking(tracker_uid: str) -> Json:
+    return {"metadata": {"annotations": {ADOPTED_PREFIX + tracker_uid: None}}}
+
+
+def letting_go(meta: Meta, *tracker_uids: str) -> Json:
+    others = [owner for owner in meta.owner_references if owner.uid not in tracker_uids]
+    return {
+        "metadata": {
+            "ownerReferences": msgspec.to_builtins(others) or None,
+            "annotations": {ADOPTED_PREFIX + uid: None for uid in tracker_uids},
+        }
+    }

@@ -1,0 +1,110 @@
+"""A whole ResourceTracker, checked and compiled. One that exists as a `Tracker` is valid."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from controller.kube.objects import SECRET, GroupKind, Json
+from controller.policy import api, formats, patching, pointer, tracker_api, undo
+from controller.policy.faults import InvalidPolicyError, PolicyError
+from controller.policy.permissions import READ, Need
+from controller.policy.policy import Account, decode_spec
+from controller.policy.selection import KindRef, KindSelection, Scope
+from controller.policy.steps import Faults
+from controller.policy.tracker_api import TargetRef, TrackerSpec
+
+NO_SUBJECT = Scope({})
+_ACCOUNT = KindRef(GroupKind("", "ServiceAccount"), "v1")
+
+
+class WantedChange:
+    def __init__(self, spec: tracker_api.Change, field: str) -> None:
+        target = spec.target
+        self.field = field
+        self.kind = KindRef.of(target.api_version, target.kind)
+        self.target = TargetRef(
+            target.api_version, target.kind, target.name, target.namespace or ""
+        )
+        if self.kind.kind == SECRET:
+            raise PolicyError(f"{field}.target", tracker_api.NO_SECRETS)
+        if fault := formats.object_name(target.name):
+            raise PolicyError(f"{field}.target.name", fault)
+        if target.namespace and (fault := formats.namespace(target.namespace)):
+            raise PolicyError(f"{field}.target.namespace", fault)
+        if not spec.merge and not spec.add:
+            raise PolicyError(field, tracker_api.NO_EDIT)
+        if refusal := patching.forbidden_in_merge(spec.merge):
+            raise PolicyError(f"{field}.merge", refusal)
+        additions = [_addition(each, f"{field}.add[{at}].path") for at, each in enumerate(spec.add)]
+        self.change = undo.Change(spec.merge, additions)
+        self.digest = self.change.digest
+
+
+class Tracker:
+    def __init__(self, name: str, spec: TrackerSpec) -> None:
+        """Raises `InvalidPolicyError`."""
+        self.name, self.spec = name, spec
+        if len(msgspec.json.encode(spec)) > api.MAX_SPEC_BYTES:
+            cause = f"it is larger than the limit of {api.MAX_SPEC_BYTES >> 10} KiB as JSON"
+            raise InvalidPolicyError([PolicyError("spec", cause)])
+        faults = Faults()
+        if fault := formats.subdomain(name):
+            faults.append(PolicyError("metadata.name", fault))
+        self.adopt = [
+            selection
+            for index, each in enumerate(spec.adopt)
+            if (selection := faults.attempt(_selection, each, f"spec.adopt[{index}]"))
+        ]
+        self.changes = [
+            change
+            for index, each in enumerate(spec.changes)
+            if (change := faults.attempt(WantedChange, each, f"spec.changes[{index}]"))
+        ]
+        self.user = faults.attempt(user_of, spec) or ""
+        """Whom to impersonate; empty for nobody."""
+        faults.raise_any()
+
+
+def parse(document: Json) -> Tracker:
+    """Raises `InvalidPolicyError`."""
+    name = str((document.get("metadata") or {}).get("name") or "")
+    return Tracker(name, decode_spec(document.get("spec") or {}, TrackerSpec))
+
+
+def user_of(spec: TrackerSpec) -> str:
+    if not (account := spec.service_account):
+        return ""
+    return Account(api.ServiceAccount(account.name, account.namespace), ()).user(NO_SUBJECT)
+
+
+def needs(tracker: Tracker) -> Iterator[Need]:
+    """What a tracker needs beyond the controller's own rights over ResourceTrackers."""
+    if account := tracker.spec.service_account:
+        yield Need(
+            "spec.serviceAccount", _ACCOUNT, ("impersonate",), account.namespace, account.name
+        )
+    by_account = account is not None
+    for selection in tracker.adopt:
+        # Not by name: an object that has left the selection must still be found.
+        namespace = (selection.namespace and selection.namespace.literal) or ""
+        verbs = (*READ, "patch", "delete")
+        yield Need(selection.field, selection.kind, verbs, namespace, by_account=by_account)
+    for change in tracker.changes:
+        place = change.target.namespace, change.target.name
+        yield Need(change.field, change.kind, (*READ, "patch"), *place, by_account=by_account)
+
+
+def _selection(spec: api.Selection, field: str) -> KindSelection:
+    if spec.inventory:
+        raise PolicyError(f"{field}.inventory", tracker_api.NO_INVENTORY)
+    return KindSelection(spec, field, ())
+
+
+def _addition(spec: tracker_api.Addition, field: str) -> undo.Addition:
+    try:
+        path = pointer.parse(spec.path)
+    except ValueError as error:
+        raise PolicyError(field, str(error)) from None
+    if refusal := patching.forbidden(path):
+        raise PolicyError(field, refusal)
+    return undo.Addition(path, spec.item)
