@@ -44,6 +44,8 @@ class Case:
         self._neighbours = Neighbours(services.home, services.registry, ref, uid, self._wake_all)
         self.gate = Gate(services, self._neighbours, self.notify)
         self._looked_last = False
+        self._waited: set[str] = set()
+        """Policies that finished a while ago, and have been waiting for the others."""
         self._pause = self._retry_at = 0.0
         self._refusal: Outcome | None = None
 
@@ -142,8 +144,18 @@ class Case:
             for each in list(done):
                 if not subject.terminating or (each.known.spec and each.known.spec.in_use_by):
                     each.hold = Outcome("waiting", Reason.WAITING_FOR_POLICIES, message)
+                    self._waited.add(each.known.name)
                     done.remove(each)
-        elif not self._looked_last and any(t.progress and t.progress.runs for t in done):
+        elif self._waited:
+            for each in done:
+                if each.known.name in self._waited and each.progress:
+                    each.progress.look_again()
+            self._waited.clear()
+            self.notify()
+            return
+        elif not self._looked_last and (
+            self._refusal or any(t.progress and t.progress.runs for t in done)
+        ):
             self._looked_last = True
             self.gate.look_again()
             if self._check_gate(resource, subject, teardowns):

@@ -29,6 +29,8 @@ class Mandate(Protocol):
     """The means to change things on a subject's behalf."""
 
     freezes: list[FreezeRef]
+    receipts: dict[str, str]
+    """By step. Saved with the record, and dropped when the teardown is called off."""
 
     def turn(self, guest: KubeconfigRef | None) -> asyncio.Semaphore:
         """Held while writing, so that one policy or one guest cannot crowd out another."""

@@ -25,7 +25,8 @@ class Finder:
         self._step, self._context, self._wake = step, context, wake
         self._sources: list[Source] = []
         self._basis: tuple[Any, ...] = ()
-        self._fresher: dict[str, tuple[str, Meta | None]] = {}
+        self._fresher: dict[str, tuple[set[str], Meta | None]] = {}
+        """By UID: the resourceVersions that have met a conflict, and what was read then."""
 
     @property
     def kinds(self) -> int:
@@ -43,12 +44,12 @@ class Finder:
     async def reread(self, target: Target) -> Target | None:
         """The same object as it is now, if it is still selected."""
         client = (await self._context.cluster(self._step)).client
-        extractors = (target.projection,) if target.projection else ()
+        extractors = {each for each in self._step.projections if each}
         fresh = await client.get_meta(target.resource, *target.meta.key, extractors)
         if fresh and fresh.uid != target.meta.uid:
             fresh = None
-        stale = self._fresher.get(target.meta.uid, (target.meta.resource_version,))[0]
-        self._fresher[target.meta.uid] = stale, fresh
+        stale, _ = self._fresher.get(target.meta.uid, (set(), None))
+        self._fresher[target.meta.uid] = stale | {target.meta.resource_version}, fresh
         return await self.selected(target, fresh) if fresh else None
 
     async def selected(self, target: Target, meta: Meta) -> Target | None:
@@ -99,11 +100,9 @@ class Finder:
             return metas
         current = []
         for meta in metas:
-            stale, fresh = self._fresher.get(meta.uid, ("", None))
-            if meta.resource_version != stale:
+            stale, fresh = self._fresher.get(meta.uid, ((), None))
+            if meta.resource_version not in stale:
                 current.append(meta)
-            elif fresh and source.projection and fresh.extract(source.projection) is None:
-                current.append(meta)  # It was read for another selection, with other fields.
             elif fresh and source.search.admits(fresh):
                 current.append(fresh)
         return current

@@ -13,7 +13,7 @@ from controller.policy.record import FreezeRef, KubeconfigRef
 class Powers:
     """Implements `Mandate`."""
 
-    __slots__ = ("_known", "_neighbours", "_save", "_services", "freezes")
+    __slots__ = ("_known", "_neighbours", "_save", "_services", "freezes", "receipts")
 
     def __init__(
         self,
@@ -23,6 +23,7 @@ class Powers:
         save: Callable[[], Awaitable[str]],
     ) -> None:
         self.freezes: list[FreezeRef] = []
+        self.receipts: dict[str, str] = {}
         self._services, self._known, self._neighbours, self._save = (
             services,
             known,

@@ -4,17 +4,20 @@ A policy has its own finalizer, and has a kind in `status.kinds`, before any sub
 gets its finalizer. Both go only when a live list shows that no subject has it any more.
 """
 
+from contextlib import suppress
 from functools import partial
 
 import msgspec
 import structlog
 
 from controller.engine.admission import Admission
+from controller.engine.condition_place import find_place
 from controller.engine.kinds import resolve
 from controller.engine.outcome import EXPECTED, HeldError, blocked, explain
 from controller.engine.readiness import Readiness, check_kinds
 from controller.engine.registry import POLICY_BODY, Claim, Enforcement, KnownPolicy, by_finalizer
 from controller.engine.services import Services
+from controller.engine.shards import note_split_kinds
 from controller.engine.subjects import Subjects
 from controller.engine.usage import Usage, references_of
 from controller.kube.client import Query
@@ -42,7 +45,7 @@ class Policies:
         self._services, self._subjects, self._shard = services, subjects, shard
         self._home, self._registry = services.home, services.registry
         self._queue = services.policy_queue
-        self._admission = Admission(services.home, self._queue.add)
+        self._admission = Admission(services.home, self._queue.add, services.events)
         self._readiness: dict[str, Readiness] = {}
 
     def changed(self, old: Meta | None, new: Meta | None) -> None:
@@ -68,6 +71,7 @@ class Policies:
         if before != (known.spec, known.meta.terminating, known.ours):
             for kind in kinds | ({known.policy.subject.kind} if known.policy else set()):
                 self._subjects.queue_all(kind)
+        note_split_kinds(self._registry)
 
     def kinds_changed(self, *_: object) -> None:
         """A CRD or an APIService has come, gone or changed."""
@@ -109,7 +113,9 @@ class Policies:
         return min([*waits, *readiness.waits()], default=None)
 
     async def _watch_claimed_kinds(self, known: KnownPolicy) -> None:
-        if any(isinstance(c.view.error, NotFoundError) for c in known.claims.values()):
+        usage = known.enforcement and known.enforcement.usage
+        errors = [usage and usage.error, *(claim.view.error for claim in known.claims.values())]
+        if any(isinstance(each, NotFoundError) for each in errors):
             await self._home.discovery.refresh()
         for claimed in known.status.kinds:
             kind = KindRef.of(claimed.api_version, claimed.kind)
@@ -160,6 +166,12 @@ class Policies:
             claimed = api.ClaimedKind(resource.api_version, resource.kind)
             await self._write(known, {"status": {"kinds": [*known.status.kinds, claimed]}})
             self._still_ours(known, policy)
+        if policy.before_delete and not known.enforcement:
+            # A guarded subject is then always one whose DELETE is refused and whose request counts.
+            with suppress(*EXPECTED):  # It is met again below, once the subjects are guarded.
+                if not await self._admission.sync(known, policy, resource):
+                    return False
+            self._still_ours(known, policy)
         old = known.enforcement
         wanted = policy, resource, references
         if (
@@ -180,11 +192,17 @@ class Policies:
                 known.on_enforcement.pop()()
             for each in known.claims:
                 self._subjects.queue_all(each)
-        in_force = await self._admission.sync(known, policy, resource)
+        await find_place(self._home.client, known, resource)
         self._still_ours(known, policy)
-        if known.takes_requests != (in_force and policy.before_delete):
-            known.takes_requests = not known.takes_requests
-            self._subjects.queue_all(kind)
+        takes_requests: bool | None = False
+        try:
+            in_force = await self._admission.sync(known, policy, resource)
+            takes_requests = (in_force and policy.before_delete) or None
+        finally:
+            if known.policy is policy and known.takes_requests != takes_requests:
+                known.takes_requests = takes_requests
+                self._subjects.queue_all(kind)
+        self._still_ours(known, policy)
         return in_force
 
     async def _subject_resource(self, policy: Policy) -> Resource:

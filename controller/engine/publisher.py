@@ -38,6 +38,8 @@ class Publisher:
         """Returns the seconds until there will be more to write, if it has to wait."""
         teardown, file = self.teardown, self.teardown.file
         summary, now = teardown.summary(), time.monotonic()
+        if not summary and not teardown.progress:
+            return None  # Nothing is known yet that an earlier process did not know.
         if not file.written:
             self._waiting_since = (self._waiting_since or now) if summary else None
             if not self._waiting_since:

@@ -8,7 +8,7 @@ from controller.engine.access import denied
 from controller.engine.outcome import Outcome, blocked, explain
 from controller.engine.registry import KnownPolicy
 from controller.kube.cluster import Cluster
-from controller.kube.errors import KubeError, UnknownKindError
+from controller.kube.errors import KubeError, NotFoundError, UnknownKindError
 from controller.kube.objects import NAMESPACE, Resource
 from controller.policy import api
 from controller.policy.permissions import needs
@@ -113,8 +113,9 @@ def _cache_problem(known: KnownPolicy) -> Outcome | None:
     errors = [claim.view.error for claim in known.claims.values()]
     if known.enforcement and known.enforcement.usage:
         errors.append(known.enforcement.usage.error)
-    # A watch retries by itself, and reports its own recovery.
-    return next((explain(each).but(retry=False) for each in errors if each), None)
+    # A watch retries by itself and reports its own recovery, but only discovery ends a 404.
+    error = next(filter(None, errors), None)
+    return error and explain(error).but(retry=isinstance(error, NotFoundError))
 
 
 def _in_force(known: KnownPolicy) -> str:

@@ -84,8 +84,9 @@ class KnownPolicy:
         self.status = api.PolicyStatus()
         self.claims: dict[GroupKind, Claim] = {}
         self.enforcement: Enforcement | None = None
-        self.takes_requests = False
-        """Whether the rule is in force that reserves `requested` for those who may delete."""
+        self.takes_requests: bool | None = None
+        """Whether the rule is in force that reserves `requested` for those who may delete.
+        None while that is being found out."""
         self.unguarded: dict[ObjectRef, Outcome] = {}
         """Objects that could not be judged, or whose finalizer could not be changed."""
         self.notes: dict[str, str] = {}
@@ -168,11 +169,11 @@ class KnownPolicy:
             self.enforcement.close()
         for claim in self.claims.values():
             claim.view.close()
-        self.enforcement, self.claims, self.takes_requests = None, {}, False
+        self.enforcement, self.claims, self.takes_requests = None, {}, None
         self.unguarded.clear()
 
     def _compile(self) -> None:
-        self.spec = self.policy = self.fault = None
+        self.spec = self.policy = self.fault = self.takes_requests = None
         self.notes.clear()
         try:
             self.spec = decode_spec(self.meta.extract(POLICY_BODY).get("spec"), api.PolicySpec)

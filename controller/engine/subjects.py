@@ -122,7 +122,7 @@ class Subjects:
         except PolicyError as error:
             return Standing(known, fault=explain(error))
         if matches and known.holds(subject) and not (subject.terminating or known.takes_requests):
-            return Standing(known, fault=_NO_REQUESTS)
+            return Standing(known, fault=None if known.takes_requests is None else _NO_REQUESTS)
         return Standing(known, enforcement, subject, matches=matches)
 
     def _marks(self, subject: Meta, standings: list[Standing]) -> Marks:

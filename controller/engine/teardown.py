@@ -96,6 +96,7 @@ class Teardown:
             self._powers.freezes += record.status.freezes
             if record.status.reason not in (Reason.CALLED_OFF, Reason.ABANDONED):
                 self._stored = record
+                self._powers.receipts |= record.status.receipts
 
     def observe(self, subject: Meta) -> None:
         """Takes in the latest subject and approvals."""
@@ -212,6 +213,7 @@ class Teardown:
                 list(self._powers.freezes),
                 *clocks,
                 self._finished_at if self.ending else "",
+                dict(self._powers.receipts),
             ),
         )
 

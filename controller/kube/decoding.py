@@ -71,6 +71,11 @@ def decode(decoder: msgspec.json.Decoder[T], raw: bytes | msgspec.Raw) -> T:
         raise UnreachableError("the answer is not what a Kubernetes API server sends") from None
 
 
+def stand_alone(extractors: Collection[Extractor]) -> bool:
+    """Whether their users have all said that they read no label or annotation."""
+    return bool(extractors) and all(getattr(each, "stands_alone", False) for each in extractors)
+
+
 def _compact(found: Meta) -> Meta:
     found.namespace = intern(found.namespace)
     if found.finalizers:
@@ -83,4 +88,6 @@ def _compact(found: Meta) -> Meta:
 def _extract(found: Meta, whole: Json, extractors: Collection[Extractor]) -> Meta:
     kept = {each: value for each in extractors if (value := each(whole, found)) is not None}
     found.extracts = kept or None
+    if stand_alone(extractors):
+        found.raw_labels = found.raw_annotations = None
     return found

@@ -10,8 +10,9 @@ from collections.abc import Callable, Coroutine, Hashable, Iterator
 from typing import Any
 
 from controller.kube.client import Client, Query
+from controller.kube.decoding import stand_alone
 from controller.kube.errors import KubeError
-from controller.kube.objects import Extractor, Meta
+from controller.kube.objects import Extractor, Json, Meta
 from controller.kube.store import Index, Store
 from controller.kube.watch import Watcher
 
@@ -26,6 +27,10 @@ LINGER_SECONDS = 60.0
 
 def _everything(_: Meta) -> tuple[None]:
     return (None,)
+
+
+def _whole_metadata(_document: Json, _meta: Meta, /) -> None:
+    """An extractor that keeps nothing. Beside ones that stand alone, it saves the metadata."""
 
 
 class _Informer:
@@ -45,9 +50,8 @@ class _Informer:
         if expiry := self._expiries.pop(extractor, None):
             expiry.cancel()
         self._users[extractor] += 1
-        widened = extractor is not None and extractor not in self.extractors
-        if extractor is not None and widened:
-            self.extractors += (extractor,)
+        before, self.extractors = self.extractors, self._wanted()
+        widened = any(each not in before for each in self.extractors)
         if widened or not self._task:
             # What is cached lacks the new extract, so it has to be listed again.
             if self._task:
@@ -72,11 +76,17 @@ class _Informer:
             self._task = None
             self._on_stop()
 
+    def _wanted(self) -> tuple[Extractor, ...]:
+        wanted = tuple(each for each in self._users if each is not None)
+        return (*wanted, _whole_metadata) if None in self._users and stand_alone(wanted) else wanted
+
     def _expire(self, extractor: Extractor | None) -> None:
         self._expiries.pop(extractor, None)
         del self._users[extractor]
+        self.extractors = self._wanted()
+        if stand_alone(self.extractors):
+            self.listed.discard(None)
         if extractor is not None:
-            self.extractors = tuple(each for each in self.extractors if each != extractor)
             self.listed.discard(extractor)
             self.store.forget_indexes()
         if not self._users:
@@ -85,6 +95,8 @@ class _Informer:
     def replace(self, objects: list[Meta]) -> None:
         before, self.store = self.store, Store(objects)
         first, self.listed = not self.listed, {None, *self.extractors}
+        if stand_alone(self.extractors):
+            self.listed.discard(None)
         self.error = None
         if not first:
             for old in before:

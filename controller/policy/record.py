@@ -103,6 +103,9 @@ class RecordStatus(Report, frozen=True):
     started_at: Annotated[str, doc("When work began, moved on by any time spent on hold.")] = ""
     suspended_at: Annotated[str, doc("When the clocks stopped, if they are stopped.")] = ""
     finished_at: Annotated[str, doc("When it ended. The record expires some time after.")] = ""
+    receipts: Annotated[
+        dict[str, str], doc("What a step must remember of its freeze or Job, by step.")
+    ] = {}
 
 
 class Record(Report, frozen=True):

@@ -1,0 +1,170 @@
+"""A control plane to measure on, a bare client for it, and the meters. Linux only: reads /proc."""
+
+import asyncio
+import json
+import os
+import re
+import ssl
+import time
+from collections import Counter
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import aiohttp
+import msgspec
+
+from controller.policy.crds import definitions
+from controller.sandbox import ControlPlane
+from tests.harness.kinds import TEST_CRDS
+
+AT_ONCE = 32
+LONGEST_WAIT = 1200
+METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+POLICIES = "/apis/teardown.dev/v1alpha1/teardownpolicies"
+_REQUESTS = re.compile(r"^apiserver_request_total\{(.*)\} (\S+)$", re.MULTILINE)
+_LABEL = re.compile(r'(\w+)="([^"]*)"')
+# The collector at its best: 32 workers, and no rate limit.
+_COLLECTOR = (f"--concurrent-gc-syncs={AT_ONCE}", "--kube-api-qps=-1")
+_ROOM = ("--min-request-timeout=3600",)
+
+
+def shops(namespace):
+    return f"/apis/example.com/v1/namespaces/{namespace}/shops"
+
+
+def maps(namespace):
+    return f"/api/v1/namespaces/{namespace}/configmaps"
+
+
+async def each(work, items):
+    """Runs `work` on every item, 32 at a time."""
+    pending = iter(items)
+
+    async def drain():
+        for item in pending:
+            await work(item)
+
+    await asyncio.gather(*(drain() for _ in range(AT_ONCE)))
+
+
+async def until(check, pause=0.1):
+    async with asyncio.timeout(LONGEST_WAIT):
+        while not await check():  # noqa: ASYNC110
+            await asyncio.sleep(pause)
+
+
+class Process:
+    def __init__(self, pid):
+        self._proc = Path(f"/proc/{pid}")
+
+    def cpu(self):
+        fields = (self._proc / "stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def megabytes(self, field="VmRSS"):
+        kilobytes = re.search(rf"{field}:\s+(\d+)", (self._proc / "status").read_text())[1]
+        return round(int(kilobytes) * 1024 / 1e6, 1)
+
+    def peak(self):
+        return self.megabytes("VmHWM")
+
+    def reset_peak(self):
+        (self._proc / "clear_refs").write_text("5")
+
+    def sockets(self):
+        links = (os.path.realpath(fd) for fd in (self._proc / "fd").iterdir())
+        return sum("socket:" in link for link in links)
+
+
+class Rig:
+    def __init__(self, plane, http):
+        self.plane, self.http = plane, http
+        self._namespaces = 0
+
+    async def call(self, method, path, body=None, content_type="application/json"):
+        data = None if body is None else msgspec.json.encode(body)
+        async with self.http.request(
+            method, path, data=data, headers={"Content-Type": content_type}
+        ) as r:
+            raw = await r.read()
+            if r.status >= 300:
+                raise RuntimeError(f"{method} {path}: {r.status} {raw[:300]}")
+            return raw
+
+    async def get(self, path):
+        return json.loads(await self.call("GET", path))
+
+    async def namespace(self):
+        self._namespaces += 1
+        name = f"bench-{self._namespaces}"
+        await self.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        return name
+
+    async def create_shop(self, namespace, name, spec=None, **metadata):
+        body = {"apiVersion": "example.com/v1", "kind": "Shop", "spec": spec or {}}
+        made = await self.call(
+            "POST", shops(namespace), body | {"metadata": {"name": name, **metadata}}
+        )
+        return json.loads(made)["metadata"]["uid"]
+
+    async def create_map(self, namespace, name, **metadata):
+        await self.call("POST", maps(namespace), {"metadata": {"name": name, **metadata}})
+
+    async def requests(self):
+        """What the server has answered so far, by verb and resource, but for its own upkeep."""
+        counts = Counter()
+        for labels, value in _REQUESTS.findall((await self.call("GET", "/metrics")).decode()):
+            series = dict(_LABEL.findall(labels))
+            what = series["resource"] or series["subresource"]
+            if what not in ("leases", "/metrics", "/readyz", "/healthz"):
+                counts[series["verb"], what] += int(float(value))
+        return counts
+
+    @asynccontextmanager
+    async def watching(self, path, wanted):
+        """Yields a function that waits until `wanted` has been true of so many events' bytes."""
+        version = (await self.get(f"{path}?limit=1"))["metadata"]["resourceVersion"]
+        url = f"{path}?watch=1&resourceVersion={version}&timeoutSeconds=3600"
+        async with self.http.get(url, headers={"Accept": METADATA}) as response:
+            seen = asyncio.Queue()
+
+            async def read():
+                async for line in response.content:
+                    if wanted(line):
+                        seen.put_nowait(time.monotonic())
+                seen.put_nowait(None)
+
+            async def wait(count):
+                async with asyncio.timeout(LONGEST_WAIT):
+                    for _ in range(count):
+                        if (moment := await seen.get()) is None:
+                            raise RuntimeError("the measuring watch was closed")
+                return moment
+
+            reader = asyncio.create_task(read())
+            try:
+                yield wait
+            finally:
+                reader.cancel()
+
+    def deletions(self, namespace):
+        return self.watching(shops(namespace), lambda line: line.startswith(b'{"type":"DELETED"'))
+
+    def guardings(self, namespace):
+        return self.watching(shops(namespace), lambda line: b'"finalizers"' in line)
+
+
+@asynccontextmanager
+async def rig():
+    with ControlPlane(
+        crds=[*definitions(), *TEST_CRDS], manager_flags=_COLLECTOR, apiserver_flags=_ROOM
+    ) as plane:
+        async with aiohttp.ClientSession(
+            plane.server,
+            connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.ca_file)),
+            headers={"Authorization": f"Bearer {plane.token}"},
+            timeout=aiohttp.ClientTimeout(),
+            read_bufsize=1 << 20,
+        ) as http:
+            await asyncio.sleep(5)  # creating a custom resource is slowed while its CRD is this new
+            yield Rig(plane, http)

@@ -1,0 +1,173 @@
+"""The benchmarks of deleting and of guarding. Each has a control plane to itself."""
+
+import asyncio
+import statistics
+import time
+
+from bench.contenders import Collector, Kopf, Limit, Ours
+from bench.rig import Process, each, maps, rig
+
+# Lets the caches and the server's own collection settle, and makes every object older than its
+# subject's deletion by the clock, which counts whole seconds.
+SETTLE = 2
+PADDING = {"padding": "x" * 2000}
+
+
+def names(count, prefix="s"):
+    return [f"{prefix}{number}" for number in range(count)]
+
+
+async def flood(contender, count, meanwhile=None):
+    """Deletes `count` subjects at once. The clock stops when the last is gone."""
+    r, process = contender.rig, contender.process
+    namespace = await r.namespace()
+    await contender.stock(namespace, names(count))
+    await asyncio.sleep(SETTLE)
+    server = Process(r.plane.pids["kube-apiserver"])
+    async with r.deletions(namespace) as gone:
+        before = await r.requests()
+        if process:
+            process.reset_peak()
+        cpu, server_cpu, started = process and process.cpu(), server.cpu(), time.monotonic()
+        beside = meanwhile and asyncio.create_task(meanwhile())
+        await each(lambda name: contender.delete(namespace, name), names(count))
+        seconds = await gone(count) - started
+        result = {
+            "seconds": round(seconds, 2),
+            "cpu_seconds": process and round(process.cpu() - cpu, 2),
+            "server_cpu_seconds": round(server.cpu() - server_cpu, 2),
+            "peak_mb": process and process.peak(),
+            "requests_per_subject": round((await r.requests() - before).total() / count, 2),
+        }
+    left = (await r.get(f"{maps(namespace)}?labelSelector=shop&limit=1")).get("items")
+    assert not left, f"{contender.name} left {left[0]['metadata']['name']} behind"
+    return result | (await beside if beside else {})
+
+
+async def one(ours, namespace, name):
+    """Seconds from sending one subject's DELETE to seeing it gone."""
+    async with ours.rig.deletions(namespace) as gone:
+        started = time.monotonic()
+        await ours.delete(namespace, name)
+        return await gone(1) - started
+
+
+async def bulk(count=1000, runs=3, contenders=(Limit, Ours, Collector, Kopf)):
+    """The two that are close take turns, and each reports its median run."""
+    results = {}
+    async with rig() as r:
+        for kind in [*contenders[:2] * runs, *contenders[2:]]:
+            async with kind(r) as contender:
+                results.setdefault(kind.name, []).append(await flood(contender, count))
+    return {
+        name: sorted(all_runs, key=lambda run: run["seconds"])[len(all_runs) // 2]
+        | {"all_seconds": [run["seconds"] for run in all_runs]}
+        for name, all_runs in results.items()
+    }
+
+
+async def large(count=10_000, probes=10):
+    """A tenfold flood, with single deletions under another policy spread through it."""
+    async with rig() as r, Ours(r) as ours:
+        await ours.add_policy("other")
+        elsewhere = await r.namespace()
+        await ours.stock(elsewhere, names(probes), "other", labels={"policy": "other"})
+
+        async def probe():
+            seconds = []
+            for name in names(probes):
+                await asyncio.sleep(count / 2500)
+                seconds.append(round(await one(ours, elsewhere, name), 2))
+            return {"other_policy_seconds": seconds}
+
+        return await flood(ours, count, probe)
+
+
+async def guard(contender, namespace, count):
+    async with contender.rig.guardings(namespace) as guarded:
+        started = time.monotonic()
+        async with contender:
+            seconds = await guarded(count) - started
+            result = {
+                "seconds": round(seconds, 1),
+                "cpu_seconds": round(contender.process.cpu(), 1),
+            }
+            if isinstance(contender, Ours):
+                await contender.settled(count)
+                await asyncio.sleep(SETTLE)
+                asked = await contender.metric("rest_client_requests_total")
+                await asyncio.sleep(20)
+                result["requests_in_20_idle_seconds"] = (
+                    await contender.metric("rest_client_requests_total") - asked
+                )
+            return result | {"peak_mb": contender.process.peak()}
+
+
+async def idle(count=10_000, contenders=(Ours, Kopf)):
+    """From a cold start until every subject has the finalizer; for ours, a restart too."""
+    results = {}
+    for kind in contenders:
+        async with rig() as r:
+            namespace = await r.namespace()
+            await each(lambda name, n=namespace, r=r: r.create_shop(n, name, PADDING), names(count))
+            results[kind.name] = await guard(kind(r), namespace, count)
+            if kind is Ours:
+                manager = Process(r.plane.pids["kube-controller-manager"])
+                results[Collector.name] = {"peak_mb": manager.peak()}
+                started = time.monotonic()
+                async with Ours(r) as again:
+                    await again.settled(count)
+                    seconds = time.monotonic() - started
+                    await asyncio.sleep(SETTLE)
+                    results["restart"] = {
+                        "seconds": round(seconds, 1),
+                        "writes": await again.metric('rest_client_requests_total.*method="(?!GET)'),
+                        "peak_mb": again.process.peak(),
+                    }
+    return results
+
+
+async def huge(count=100_000):
+    return await idle(count, (Ours,))
+
+
+async def latency(count=51, unrelated=50_000):
+    async def measure(r):
+        async with Ours(r) as ours:
+            await ours.stock(namespace, names(count + 1))
+            await asyncio.sleep(SETTLE)
+            seconds = []
+            for name in names(count + 1):
+                seconds.append(await one(ours, namespace, name))
+                await asyncio.sleep(0.1)
+            warm = sorted(seconds[1:])
+            return {
+                "cold_ms": round(seconds[0] * 1000),
+                "median_ms": round(statistics.median(warm) * 1000),
+                "worst_ms": round(warm[-1] * 1000),
+                "peak_mb": ours.process.peak(),
+            }
+
+    async with rig() as r:
+        namespace = await r.namespace()
+        quiet = await measure(r)
+        await each(lambda name: r.create_map(namespace, name), names(unrelated, "unrelated-"))
+        count = min(count, 11)
+        return {"quiet": quiet, "crowded": await measure(r)}
+
+
+async def rounds(count=1000, times=20):
+    """After each round, what the controller still holds."""
+    levels = []
+    async with rig() as r, Ours(r) as ours:
+        for _ in range(times):
+            await flood(ours, count)
+            await asyncio.sleep(1)
+            levels.append(
+                {
+                    "mb": ours.process.megabytes(),
+                    "tasks": await ours.metric("teardown_tasks"),
+                    "sockets": ours.process.sockets(),
+                }
+            )
+    return {key: [level[key] for level in levels] for key in levels[0]}
