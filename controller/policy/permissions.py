@@ -1,14 +1,15 @@
 """What a policy needs to be allowed to do in the home cluster, worked out from the policy alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from controller.kube.objects import SECRET, GroupKind
-from controller.policy.inventory import InventorySelection
+from controller.policy.faults import PolicyError
+from controller.policy.inventory import Entries, InventorySelection
 from controller.policy.policy import Policy
-from controller.policy.selection import KindRef
+from controller.policy.selection import KindRef, Scope
 from controller.policy.steps import Step
-from controller.policy.template import Template
+from controller.policy.template import SUBJECT, Template
 
 READ = ("get", "list", "watch")
 VERBS = {
@@ -20,7 +21,7 @@ VERBS = {
 """What each action does to the objects that it selects."""
 
 _JOB = KindRef(GroupKind("batch", "Job"), "v1")
-_ACCOUNT = KindRef(GroupKind("", "ServiceAccount"), "v1")
+ACCOUNT = KindRef(GroupKind("", "ServiceAccount"), "v1")
 _ADMISSION = [
     KindRef(GroupKind("admissionregistration.k8s.io", kind), "v1")
     for kind in ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
@@ -32,15 +33,25 @@ class Need(NamedTuple):
     kind: KindRef
     verbs: tuple[str, ...]
     namespace: str = ""
-    """Empty unless it is the same for every subject."""
+    """Empty unless it is the same for every subject, or the subject is known."""
     name: str = ""
     subresource: str = ""
     by_account: bool = False
     """Whether it is the policy's `serviceAccount` that needs it, and not the controller."""
 
 
-def needs(policy: Policy) -> Iterator[Need]:
-    """All but the kinds in an inventory, which only its entries can tell."""
+class Case(NamedTuple):
+    """One subject's teardown, which settles what a policy leaves open."""
+
+    scope: Scope
+    steps: Sequence[Step]
+    inventories: Mapping[str, Entries]
+
+
+def needs(
+    policy: Policy, case: Case | None = None, inventory_kinds: Sequence[GroupKind] = ()
+) -> Iterator[Need]:
+    """Only its entries tell an inventory's kinds: give a `case`, or `inventory_kinds`."""
     subject_verbs = (*READ, "patch", "delete") if policy.before_delete else (*READ, "patch")
     yield Need("spec.subject", policy.subject, subject_verbs)
     if policy.spec.status_condition and not policy.audits:
@@ -52,38 +63,80 @@ def needs(policy: Policy) -> Iterator[Need]:
         for kind in _ADMISSION:
             yield Need(field, kind, (*READ, "create", "update", "delete"))
     if account := policy.account:
-        namespace, name = _literal(account.namespace), _literal(account.name)
-        yield Need("spec.serviceAccount", _ACCOUNT, ("impersonate",), namespace, name)
-    for need in _needs_of_steps(policy):
+        namespace, name = _namespace(account.namespace, case), _value(account.name, case)
+        yield Need("spec.serviceAccount", ACCOUNT, ("impersonate",), namespace, name)
+    for step in case.steps if case else policy.steps:
+        if step.action == "freeze" and not step.cluster and not policy.audits:
+            for kind in _ADMISSION:
+                yield Need(step.field, kind, ("get", "create", "update", "delete"))
+    for need in _needs_of_steps(policy, case, inventory_kinds):
         yield need._replace(by_account=account is not None)
 
 
-def _needs_of_steps(policy: Policy) -> Iterator[Need]:
+def _needs_of_steps(
+    policy: Policy, case: Case | None, kinds: Sequence[GroupKind]
+) -> Iterator[Need]:
+    steps = case.steps if case else policy.steps
     for key, guest in policy.guests.items():
-        namespace, name = _literal(guest.namespace), _literal(guest.name)
-        yield Need(f"spec.clusters.{key}", KindRef(SECRET, "v1"), READ, namespace, name)
-    for step in policy.steps:
-        for selection in step.selections:
-            if isinstance(selection, InventorySelection) and selection.source:
-                yield Need(f"{selection.field}.from", selection.source, ("get",))
+        if any(step.cluster == key for step in steps):
+            namespace, name = _namespace(guest.namespace, case), _value(guest.name, case)
+            yield Need(f"spec.clusters.{key}", KindRef(SECRET, "v1"), READ, namespace, name)
+    for step in steps:
+        for selection in step.inventories:
+            if selection.source:
+                namespace = _namespace(_template(selection, "namespace"), case)
+                name = _value(_template(selection, "name"), case)
+                if case and not _template(selection, "name"):
+                    name = case.scope.variables["subject"]["metadata"]["name"]
+                yield Need(f"{selection.field}.from", selection.source, ("get",), namespace, name)
         if not step.cluster:
-            for need in _needs_of_action(step):
+            for need in _needs_of_action(step, case, kinds, by_account=bool(policy.account)):
                 verbs = tuple(verb for verb in need.verbs if verb in READ or not policy.audits)
                 if verbs:
                     yield need._replace(verbs=verbs)
 
 
-def _needs_of_action(step: Step) -> Iterator[Need]:
+def _needs_of_action(
+    step: Step, case: Case | None, kinds: Sequence[GroupKind], *, by_account: bool
+) -> Iterator[Need]:
+    verbs = VERBS.get(step.action, ())
     if step.action == "job":
-        yield Need(step.field, _JOB, (*READ, "create"), _literal(step.job_namespace))
-    if step.action == "freeze":
-        for kind in _ADMISSION:
-            yield Need(step.field, kind, ("get", "create", "delete"))
+        # Its time to live is set only once its success is on record.
+        expires = step.spec.job and "ttlSecondsAfterFinished" in step.spec.job.spec
+        of_job = (*READ, "create", "patch") if expires else (*READ, "create")
+        yield Need(step.field, _JOB, of_job, _namespace(step.job_namespace, case))
+    if step.action == "freeze" and by_account:
+        verbs = ("delete",)  # An account may freeze what it may delete.
     for selection in step.selections:
         if not isinstance(selection, InventorySelection):
-            namespace, name = _literal(selection.namespace), _literal(selection.name)
-            yield Need(selection.field, selection.kind, VERBS[step.action], namespace, name)
+            everywhere = selection.spec.all_namespaces
+            namespace = "" if everywhere else _namespace(selection.namespace, case)
+            # A watch serves every subject, so only a name that they share can narrow it.
+            yield Need(selection.field, selection.kind, verbs, namespace, _value(selection.name))
+        elif case:
+            for kind, keys in case.inventories.get(selection.digest, {}).items():
+                for namespace in sorted({key[0] for key in keys}):
+                    yield Need(selection.field, kind, verbs, namespace)
+        else:
+            yield from (Need(selection.field, KindRef(each), verbs) for each in kinds)
 
 
-def _literal(template: Template | None) -> str:
-    return (template and template.literal) or ""
+def _namespace(template: Template | None, case: Case | None) -> str:
+    return case.scope.namespace if case and not template else _value(template, case)
+
+
+def _value(template: Template | None, case: Case | None = None) -> str:
+    """Empty if it is not known."""
+    if not template or not case:
+        return (template and template.literal) or ""
+    try:
+        return template.text(case.scope.variables)
+    except PolicyError:
+        return ""
+
+
+def _template(selection: InventorySelection, part: str) -> Template | None:
+    """The namespace or the name of an inventory's source."""
+    assert selection.spec.inventory
+    text = getattr(selection.spec.inventory.source, part)
+    return Template(text, f"{selection.field}.from.{part}", SUBJECT) if text else None

@@ -1,0 +1,90 @@
+"""`teardown rbac`: the least ClusterRole that a policy needs."""
+
+import re
+from typing import TYPE_CHECKING
+
+import click
+
+from controller.cli.support import policy_files
+from controller.cli.support.connection import cluster_options, with_cluster
+from controller.cli.support.terminal import dump, failure, plain
+
+if TYPE_CHECKING:
+    from controller.kube.cluster import Cluster
+    from controller.kube.objects import GroupKind
+
+_KIND = re.compile(r"([A-Z][A-Za-z0-9]*)(?:\.([a-z0-9][-a-z0-9.]*))?")
+
+
+@click.command("rbac")
+@policy_files.file_options(required=True)
+@click.option(
+    "--inventory-kind",
+    "inventory_kinds",
+    metavar="KIND[.GROUP]",
+    multiple=True,
+    help="A kind that inventories hold, such as Deployment.apps. Repeatable.",
+)
+@click.option(
+    "--service-account",
+    "for_account",
+    is_flag=True,
+    help="Print the role of the policy's serviceAccount instead of the controller's.",
+)
+@click.option("--discover", is_flag=True, help="Ask the cluster for plurals instead of guessing.")
+@click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml")
+@cluster_options
+def command(
+    files: tuple[str, ...],
+    recursive: bool,
+    inventory_kinds: tuple[str, ...],
+    for_account: bool,
+    discover: bool,
+    output: str,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    """Print the least ClusterRole that each policy needs.
+
+    Its label adds it to the controller's role, so it needs no binding. No cluster is needed.
+    What the policy alone cannot tell is said on standard error.
+
+    \b
+    Examples:
+      teardown rbac -f policy.yaml | kubectl apply -f -
+      teardown rbac -f policy.yaml --discover --inventory-kind Deployment.apps
+      teardown rbac -f policy.yaml --service-account
+    """
+    import yaml
+
+    from controller.policy.roles import roles_for
+
+    kinds = [_kind(each) for each in inventory_kinds]
+    contents = policy_files.read_valid(files, recursive=recursive)
+    plurals = contents.plurals
+    if discover or kubeconfig or context:
+        plurals |= with_cluster(kubeconfig, context, _plurals)
+    owners = [each.value for each in contents.entries]
+    roles, notes = roles_for(owners, plurals, kinds, for_account=for_account)
+    if not roles:
+        raise failure("nothing here has a serviceAccount; leave out --service-account")
+    if output == "json":
+        listed = {"apiVersion": "v1", "kind": "List", "items": roles}
+        dump(listed if roles[1:] else roles[0], output)
+    else:
+        click.echo(yaml.safe_dump_all(roles, sort_keys=False, default_flow_style=None), nl=False)
+    for note in notes:
+        click.echo(plain(f"# {note}"), err=True)
+
+
+def _kind(word: str) -> "GroupKind":
+    from controller.kube.objects import GroupKind
+
+    if not (parts := _KIND.fullmatch(word)):
+        raise failure(f"--inventory-kind {word}: give a kind, like ConfigMap or Deployment.apps")
+    return GroupKind(parts[2] or "", parts[1])
+
+
+async def _plurals(cluster: "Cluster") -> "dict[GroupKind, str]":
+    await cluster.discovery.refresh()
+    return {each.group_kind: each.plural for each in cluster.discovery}

@@ -1,0 +1,37 @@
+"""`teardown validate`: checks policy files, with no cluster."""
+
+import click
+
+from controller.cli.support import policy_files
+from controller.cli.support.terminal import dump, plain
+
+
+@click.command("validate")
+@policy_files.file_options(required=True)
+@click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Print it as data.")
+def command(files: tuple[str, ...], recursive: bool, output: str | None) -> None:
+    """Check policies and trackers, with no cluster.
+
+    Reports the file, line and field of each fault, and fails if there is one. Documents of other
+    kinds are passed over.
+
+    \b
+    Examples:
+      teardown validate -f policy.yaml
+      teardown validate -R -f deploy/
+      kubectl get teardownpolicies -o yaml | teardown validate -f -
+    """
+    contents = policy_files.read(files, recursive=recursive)
+    if output:
+        objects = [
+            {"file": each.file, "line": each.line, "kind": each.kind, "name": each.value.name}
+            for each in contents.entries
+        ]
+        findings = [each._asdict() for each in contents.findings]
+        dump({"valid": not contents.errors, "objects": objects, "findings": findings}, output)
+        raise SystemExit(1 if contents.errors else 0)
+    faulty = {each.file for each in contents.errors}
+    for each in contents.entries:
+        if each.file not in faulty:
+            click.echo(plain(f"{each.kind} {each.value.name} is valid"))
+    policy_files.report(contents)

@@ -1,0 +1,114 @@
+"""A plan as data. `plan -o json` prints exactly these types, so a field is never renamed."""
+
+from typing import Literal
+
+import msgspec
+
+from controller.kube.objects import Meta, Resource
+
+
+class _Part(msgspec.Struct, rename="camel"):
+    pass
+
+
+class PlannedObject(_Part):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    cluster: str = ""
+    """A key of the policy's `clusters`. Empty for the home cluster."""
+    note: str = ""
+
+    @classmethod
+    def of(
+        cls, resource: Resource, meta: Meta, note: str = "", cluster: str = ""
+    ) -> "PlannedObject":
+        return cls(resource.api_version, resource.kind, *meta.key, meta.uid, cluster, note)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
+
+
+class Hold(_Part):
+    """Something that would keep the subject from going."""
+
+    reason: str
+    message: str
+    objects: list[PlannedObject] = []
+
+
+class MissingPermission(_Part):
+    user: str
+    verbs: list[str]
+    resource: str
+    namespace: str = ""
+    name: str = ""
+
+    def __str__(self) -> str:
+        named = f" {self.name}" if self.name else ""
+        place = f" in {self.namespace}" if self.namespace else ""
+        return f"{self.user} may not {', '.join(self.verbs)} {self.resource}{named}{place}"
+
+
+class StepPlan(_Part):
+    name: str
+    action: str
+    after: list[str]
+    cluster: str = ""
+    state: Literal["Planned", "Skipped", "Finished"] = "Planned"
+    layers: list[list[PlannedObject]] = []
+    """Each is gone before the next is touched."""
+    kept: list[PlannedObject] = []
+    hold: Hold | None = None
+    notes: list[str] = []
+
+    @property
+    def objects(self) -> list[PlannedObject]:
+        return [each for layer in self.layers for each in layer]
+
+
+class PolicyPlan(_Part):
+    name: str
+    installed: bool
+    """False for one that comes from a file."""
+    guarded: bool
+    """Whether the subject has its finalizer. Without that, no step would run."""
+    mode: str = "Enforce"
+    trigger: str = "OnDelete"
+    service_account: str = ""
+    pinned: bool = False
+    """Whether the steps and inventories are those of a teardown that is under way."""
+    steps: list[StepPlan] = []
+    holds: list[Hold] = []
+    missing_permissions: list[MissingPermission] = []
+    notes: list[str] = []
+
+
+class Plan(_Part):
+    subject: PlannedObject
+    under_way: bool
+    policies: list[PolicyPlan] = []
+    holds: list[Hold] = []
+    """Those that belong to no policy."""
+    goes_along: list[PlannedObject] = []
+    """What Kubernetes itself deletes as a result."""
+    warnings: list[str] = []
+    """Ways in which the deletion would do more, or less, than the policies say."""
+    notes: list[str] = []
+
+    @property
+    def all_holds(self) -> list[Hold]:
+        of_steps = [s.hold for p in self._enforced for s in p.steps if s.hold]
+        return [*(hold for each in self.policies for hold in each.holds), *of_steps, *self.holds]
+
+    @property
+    def deleted(self) -> list[PlannedObject]:
+        """What the steps themselves delete, each object once."""
+        steps = (s for p in self._enforced for s in p.steps if s.action == "delete")
+        return list({(o.cluster, o.uid): o for s in steps for o in s.objects}.values())
+
+    @property
+    def _enforced(self) -> list[PolicyPlan]:
+        return [each for each in self.policies if each.mode != "Audit"]

@@ -1,0 +1,103 @@
+"""From what a policy needs to the fewest RBAC rules that grant that and nothing more."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from controller.kube.objects import GroupKind, Json
+from controller.policy import permissions, tracker
+from controller.policy.files.known_kinds import BUILT_IN, guess_plural
+from controller.policy.permissions import Need
+from controller.policy.policy import Policy
+from controller.policy.tracker import Tracker
+
+AGGREGATE = "teardown.dev/aggregate-to-controller"
+_VERB_ORDER = ("get", "list", "watch", "create", "update", "patch", "delete", "impersonate")
+
+
+def roles_for(
+    owners: Sequence[Policy | Tracker],
+    plurals: Mapping[GroupKind, str],
+    inventory_kinds: Sequence[GroupKind] = (),
+    *,
+    for_account: bool = False,
+) -> tuple[list[Json], list[str]]:
+    """A ClusterRole for each, and notes on what the roles cannot be relied on for."""
+    roles: list[Json] = []
+    notes: list[str] = []
+    guesses: dict[GroupKind, str] = {}
+
+    def plural(kind: GroupKind) -> str:
+        known = plurals.get(kind) or (BUILT_IN[kind].plural if kind in BUILT_IN else None)
+        return known or guesses.setdefault(kind, guess_plural(kind.kind))
+
+    for owner in owners:
+        if isinstance(owner, Policy):
+            name = f"kube-teardown-{owner.name}"
+            needs = list(permissions.needs(owner, inventory_kinds=inventory_kinds))
+            notes += (f"{owner.name}: {each}" for each in _caveats(owner, bool(inventory_kinds)))
+        else:
+            name, needs = f"kube-teardown-tracker-{owner.name}", list(tracker.needs(owner))
+        of_account = _rules((each for each in needs if each.by_account), plural)
+        if not for_account:
+            own = _rules((each for each in needs if not each.by_account), plural)
+            # The controller's own base role must not be replaced by applying this one.
+            name += "-policy" if name == "kube-teardown-base" else ""
+            roles.append(_role({"name": name, "labels": {AGGREGATE: "true"}}, own))
+            if of_account:
+                notes.append(
+                    f"{owner.name}: its serviceAccount needs {'; '.join(map(_words, of_account))}. "
+                    "--service-account prints that role"
+                )
+        elif owner.spec.service_account:
+            roles.append(_role({"name": f"{name}-account"}, of_account))
+            notes.append(
+                f"{owner.name}: bind this to the account, in each namespace that it serves"
+            )
+    if guesses:
+        guessed = ", ".join(f"{each} for {kind.kind}" for kind, each in guesses.items())
+        notes.append(f"guessed plurals, which --discover would look up: {guessed}")
+    return roles, notes
+
+
+def _role(metadata: Json, rules: list[Json]) -> Json:
+    head = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
+    return {**head, "metadata": metadata, "rules": rules}
+
+
+def _words(rule: Json) -> str:
+    return f"{', '.join(rule['verbs'])} on {', '.join(rule['resources'])}"
+
+
+def _caveats(policy: Policy, inventories_named: bool) -> Iterator[str]:
+    unknown = [s.name for s in policy.steps if s.inventories and not s.cluster]
+    if unknown and not inventories_named:
+        yield (
+            f"only an inventory's entries tell which kinds it holds (step {', '.join(unknown)}); "
+            "name each with --inventory-kind, or see `teardown plan` for one subject's"
+        )
+    if guests := sorted({each.cluster for each in policy.steps if each.cluster}):
+        yield f"steps in cluster {', '.join(guests)} have the rights of that cluster's kubeconfig"
+    if policy.audits:
+        yield "under mode: Audit the steps only read; run this again for mode: Enforce"
+
+
+def _rules(needs: Iterable[Need], plural: Callable[[GroupKind], str]) -> list[Json]:
+    names: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for need in needs:
+        resource = "/".join(filter(None, (plural(need.kind.kind), need.subresource)))
+        for verb in need.verbs:
+            # RBAC cannot limit `create` by name.
+            names[need.kind.kind.group, resource, verb].add("" if verb == "create" else need.name)
+    verbs: defaultdict[tuple[str, str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for (group, resource, verb), named in names.items():
+        verbs[group, resource, () if "" in named else tuple(sorted(named))].append(verb)
+    resources: defaultdict[tuple[str, tuple[str, ...], tuple[str, ...]], list[str]]
+    resources = defaultdict(list)
+    for (group, resource, only), granted in verbs.items():
+        resources[group, only, tuple(sorted(granted, key=_VERB_ORDER.index))].append(resource)
+    return [
+        {"apiGroups": [group], "resources": sorted(covered)}
+        | ({"resourceNames": list(only)} if only else {})
+        | {"verbs": list(allowed)}
+        for (group, only, allowed), covered in sorted(resources.items())
+    ]
