@@ -4,11 +4,16 @@ JOBS ?= 3
 UV := .tools/bin/uv
 BIN := .venv/bin
 VENV := .venv/.synced
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' controller/__init__.py)
+IMAGE ?= kube-teardown:$(VERSION)
+# docker or buildah
+ENGINE ?= $(shell docker info >/dev/null 2>&1 && echo docker || echo buildah)
+BASE ?=
 
-.PHONY: help venv demo sandbox test lint format
+.PHONY: help venv demo sandbox test lint format manifests image image-base image-test package-test
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 venv: $(VENV) ## Install the locked dependencies into .venv
 
@@ -30,6 +35,24 @@ lint: $(VENV) ## Check style, types and import layers
 format: $(VENV) ## Format the code
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+manifests: $(VENV) ## Regenerate manifests/crds.yaml from the API types
+	{ echo '# Generated from the API types by `make manifests`.'; $(BIN)/teardown manifests --crds; } \
+		> manifests/crds.yaml.new
+	mv manifests/crds.yaml.new manifests/crds.yaml
+
+image: ## Build IMAGE with ENGINE, on BASE if that is set
+	$(ENGINE) build $(if $(BASE),--build-arg BASE=$(BASE)) --tag $(IMAGE) .
+
+image-base: ## Make BASE from Debian's packages, where no image registry is in reach
+	tests/production/base-image.sh $(or $(BASE),$(error name the image: make $@ BASE=localhost/base))
+
+image-test: image $(VENV) ## Build the image, and run it as a Pod would be run
+	TEARDOWN_TEST_IMAGE=$(IMAGE) TEARDOWN_TEST_ENGINE=$(ENGINE) \
+		$(BIN)/pytest tests/production/check_image.py
+
+package-test: $(VENV) ## Install a wheel, and HEAD from a git URL, and run the demo from each
+	$(BIN)/pytest tests/production/check_package.py
 
 $(UV):
 	$(PYTHON) -m venv .tools

@@ -1,3 +1,4 @@
+# Generated from the API types by `make manifests`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -1293,4 +1294,406 @@ spec:
             required:
             - phase
             - reason
+            description: What the controller has observed.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: resourcetrackers.teardown.dev
+  labels:
+    app.kubernetes.io/name: kube-teardown
+spec:
+  group: teardown.dev
+  scope: Cluster
+  names:
+    kind: ResourceTracker
+    plural: resourcetrackers
+    singular: resourcetracker
+    shortNames:
+    - rt
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Owned
+      type: integer
+      jsonPath: .status.owned
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: An owner for objects in any namespace, and an undo log for changes
+          to shared objects.
+        properties:
+          spec:
+            type: object
+            properties:
+              adopt:
+                description: Present and future matches get an ownerReference to the
+                  tracker. A tracker has no subject, so there is no default namespace.
+                x-kubernetes-validations:
+                - rule: self.all(each, !has(each.inventory))
+                  message: a tracker adopts by apiVersion and kind, not from an inventory
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiVersion:
+                      type: string
+                      maxLength: 317
+                      pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                      description: The objects' group and version.
+                    kind:
+                      type: string
+                      maxLength: 63
+                      pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                      description: The objects' kind.
+                    namespace:
+                      type: string
+                      maxLength: 4096
+                      minLength: 1
+                      description: 'A template. Default: the subject''s own; for a
+                        Namespace, itself.'
+                    allNamespaces:
+                      description: Look in every namespace.
+                      type: boolean
+                    name:
+                      type: string
+                      maxLength: 4096
+                      minLength: 1
+                      description: Select the object of this name; a template.
+                    labelSelector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be present.
+                          type: object
+                          maxProperties: 32
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                                maxLength: 4096
+                                minLength: 1
+                              operator:
+                                description: How the key relates to `values`.
+                                enum:
+                                - DoesNotExist
+                                - Exists
+                                - In
+                                - NotIn
+                                type: string
+                              values:
+                                description: Values, for In and NotIn.
+                                type: array
+                                items:
+                                  type: string
+                                  maxLength: 4096
+                                maxItems: 64
+                            required:
+                            - key
+                            - operator
+                          maxItems: 32
+                      description: Select by labels. Keys and values are templates.
+                    where:
+                      type: string
+                      maxLength: 4096
+                      minLength: 1
+                      description: CEL that must be true of each `object`.
+                    all:
+                      description: Says that every object of the kind is meant.
+                      type: boolean
+                    inventory:
+                      type: object
+                      properties:
+                        entries:
+                          description: CEL on `object`, yielding a list of {group
+                            or apiVersion, kind, namespace, name}.
+                          type: string
+                          maxLength: 4096
+                          minLength: 1
+                        from:
+                          type: object
+                          properties:
+                            apiVersion:
+                              description: The group and version of the object.
+                              type: string
+                              maxLength: 317
+                              pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                            kind:
+                              description: The kind of the object.
+                              type: string
+                              maxLength: 63
+                              pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                            name:
+                              type: string
+                              maxLength: 4096
+                              minLength: 1
+                              description: 'Its name; a template. Default: the subject''s.'
+                            namespace:
+                              type: string
+                              maxLength: 4096
+                              minLength: 1
+                              description: 'A template. Default: the subject''s.'
+                            optional:
+                              description: Whether a missing object is an empty inventory.
+                              type: boolean
+                          required:
+                          - apiVersion
+                          - kind
+                          description: 'The object in the home cluster that holds
+                            the list. Default: the subject.'
+                        entry:
+                          type: string
+                          maxLength: 4096
+                          minLength: 1
+                          description: CEL that converts each `item` of the list into
+                            an entry.
+                      required:
+                      - entries
+                      description: Select the objects that a list names, instead of
+                        a kind.
+                  description: A set of objects.
+                  x-kubernetes-validations:
+                  - rule: 'has(self.inventory) ? !has(self.kind) && !has(self.apiVersion)
+                      : has(self.kind) && has(self.apiVersion)'
+                    message: give apiVersion and kind, or else inventory
+                  - rule: has(self.inventory) || has(self.name) || has(self.where)
+                      || has(self.all) && self.all || has(self.labelSelector) && (has(self.labelSelector.matchLabels)
+                      && size(self.labelSelector.matchLabels) > 0 || has(self.labelSelector.matchExpressions)
+                      && size(self.labelSelector.matchExpressions) > 0)
+                    message: 'this selection narrows nothing: give name, labelSelector
+                      or where, or all: true'
+                  - rule: '!(has(self.__namespace__) && has(self.allNamespaces) &&
+                      self.allNamespaces)'
+                    message: give namespace or allNamespaces, not both
+                maxItems: 64
+              changes:
+                description: Edits of shared objects, undone when they leave this
+                  list or the tracker is deleted.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    target:
+                      type: object
+                      properties:
+                        apiVersion:
+                          description: The object's group and version.
+                          type: string
+                          maxLength: 317
+                          pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$
+                        kind:
+                          description: The object's kind.
+                          type: string
+                          maxLength: 63
+                          pattern: ^[A-Za-z][-A-Za-z0-9]*$
+                        name:
+                          description: The object's name.
+                          type: string
+                          maxLength: 4096
+                          minLength: 1
+                        namespace:
+                          type: string
+                          maxLength: 4096
+                          minLength: 1
+                          description: The object's namespace, if it has one.
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      description: The object to change.
+                      x-kubernetes-validations:
+                      - rule: self.apiVersion != 'v1' || self.kind != 'Secret'
+                        message: 'a Secret cannot be a target: the tracker''s status
+                          would show its original values'
+                    merge:
+                      type: object
+                      description: A JSON merge patch.
+                      x-kubernetes-preserve-unknown-fields: true
+                    add:
+                      description: Items to add to lists.
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          path:
+                            description: A JSON pointer to a list, which is created
+                              if it is missing.
+                            type: string
+                            maxLength: 4096
+                            minLength: 1
+                          item:
+                            description: What to append, unless the list has it already.
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - path
+                        - item
+                      maxItems: 64
+                  required:
+                  - target
+                maxItems: 64
+              serviceAccount:
+                type: object
+                properties:
+                  name:
+                    description: The account's name.
+                    type: string
+                    maxLength: 4096
+                    minLength: 1
+                  namespace:
+                    description: The account's namespace.
+                    type: string
+                    maxLength: 4096
+                    minLength: 1
+                required:
+                - name
+                - namespace
+                description: Objects are read and written as this account.
+            description: What is asked for.
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                description: The generation that this describes.
+                type: integer
+              conditions:
+                description: 'Ready: whether all is adopted and applied, or what it
+                  waits for.'
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    message:
+                      description: The cause, in a sentence.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this describes.
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+              owned:
+                description: How many objects of `kinds` have a reference to it.
+                type: integer
+              objects:
+                description: The first 20 objects that its deletion waits for.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiVersion:
+                      description: The object's group and version.
+                      type: string
+                    kind:
+                      description: The object's kind.
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                    namespace:
+                      description: The object's namespace, if it has one.
+                      type: string
+                    note:
+                      description: What holds it, or why it is kept.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+              kinds:
+                description: Where objects may have a reference to it.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiVersion:
+                      description: The kind's group and version.
+                      type: string
+                    kind:
+                      description: The kind.
+                      type: string
+                    namespace:
+                      description: The namespace. Absent for all of them.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+              orphaning:
+                description: Whether it was deleted with --cascade=orphan.
+                type: boolean
+              changes:
+                description: The undo log.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    target:
+                      type: object
+                      properties:
+                        apiVersion:
+                          description: The group and version that the change was made
+                            in.
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace, if it has one.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      description: The object that is changed.
+                    entry:
+                      description: The edits, and the values that they replaced.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - target
+                  - entry
             description: What the controller has observed.

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from controller.cli.support.files import manifests_dir
+from controller.cli.support.namespaces import namespace_name
 
 DEFAULT_NAMESPACE = "kube-teardown"
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _IMAGE = re.compile(r"[A-Za-z0-9\[][-\w.:/@\[\]]{0,511}", re.ASCII)
 
 
@@ -16,7 +16,12 @@ _IMAGE = re.compile(r"[A-Za-z0-9\[][-\w.:/@\[\]]{0,511}", re.ASCII)
 @click.option("--crds", is_flag=True, help="Print the CustomResourceDefinitions alone.")
 @click.option("--image", metavar="IMAGE", help="The image that you built and pushed.")
 @click.option(
-    "-n", "--namespace", default=DEFAULT_NAMESPACE, show_default=True, help="Where it runs."
+    "-n",
+    "--namespace",
+    default=DEFAULT_NAMESPACE,
+    show_default=True,
+    callback=namespace_name,
+    help="Where it runs.",
 )
 @click.option(
     "--create-namespace/--no-create-namespace",
@@ -35,9 +40,6 @@ def command(crds: bool, image: str | None, namespace: str, create_namespace: boo
 
     from controller.policy.crds import definitions
 
-    if not _NAMESPACE.fullmatch(namespace):
-        cause = f"{namespace!r} is not a namespace's name: use at most 63 of a-z, 0-9 and -"
-        raise click.BadParameter(cause, param_hint="--namespace")
     if image is not None and not _IMAGE.fullmatch(image):
         cause = f"{image!r} is not an image: write it like registry.example.com/kube-teardown:1"
         raise click.BadParameter(cause, param_hint="--image")

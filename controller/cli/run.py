@@ -1,8 +1,12 @@
 """`teardown run`: the controller."""
 
+import math
 from typing import Any
 
 import click
+
+from controller.cli.support.namespaces import namespace_name
+from controller.cli.support.terminal import failure
 
 
 @click.command("run")
@@ -19,13 +23,16 @@ import click
     "--leader-elect/--no-leader-elect", help="Act only while holding a Lease, so replicas can wait."
 )
 @click.option(
-    "--leader-election-namespace", metavar="NAMESPACE", help="Default: the Pod's or the context's."
+    "--leader-election-namespace",
+    metavar="NAMESPACE",
+    callback=namespace_name,
+    help="Default: the Pod's or the context's.",
 )
 @click.option(
     "--policy-selector",
     default="",
     metavar="SELECTOR",
-    help="Act only on policies with these labels. Each selector has its own Lease.",
+    help="Act only on policies and trackers with these labels. Each selector has its own Lease.",
 )
 @click.option(
     "--workers",
@@ -73,6 +80,7 @@ def command(**flags: Any) -> None:
       teardown run
       teardown run --leader-elect --policy-selector shard=a
     """
+    import structlog
     import uvloop
 
     from controller.engine.process import Flags, serve_until_stopped
@@ -89,8 +97,15 @@ def command(**flags: Any) -> None:
             flags[name] = parse(flags[name])
         except ValueError as error:
             raise click.BadParameter(str(error), param_hint=f"--{name.replace('_', '-')}") from None
+    if flags["watch_silence"] <= 0:
+        raise click.BadParameter("it must be longer than zero", param_hint="--watch-silence")
+    if not math.isfinite(flags["qps"] or 0):
+        raise click.BadParameter("leave it out for no limit", param_hint="--qps")
     logs.configure(flags.pop("log_format"), flags.pop("log_level"))
     try:
         uvloop.run(serve_until_stopped(Flags(**flags)))
-    except (KubeError, EndpointError, LeaseLostError) as error:
-        raise click.ClickException(str(error)) from None
+    except LeaseLostError as error:
+        structlog.get_logger().error("exiting", cause=str(error))
+        raise SystemExit(1) from None
+    except (KubeError, EndpointError) as error:
+        raise failure(error) from None

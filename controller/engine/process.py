@@ -69,7 +69,9 @@ async def _when_leading(credentials: Credentials, flags: Flags) -> None:
 
         def why_not_ready() -> str | None:
             """A replica that stands by is ready, or a rolling update would never finish."""
-            return manager.why_not_ready() if elector.holds() else elector.error
+            if elector.holds():
+                return manager.why_not_ready()
+            return elector.error if elector.has_tried else "the Lease has not been read yet"
 
         async with serve(flags.metrics_bind_address, why_not_ready), elector.leading():
             await manager.run()

@@ -79,6 +79,7 @@ class Elector:
         self._lease: Json | None = None
         self._held_until = -math.inf
         self._claimed = False
+        self.has_tried = False
         self.error: str | None = None
         """Why the Lease could not be read or written at the last try."""
 
@@ -220,6 +221,7 @@ class Elector:
             self.error = str(error)
         else:
             self.error = None
+        self.has_tried = True
 
 
 async def _stop(task: "asyncio.Task[object]") -> None:

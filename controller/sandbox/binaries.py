@@ -10,7 +10,9 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from controller.sandbox.errors import SandboxError, missing_extra
@@ -33,13 +35,13 @@ def locate(version: str | None = None) -> Binaries:
     """The programs in $KUBEBUILDER_ASSETS if that is set, or else those of `version`."""
     if assets := os.environ.get(ASSETS_VARIABLE):
         directory = Path(assets).absolute()
-        if missing := _missing(directory):
+        if missing := _missing(directory, PROGRAMS):
             raise SandboxError(
                 f"{ASSETS_VARIABLE} is {assets}, which has no executable {', '.join(missing)}: "
                 "add what is missing, or unset it to have the programs fetched"
             )
     else:
-        directory = _cached(version or os.environ.get(VERSION_VARIABLE) or DEFAULT_VERSION)
+        directory = _kubernetes(version or os.environ.get(VERSION_VARIABLE) or DEFAULT_VERSION)
     return Binaries(*(directory / name for name in PROGRAMS))
 
 
@@ -49,21 +51,40 @@ def cache_directory() -> Path:
     return root.expanduser().absolute() / "kube-teardown"
 
 
-def _missing(directory: Path) -> list[str]:
-    return [name for name in PROGRAMS if not os.access(directory / name, os.X_OK)]
+def tool(package: str, version: str, *programs: str) -> Path:
+    """The directory that holds these programs of one conda-forge package."""
+    fetch = partial(_install, f"{package} {version}", [f"{package}=={version}"], "")
+    return _cached(f"{package}-{version}", programs, fetch)
 
 
-def _cached(version: str) -> Path:
+def _missing(directory: Path, programs: Sequence[str]) -> list[str]:
+    return [name for name in programs if not os.access(directory / name, os.X_OK)]
+
+
+def _kubernetes(version: str) -> Path:
     if not re.fullmatch(r"v?[0-9]+\.[0-9]+\.[0-9]+", version):
         raise SandboxError(
             f"{version!r} is not a Kubernetes version: write it in full, like {DEFAULT_VERSION}"
         )
     version = version.removeprefix("v")
-    prefix = cache_directory() / f"kubernetes-{version}"
+    return _cached(f"kubernetes-{version}", PROGRAMS, partial(_fetch, version))
+
+
+def _fetch(version: str, prefix: Path) -> None:
+    specs = [f"kubernetes-server=={version}", f"kubernetes-client=={version}", "etcd"]
+    advice = (
+        f"Check the version and the network, or set {ASSETS_VARIABLE} to a directory "
+        f"with {', '.join(PROGRAMS)}"
+    )
+    _install(f"Kubernetes {version}", specs, advice, prefix)
+
+
+def _cached(name: str, programs: Sequence[str], fetch: Callable[[Path], None]) -> Path:
+    prefix = cache_directory() / name
     marker = prefix / ".complete"
 
     def complete() -> bool:
-        return marker.exists() and not _missing(prefix / "bin")
+        return marker.exists() and not _missing(prefix / "bin", programs)
 
     if complete():
         return prefix / "bin"
@@ -73,7 +94,7 @@ def _cached(version: str) -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete():
                 shutil.rmtree(prefix, ignore_errors=True)
-                _fetch(version, prefix)
+                fetch(prefix)
                 marker.touch()
     except OSError as error:
         raise SandboxError(
@@ -83,24 +104,21 @@ def _cached(version: str) -> Path:
     return prefix / "bin"
 
 
-def _fetch(version: str, prefix: Path) -> None:
+def _install(what: str, specs: list[str], advice: str, prefix: Path) -> None:
     try:
         import rattler
     except ImportError as error:
         raise missing_extra("py-rattler") from error
 
     async def download() -> None:
-        specs = [f"kubernetes-server=={version}", f"kubernetes-client=={version}", "etcd"]
         host = rattler.VirtualPackage.detect()
         records = await rattler.solve(["conda-forge"], specs, virtual_packages=host)
         await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
 
-    print(f"Fetching Kubernetes {version} from conda-forge into {prefix}", file=sys.stderr)
+    print(f"Fetching {what} from conda-forge into {prefix}", file=sys.stderr)
     try:
         asyncio.run(download())
     except Exception as error:  # rattler's errors share no base class
         raise SandboxError(
-            f"cannot fetch Kubernetes {version} from conda-forge: {' '.join(str(error).split())} "
-            f"Check the version and the network, or set {ASSETS_VARIABLE} to a directory "
-            f"with {', '.join(PROGRAMS)}"
+            f"cannot fetch {what} from conda-forge: {' '.join(str(error).split())} {advice}"
         ) from error

@@ -1,0 +1,7 @@
+# This directory is also the Helm chart: its templates adjust the same files that kustomize reads.
+apiVersion: v2
+name: kube-teardown
+description: Kubernetes deletion you can declare, preview and explain.
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

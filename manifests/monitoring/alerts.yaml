@@ -1,0 +1,62 @@
+# `spec` is a plain rule file, for a Prometheus that runs without the operator.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: kube-teardown
+  namespace: kube-teardown
+  labels:
+    app.kubernetes.io/name: kube-teardown
+spec:
+  groups:
+  - name: kube-teardown
+    rules:
+    - alert: TeardownHeldTooLong
+      # Use and a pause are someone's choice, so they are given a day.
+      expr: |
+        max by (policy, reason) (teardown_oldest_held_seconds{job="kube-teardown", reason!~"IsBeingUsed|Paused"}) > 3600
+        or
+        max by (policy, reason) (teardown_oldest_held_seconds{job="kube-teardown"}) > 86400
+      labels: {severity: warning}
+      annotations:
+        summary: "Policy {{ $labels.policy }} has held a deletion for too long: {{ $labels.reason }}."
+        runbook: docs/runbook.md#teardownheldtoolong
+    - alert: TeardownPolicyNotReady
+      expr: max by (policy) (teardown_policy_ready{job="kube-teardown"}) == 0
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: "Policy {{ $labels.policy }} is not in force."
+        runbook: docs/runbook.md#teardownpolicynotready
+    - alert: TeardownSubjectsUnguarded
+      expr: max by (policy) (teardown_subjects{job="kube-teardown", state="unguarded"}) > 0
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: "Policy {{ $labels.policy }} cannot guard some of its subjects."
+        runbook: docs/runbook.md#teardownsubjectsunguarded
+    - alert: TeardownNoLeader
+      # A Lease that nobody holds; a shard whose replicas are all down; no replica at all.
+      expr: |
+        max by (name) (leader_election_master_status{job="kube-teardown"}) == 0
+        or
+        max by (service) (up{job="kube-teardown"}) == 0
+        or
+        absent(up{job="kube-teardown"})
+      for: 5m
+      labels: {severity: critical}
+      annotations:
+        summary: No replica is acting, so deletions of guarded objects wait.
+        runbook: docs/runbook.md#teardownnoleader
+    - alert: TeardownWatchFailing
+      expr: max by (resource) (teardown_watches_failing{job="kube-teardown"}) > 0
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: "The controller cannot watch {{ $labels.resource }}."
+        runbook: docs/runbook.md#teardownwatchfailing
+    - alert: TeardownObjectsLeftBehind
+      expr: sum by (policy) (increase(teardown_objects_left_behind_total{job="kube-teardown"}[1h])) > 0
+      labels: {severity: warning}
+      annotations:
+        summary: "A teardown under policy {{ $labels.policy }} ended with objects still there."
+        runbook: docs/runbook.md#teardownobjectsleftbehind

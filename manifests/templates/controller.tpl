@@ -1,0 +1,27 @@
+{{- if and .Values.shards (not .Values.policySelector) }}
+{{- fail "with shards, set policySelector too, or the main Deployment acts on their policies as well" }}
+{{- end }}
+{{- $selectors := dict "kube-teardown" .Values.policySelector }}
+{{- range $shard, $selector := .Values.shards }}
+{{- $_ := set $selectors (print "kube-teardown-" $shard) $selector }}
+{{- end }}
+{{- range $name, $selector := $selectors }}
+{{- $objects := include "kube-teardown.read" (list $ "controller.yaml") }}
+{{- $label := "\"teardown.dev/deployment\":" }}
+{{- range $objects | replace (print $label (quote "kube-teardown")) (print $label (quote $name)) | fromJsonArray }}
+{{- $_ := set .metadata "name" $name }}
+{{- if eq .kind "Deployment" }}
+{{- $_ := set .spec "replicas" $.Values.replicas }}
+{{- $container := first .spec.template.spec.containers }}
+{{- $args := concat $container.args $.Values.args }}
+{{- with $selector }}{{ $args = append $args (print "--policy-selector=" .) }}{{ end }}
+{{- $_ := set $container "args" $args }}
+{{- with $.Values.image }}{{ $_ := set $container "image" . }}{{ end }}
+{{- with $.Values.env }}{{ $_ := set $container "env" . }}{{ end }}
+{{- $_ := mergeOverwrite $container.resources (deepCopy $.Values.resources) }}
+{{- $_ := mergeOverwrite .spec.template.spec (deepCopy $.Values.podSpec) }}
+{{- end }}
+---
+{{ toYaml . }}
+{{- end }}
+{{- end }}
