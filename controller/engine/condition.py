@@ -8,112 +8,124 @@ import time
 
 from controller.engine import clock
 from controller.engine.actions.base import CONFLICT_TRIES
+from controller.engine.condition_place import Place, find_place, note, note_absence
 from controller.engine.outcome import Outcome
 from controller.engine.registry import KnownPolicy
 from controller.kube.client import Client
 from controller.kube.decoding import meta_of
-from controller.kube.errors import ApiError, ConflictError, NoSuchObjectError
+from controller.kube.errors import ConflictError, KubeError, NoSuchObjectError
 from controller.kube.objects import Json, Meta, Resource
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0
-_NOTE = "statusCondition"
 
 
 class SubjectCondition:
-    __slots__ = ("_client", "_known", "_next_look", "_pause", "_pruned", "_seen", "_wanted")
+    __slots__ = ("_client", "_known", "_next_look", "_pause", "_seen", "_type", "_wanted")
 
     def __init__(self, client: Client, known: KnownPolicy) -> None:
         self._client, self._known = client, known
+        self._type = ""
         self._wanted: tuple[object, ...] = ()
         self._seen = ""
-        self._pruned: set[str] = set()
+        """The resourceVersion at which the subject last had what is wanted; empty on a failure."""
         self._pause, self._next_look = _FIRST_PAUSE, 0.0
-
-    @property
-    def _type(self) -> str | None:
-        spec = self._known.spec
-        return spec.status_condition if spec and spec.mode != "Audit" else None
 
     async def hold(self, resource: Resource, subject: Meta, outcome: Outcome) -> float | None:
         """Returns the seconds until it wants to look again, if it does."""
-        if not self._type:
+        if not (place := await self._place(resource)):
             return None
-        wanted = self._type, outcome.reason, outcome.message, subject.generation
+        # Where each write raises the generation, following that at once would never end.
+        generation = subject.generation if _subresource(resource) else None
+        wanted = self._type, outcome.reason, outcome.message, generation
         if wanted == self._wanted:
             if subject.resource_version == self._seen:
                 return None
             if (left := self._next_look - time.monotonic()) > 0:
                 return left
-        if await self._set(resource, subject, "True", outcome) and wanted == self._wanted:
+        wrote = await self._set(place, subject, "True", outcome)
+        if wanted == self._wanted and (wrote or not self._seen):
             self._pause = min(self._pause * 2, _LONGEST_PAUSE)
         self._wanted, self._next_look = wanted, time.monotonic() + self._pause
-        return None
+        return None if self._seen else self._pause
 
     async def clear(self, resource: Resource, subject: Meta, ending: Outcome) -> None:
         self._wanted = ()
-        if self._type:
-            await self._set(resource, subject, "False", ending)
+        if place := await self._place(resource):
+            await self._set(place, subject, "False", ending)
 
-    async def _set(self, resource: Resource, subject: Meta, status: str, outcome: Outcome) -> bool:
+    async def _place(self, resource: Resource) -> Place | None:
+        self._type = (self._known.spec and self._known.spec.status_condition) or ""
+        return await find_place(self._client, self._known, resource)
+
+    async def _set(self, place: Place, subject: Meta, status: str, outcome: Outcome) -> bool:
         """True if it wrote. A failure is a note on the policy, and never holds the subject."""
-        try:
-            for _ in range(CONFLICT_TRIES):
-                try:
-                    return await self._write(resource, subject, status, outcome)
-                except ConflictError:
-                    continue
-        except NoSuchObjectError:
-            pass
-        except ApiError as error:
-            self._note(f"spec.statusCondition cannot be written: {error}")
+        for _ in range(CONFLICT_TRIES):
+            try:
+                return await self._write(place, subject, status, outcome)
+            except ConflictError:
+                continue
+            except NoSuchObjectError:
+                break
+            except KubeError as error:
+                note(self._known, f"cannot be written: {error}")
+                break
+        self._seen = ""
         return False
 
-    async def _write(
-        self, resource: Resource, subject: Meta, status: str, outcome: Outcome
-    ) -> bool:
+    async def _write(self, place: Place, subject: Meta, status: str, outcome: Outcome) -> bool:
+        resource = place.resource
         document = await self._client.get(resource, *subject.key)
         if not document or document["metadata"]["uid"] != subject.uid:
             return False
         meta = meta_of(document)
         self._seen = meta.resource_version
         conditions = _conditions(document)
-        old = next((each for each in conditions if each.get("type") == self._type), {})
-        new = {
+        if conditions is None:
+            ref = resource.ref(*meta.key)
+            note(self._known, f"has no effect on {ref}: its status holds no list of conditions")
+            return False
+        old = self._ours(conditions)
+        unchanged = old.get("status") == status and old.get("lastTransitionTime")
+        new: Json = {
             "type": self._type,
             "status": status,
             "reason": str(outcome.reason),
             "message": outcome.message,
             "observedGeneration": meta.generation,
+            "lastTransitionTime": unchanged or clock.now(),
         }
-        if status == "False" and not old:
+        new = {key: value for key, value in new.items() if value and key in place.kept}
+        if (status == "False" and not old) or new.items() <= old.items():
             return False
-        if all(old.get(key) == value for key, value in new.items() if key not in self._pruned):
-            return False
-        unchanged = old.get("status") == status and old.get("lastTransitionTime")
-        new["lastTransitionTime"] = unchanged or clock.now()
+        if "observedGeneration" in new and not _subresource(resource):
+            new["observedGeneration"] += 1
         updated = (
             [new if each is old else each for each in conditions] if old else [*conditions, new]
         )
         stored = await self._client.merge_patch(
-            resource,
-            meta,
-            {"status": {"conditions": updated}},
-            subresource="status" if "status" in resource.subresources else "",
+            resource, meta, {"status": {"conditions": updated}}, subresource=_subresource(resource)
         )
         self._seen = stored["metadata"]["resourceVersion"]
-        kept = next((each for each in _conditions(stored) if each.get("type") == self._type), {})
-        self._pruned = new.keys() - kept.keys()
-        if not kept:
-            self._note(
-                f"spec.statusCondition has no effect: {resource.kind} has no status.conditions"
-            )
+        place.pruned |= new.keys() - self._ours(_conditions(stored) or []).keys()
+        if place.exists:
+            note(self._known, None)
+        else:
+            note_absence(self._known, resource)
         return True
 
-    def _note(self, note: str) -> None:
-        self._known.note(_NOTE, note)
+    def _ours(self, conditions: list[Json]) -> Json:
+        return next((each for each in conditions if each.get("type") == self._type), {})
 
 
-def _conditions(document: Json) -> list[Json]:
+def _subresource(resource: Resource) -> str:
+    return "status" if "status" in resource.subresources else ""
+
+
+def _conditions(document: Json) -> list[Json] | None:
+    """None if something else is in their place, which a write would destroy."""
     status = document.get("status")
-    conditions = status.get("conditions") if isinstance(status, dict) else None
-    return conditions if isinstance(conditions, list) else []
+    found = status.get("conditions") if isinstance(status, dict) else None
+    if found is None:
+        return [] if status is None or isinstance(status, dict) else None
+    is_list = isinstance(found, list) and all(isinstance(each, dict) for each in found)
+    return found if is_list else None

@@ -4,19 +4,22 @@ The caches can close the gate. Only a live read opens it.
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from controller.engine import clock
 from controller.engine.neighbours import Neighbours
-from controller.engine.outcome import FINISHED, Outcome, blocked
-from controller.engine.registry import Enforcement, KnownPolicy
+from controller.engine.outcome import FINISHED, Outcome, blocked, explain
+from controller.engine.registry import KnownPolicy
 from controller.engine.services import Services
-from controller.engine.usage import Use, combined, live_use
+from controller.engine.usage import Usage, Use, combined, live_use
 from controller.kube.client import Query
+from controller.kube.errors import KubeError
 from controller.kube.live import Interest
-from controller.kube.objects import Meta, Resource
+from controller.kube.objects import Meta, ObjectRef, Resource
 from controller.kube.resources import CRDS
 from controller.policy.kinds import is_builtin
-from controller.policy.record import Reason
+from controller.policy.policy import Policy
+from controller.policy.record import LISTED_OBJECTS, Reason
 
 UNDECIDED = Outcome("waiting")
 """Neither open nor closed: an answer is on its way."""
@@ -24,11 +27,26 @@ UNDECIDED = Outcome("waiting")
 _UNSEEN_USER_SECONDS = 5.0
 
 
+class _Protector(NamedTuple):
+    policy: Policy
+    usage: Usage | None
+    """None if no kind of referrer is served, or if the policy is another shard's."""
+
+
+class _Question(NamedTuple):
+    resource: Resource
+    subject: Meta
+    protectors: list[_Protector]
+    mind_definition: bool
+
+
 class Gate:
     def __init__(self, services: Services, neighbours: Neighbours, notify: Callable[[], None]):
         self._home, self._neighbours, self._notify = services.home, neighbours, notify
+        self._queue = services.subject_queue
         self._look = services.errands.new(self._live, notify)
-        self._question: tuple[Resource, Meta, list[Enforcement], bool] | None = None
+        self._question: _Question | None = None
+        self._cycle: list[ObjectRef] = []
 
     def check(
         self,
@@ -44,22 +62,25 @@ class Gate:
             if known.paused:
                 return self._closed(blocked(Reason.PAUSED, f"policy {known.name} is paused"))
         for known in policies:
-            if known.spec and known.spec.in_use_by and known.spec.mode != "Audit" and known.ours:
+            if known.spec and known.spec.in_use_by and known.spec.mode != "Audit":
                 if known.fault:
                     message = f"policy {known.name} cannot tell what uses it: {known.fault.message}"
                     return self._closed(known.fault.but(message=message))
-                if not known.current:
-                    self._look.cancel()
-                    return UNDECIDED
-                protectors.append(known.current)
-        if hold := self._judge(combined(e.usage.of(subject) for e in protectors if e.usage)):
+                if not known.policy or (known.ours and not known.current):
+                    return self._closed(UNDECIDED)
+                protectors.append(_Protector(known.policy, known.current and known.current.usage))
+        blocks = self._neighbours.blocks_namespace
+        uses = (usage.of(subject, blocks_namespace=blocks) for _, usage in protectors if usage)
+        if hold := self._judge(combined(uses)):
             return self._closed(hold)
         mind_definition = mind_definition and subject.terminating and not is_builtin(resource.group)
-        asked, self._question = self._question, (resource, subject, protectors, mind_definition)
+        asked = self._question
+        self._question = _Question(resource, subject, protectors, mind_definition)
         if not (protectors or mind_definition):
             return None
         if asked and (
-            asked[2] != protectors or (asked[3] != mind_definition and not self._look.finished)
+            asked.protectors != protectors
+            or (asked.mind_definition != mind_definition and not self._look.finished)
         ):
             self._look.cancel()
         outcome = self._look.poll()
@@ -74,21 +95,32 @@ class Gate:
 
     def close(self) -> None:
         self._look.cancel()
+        self._set_cycle([])
 
     def _closed(self, hold: Outcome) -> Outcome:
         self._look.cancel()
         return hold
 
     def _judge(self, use: Use) -> Outcome | None:
-        users = [each for each in use.users if not self._neighbours.queues_behind_subject(each.ref)]
-        hold = Use(users, use.doubt).hold()
-        if hold and (cycle := self._neighbours.cycle(users, self._notify)):
+        hold = use.hold()
+        self._set_cycle(self._neighbours.cycle() if use.users else [])
+        if hold and self._cycle:
+            chain = [str(each) for each in self._cycle]
+            if len(chain) > LISTED_OBJECTS:
+                chain[LISTED_OBJECTS - 1 : -1] = [f"({len(chain) - LISTED_OBJECTS:,} more)"]
             message = (
-                f"each of these is held because the next uses it: {' -> '.join(map(str, cycle))}; "
+                f"each of these is held because the next uses it: {' -> '.join(chain)}; "
                 "remove one of the references, or run `teardown release` on one of them"
             )
             return hold.but(state="blocked", reason=Reason.DEPENDENCY_CYCLE, message=message)
         return hold
+
+    def _set_cycle(self, cycle: list[ObjectRef]) -> None:
+        """Only one member hears of the change that makes or breaks a cycle. It tells the rest."""
+        if cycle != self._cycle:
+            for member in {*self._cycle[1:-1], *cycle[1:-1]}:
+                self._queue.add(member)
+            self._cycle = cycle
 
     async def _live(self) -> Outcome:
         assert self._question
@@ -99,9 +131,16 @@ class Gate:
                 f"it is terminating because the CRD {resource} is being deleted; run "
                 "`teardown approve` to tear it down, or `teardown release` to keep what it has",
             )
-        uses = [
-            await live_use(self._home, each.policy, each.resource, subject) for each in protectors
-        ]
+        blocks = self._neighbours.blocks_namespace
+        try:
+            uses = [
+                await live_use(
+                    self._home, policy, resource, subject, usage, blocks_namespace=blocks
+                )
+                for policy, usage in protectors
+            ]
+        except KubeError as error:
+            return explain(error).but(message=f"cannot tell what uses it: {error}")
         hold = self._judge(combined(uses))
         return hold.but(again_in=_UNSEEN_USER_SECONDS) if hold else FINISHED
 

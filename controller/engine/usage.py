@@ -1,79 +1,109 @@
-"""Who uses a policy's subjects. The cache keeps each referrer's references, indexed by subject."""
+"""Who uses a policy's subjects, by the cache or by the server. What cannot be told is a doubt."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from types import MappingProxyType
 from typing import NamedTuple
 
 from controller.engine.concurrency import concurrently
 from controller.engine.kinds import resolve
 from controller.engine.outcome import Outcome, blocked, explain, listing
+from controller.engine.referrers import Referrers, Roster
 from controller.engine.target import listed
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import KubeError, NotFoundError
-from controller.kube.informer import View
 from controller.kube.live import Interest
-from controller.kube.objects import Key, Meta, ObjectRef, Resource
+from controller.kube.objects import POD, GroupKind, Key, Meta, ObjectRef, Resource
 from controller.kube.store import Store
-from controller.policy.policy import Policy, Referrer
+from controller.policy.expression import Expression
+from controller.policy.policy import Policy
 from controller.policy.record import LISTED_OBJECTS, Reason
 from controller.policy.references import UNKNOWN, References
+
+_FOREGROUND = ("foregroundDeletion",)
 
 
 class User(NamedTuple):
     ref: ObjectRef
     resource: Resource
     meta: Meta
+    """It may lack the labels and annotations."""
 
 
 class Use(NamedTuple):
     """What is known about the use of one subject."""
 
     users: Sequence[User] = ()
+    """In order: the first of each kind, as many as a record lists."""
     doubt: Outcome | None = None
     """Why there may be more."""
+    counts: Mapping[GroupKind, int] = MappingProxyType({})
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
 
     def hold(self) -> Outcome | None:
         if not self.users:
             return self.doubt
-        users = sorted({each.ref: each for each in self.users}.values(), key=lambda u: u.ref)
         return Outcome(
             "waiting",
             Reason.IS_BEING_USED,
-            f"it is used by {listing([each.ref for each in users[:LISTED_OBJECTS]], len(users))}",
-            remaining=len(users),
+            f"it is used by {listing([each.ref for each in self.users], self.total)}",
+            remaining=self.total,
             objects=[
                 listed(each.resource, each.meta, "terminating" if each.meta.terminating else "")
-                for each in users[:LISTED_OBJECTS]
+                for each in self.users[:LISTED_OBJECTS]
             ],
         )
 
 
 def combined(uses: Iterable[Use]) -> Use:
+    """No user is counted twice. Where policies share a kind of referrer, and have more users
+    than are listed, the count is therefore the least that it can be."""
     all_uses = list(uses)
+    if len(all_uses) == 1:
+        return all_uses[0]
+    users = {user.ref: user for each in all_uses for user in each.users}
+    counts = Counter(ref.group_kind for ref in users)
+    for each in all_uses:
+        counts |= Counter(each.counts)
     doubt = next((each.doubt for each in all_uses if each.doubt), None)
-    return Use([user for each in all_uses for user in each.users], doubt)
+    return Use([users[ref] for ref in sorted(users)], doubt, counts)
 
 
 async def references_of(cluster: Cluster, policy: Policy, subjects: Resource) -> list[References]:
     """An extractor for each kind of referrer that is served."""
-
-    async def of(referrer: Referrer) -> References | None:
-        expression = referrer.references
-        resource = await resolve(cluster, referrer.kind, expression.field, exact=True)
-        if not resource:
-            return None
-        return References(resource, expression.source, subjects.namespaced, expression)
-
-    return [found for each in policy.referrers if (found := await of(each))]
+    by_kind: dict[Resource, list[Expression]] = {}
+    for kind, expression in policy.referrers:
+        if resource := await resolve(cluster, kind, expression.field, exact=True):
+            by_kind.setdefault(resource, []).append(expression)
+    return [References.of(resource, each, subjects) for resource, each in by_kind.items()]
 
 
-async def live_use(cluster: Cluster, policy: Policy, subjects: Resource, subject: Meta) -> Use:
-    """Asks the server. Subjects that ask at the same time share one list of each kind."""
+async def live_use(
+    cluster: Cluster,
+    policy: Policy,
+    subjects: Resource,
+    subject: Meta,
+    usage: "Usage | None" = None,
+    *,
+    blocks_namespace: bool = False,
+) -> Use:
+    """Asks the server. Subjects that ask at the same time share one list of each kind.
+
+    `usage` spares it the expressions on what is cached. `blocks_namespace` is as for `Usage.of`.
+    """
 
     async def of(references: References) -> Use:
+        if referrers := usage and usage.kinds.get(references):
+            return _use_in(await referrers.live(), subject, blocks_namespace)
         query = Query(references.referrer)
         store = await cluster.live.read(cluster.client, query, Interest(), references)
-        return _use_in(store, references, subject)
+        relevant = (m for key in (subject.key, UNKNOWN) for m in store.find(references.index, key))
+        return _use_in(Roster(references, Store(relevant)), subject, blocks_namespace)
 
     try:
         return combined(await concurrently(of, await references_of(cluster, policy, subjects)))
@@ -82,18 +112,43 @@ async def live_use(cluster: Cluster, policy: Policy, subjects: Resource, subject
         return combined(await concurrently(of, await references_of(cluster, policy, subjects)))
 
 
-def _use_in(store: Store, references: References, subject: Meta) -> Use:
-    resource = references.referrer
-    users = [
-        User(resource.ref(*each.key), resource, each)
-        for each in store.find(references.index, subject.key)
-        if each.uid != subject.uid
-    ]
-    failed = (each for each in store.find(references.index, UNKNOWN) if each.uid != subject.uid)
-    if culprit := min(failed, key=lambda each: each.key, default=None):
-        message = f"{references.expression.field}: {culprit.extract(references)}"
-        return Use(users, blocked(Reason.INVALID_EXPRESSION, message))
-    return Use(users)
+def _use_in(roster: Roster, subject: Meta, blocks_namespace: bool) -> Use:
+    references, resource = roster.references, roster.references.referrer
+    excused = {each.key: each for each in _cannot_go_first(roster.store, subject)}
+
+    def first(key: Key, limit: int) -> tuple[list[Meta], int]:
+        keys = roster.users(key)
+        count = len(keys) - sum(key in references.index(each) for each in excused.values())
+        counted: Iterable[Key] = (each for each in keys if each not in excused)
+        if blocks_namespace and resource.group_kind != POD:
+            counted = [each for each in counted if each[0] != subject.namespace]
+            count = len(counted)
+        return [meta for each in islice(counted, limit) if (meta := roster.store.get(each))], count
+
+    metas, count = first(subject.key, LISTED_OBJECTS)
+    failed, _ = first(UNKNOWN, 1)
+    return Use(
+        [User(resource.ref(*each.key), resource, each) for each in metas],
+        blocked(Reason.INVALID_EXPRESSION, str(references.found(failed[0]))) if failed else None,
+        {resource.group_kind: count},
+    )
+
+
+def _cannot_go_first(store: Store, subject: Meta) -> Iterator[Meta]:
+    """The subject itself, and any owner that stays only until the subject has gone."""
+    if (itself := store.get(subject.key)) and itself.uid == subject.uid:
+        yield itself
+    for reference in subject.owner_references if subject.terminating else ():
+        owner = store.get((subject.namespace, reference.name)) or store.get(("", reference.name))
+        if (
+            owner
+            and owner.uid == reference.uid
+            and reference.block_owner_deletion
+            and owner.terminating
+            and owner.finalizers == _FOREGROUND
+            and not owner.deletion_grace_period_seconds
+        ):
+            yield owner
 
 
 class Usage:
@@ -109,46 +164,49 @@ class Usage:
         self.references = references
         self._on_change = on_change
         self._listeners: dict[Key, set[Callable[[], None]]] = {}
-        self._views: list[tuple[References, View]] = []
-        for each in references:
-            view = cluster.view(Query(each.referrer), each, lambda: self._changed(None))
-            view.subscribe(self._handler(each))
-            self._views.append((each, view))
+        self.kinds = {each: Referrers(cluster, each, self._changed) for each in references}
 
     @property
     def settled(self) -> bool:
-        return all(view.synced or view.error for _, view in self._views)
+        return all(each.view.synced or each.view.error for each in self.kinds.values())
 
     @property
     def error(self) -> KubeError | None:
-        return next((view.error for _, view in self._views if view.error), None)
+        return next((each.view.error for each in self.kinds.values() if each.view.error), None)
 
-    def of(self, subject: Meta) -> Use:
-        use = combined(_use_in(v.store, each, subject) for each, v in self._views if v.synced)
-        if error := self.error:
-            # The watch reports its own recovery.
-            doubt = explain(error).but(message=f"cannot tell what uses it: {error}", retry=False)
-            return Use((), doubt)
-        return use
+    def of(self, subject: Meta, *, blocks_namespace: bool = False) -> Use:
+        """`blocks_namespace` says that the subject is a Pod in a terminating namespace, which
+        will delete no referrer of another kind until the subject has gone."""
+        return combined(self._of(each, subject, blocks_namespace) for each in self.kinds.values())
+
+    def used_by(self, user: ObjectRef) -> Iterator[Key]:
+        """The subjects that one referrer names."""
+        for references, referrers in self.kinds.items():
+            if references.referrer.group_kind == user.group_kind:
+                meta = referrers.cached.store.get(user.key)
+                yield from sorted(references.index(meta)) if meta else ()
 
     def listen(self, key: Key, listener: Callable[[], None]) -> None:
         """Calls `listener` once, at the next change in the use of that subject."""
         self._listeners.setdefault(key, set()).add(listener)
 
+    def unlisten(self, key: Key, listener: Callable[[], None]) -> None:
+        if listeners := self._listeners.get(key):
+            listeners.discard(listener)
+            if not listeners:
+                del self._listeners[key]
+
     def close(self) -> None:
-        for _, view in self._views:
-            view.close()
+        for each in self.kinds.values():
+            each.view.close()
         self._tell(None)
 
-    def _handler(self, references: References) -> Callable[[Meta | None, Meta | None], None]:
-        def handle(old: Meta | None, new: Meta | None) -> None:
-            before, after = (set(references.index(each) if each else ()) for each in (old, new))
-            # A referrer that starts terminating may close a cycle.
-            began_ending = old and new and old.terminating != new.terminating
-            for key in before | after if began_ending else before ^ after:
-                self._changed(None if key == UNKNOWN else key)
-
-        return handle
+    def _of(self, referrers: Referrers, subject: Meta, blocks_namespace: bool) -> Use:
+        if error := referrers.view.error:
+            # The watch reports its own recovery.
+            message = f"cannot tell what uses it: {error}"
+            return Use((), explain(error).but(message=message, retry=False))
+        return _use_in(referrers.cached, subject, blocks_namespace)
 
     def _changed(self, key: Key | None) -> None:
         self._tell(key)

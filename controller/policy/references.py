@@ -1,49 +1,78 @@
 """`inUseBy`: which subjects a referrer names. A cache keeps this in place of the referrer."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
-from controller.kube.objects import Json, Key, Meta, Resource
+from controller.kube.objects import Json, Key, Meta, ObjectRef, Resource
 from controller.policy.expression import Expression, type_name
 from controller.policy.faults import ExpressionError
 
 UNKNOWN: Key = ("", "")
-"""What a referrer is indexed under if its expression fails: it might name any subject."""
+"""What a referrer is indexed under if an expression fails on it: it might name any subject."""
+
+Found = tuple[Key, ...] | str | None
+"""The subjects that a referrer names, or else the reason why they are unknown."""
 
 
 @dataclass(frozen=True)
 class References:
-    """An extractor. It yields the subjects' keys, or else the reason why they are unknown."""
+    """An extractor for one kind of referrer, however many entries of `inUseBy` name that kind."""
 
     referrer: Resource
-    source: str
+    sources: tuple[tuple[str, str], ...]
     subjects_are_namespaced: bool
-    expression: Expression = field(compare=False)
+    expressions: Sequence[Expression] = field(compare=False)
+    recall: Callable[[Meta], Meta | None] | None = field(default=None, compare=False)
 
-    def __call__(self, document: Json, meta: Meta, /) -> tuple[Key, ...] | str | None:
+    stands_alone: ClassVar[bool] = True
+    """Its users read no label or annotation, so a cache need not keep those for them."""
+
+    @classmethod
+    def of(
+        cls, referrer: Resource, expressions: Sequence[Expression], subjects: Resource
+    ) -> "References":
+        sources = tuple((each.field, each.source) for each in expressions)
+        return cls(referrer, sources, subjects.namespaced, expressions)
+
+    def recalling(self, recall: Callable[[Meta], Meta | None]) -> "References":
+        """An equal extractor that evaluates nothing for a referrer whose twin `recall` finds."""
+        return replace(self, recall=recall)
+
+    def __call__(self, document: Json, meta: Meta, /) -> Found:
+        if self.recall and (twin := self.recall(meta)):
+            return self.found(twin)
         # List items of built-in kinds come without these.
         whole = document | {"apiVersion": self.referrer.api_version, "kind": self.referrer.kind}
         about = self.referrer.ref(*meta.key)
         try:
-            result = self.expression.evaluate({"object": whole}, about)
-            texts = result if isinstance(result, list) else [result]
-            return tuple({self._key(text, meta) for text in texts if text != ""}) or None
+            keys = {key for each in self.expressions for key in self._keys(each, whole, about)}
         except ExpressionError as error:
-            return error.cause
+            return str(error)
+        return tuple(keys) or None
+
+    def found(self, meta: Meta) -> Found:
+        found: Found = meta.extract(self)
+        return found
 
     def index(self, meta: Meta, /) -> tuple[Key, ...]:
-        found = meta.extract(self) or ()
+        found = self.found(meta) or ()
         return (UNKNOWN,) if isinstance(found, str) else found
 
-    def _key(self, text: object, meta: Meta) -> Key:
-        about = self.referrer.ref(*meta.key)
-        if not isinstance(text, str):
-            raise self.expression.fault(f"it yields {type_name(text)} on {about}, not a name")
-        if not self.subjects_are_namespaced:
-            return "", text
-        namespace, slash, name = text.partition("/")
-        namespace, name = (namespace, name) if slash else ("", text)
-        if not (namespace or meta.namespace):
-            raise self.expression.fault(
-                f"it yields a bare name on {about}, which has no namespace: yield namespace/name"
-            )
-        return namespace or meta.namespace, name
+    def _keys(self, expression: Expression, whole: Json, about: ObjectRef) -> Iterator[Key]:
+        result = expression.evaluate({"object": whole}, about)
+        for text in result if isinstance(result, list) else [result]:
+            if not isinstance(text, str):
+                raise expression.fault(f"it yields {type_name(text)} on {about}, not a name")
+            namespace, _, name = text.rpartition("/")
+            if not name:
+                continue
+            if not self.subjects_are_namespaced:
+                yield "", name
+            elif namespace or about.namespace:
+                yield namespace or about.namespace, name
+            else:
+                raise expression.fault(
+                    f"it yields a bare name on {about}, which has no namespace: "
+                    "yield namespace/name"
+                )

@@ -1,0 +1,34 @@
+# Scylla Operator: a RemoteKubernetesCluster is the way into another cluster, so it stays while any
+# ScyllaDBCluster, in any namespace and terminating or not, has a datacenter there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-teardown-scylla
+  labels:
+    teardown.dev/aggregate-to-controller: "true"
+rules:
+- apiGroups: [scylla.scylladb.com]
+  resources: [remotekubernetesclusters]
+  verbs: [get, list, watch, patch]
+- apiGroups: [scylla.scylladb.com]
+  resources: [remotekubernetesclusters/status]
+  verbs: [patch]
+- apiGroups: [scylla.scylladb.com]
+  resources: [scylladbclusters]
+  verbs: [list, watch]
+---
+apiVersion: teardown.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: scylla
+spec:
+  subject:
+    apiVersion: scylla.scylladb.com/v1alpha1
+    kind: RemoteKubernetesCluster
+  inUseBy:
+  - apiVersion: scylla.scylladb.com/v1alpha1
+    kind: ScyllaDBCluster
+    # Each of these fields is optional in the CRD.
+    references: >-
+      object.?spec.?datacenters.orValue([]).map(d, d.?remoteKubernetesClusterName.orValue(''))
+  statusCondition: RemoteKubernetesClusterFinalizerProgressing
