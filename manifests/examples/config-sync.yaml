@@ -1,0 +1,177 @@
+# Config Sync: a RootSync or RepoSync says what its deletion means with the annotation
+# configsync.gke.io/deletion-propagation-policy.
+#
+#   Foreground   everything that it still manages is deleted, dependents first
+#   Orphan       everything stays, and loses Config Sync's marks
+#
+# Its inventory, the ResourceGroup of the same name, goes last.
+#
+# Config Sync prunes on deletion only if it finds that annotation. On a release that acts on it
+# itself, leave it off your syncs and replace it throughout this file with a key of your own.
+#
+# The steps run as the sync's own reconciler account, so an inventory reaches nothing that the
+# sync could not. That account must be able to get, list, watch, delete and patch what it manages,
+# and its ResourceGroup, until the sync is gone. For a RepoSync, grant this with a RoleBinding
+# named config-sync-teardown (and a Role of that name, if you need one): the last two policies
+# keep them when the whole namespace is deleted.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-teardown-config-sync
+  labels:
+    teardown.dev/aggregate-to-controller: "true"
+rules:
+- apiGroups: [configsync.gke.io]
+  resources: [reposyncs, rootsyncs]
+  verbs: [get, list, watch, patch]
+- apiGroups: [configsync.gke.io]
+  resources: [reposyncs/status, rootsyncs/status]
+  verbs: [patch]
+- apiGroups: [kpt.dev]
+  resources: [resourcegroups]
+  verbs: [get, list, watch, patch]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [rolebindings, roles]
+  verbs: [get, list, watch, patch]
+# This reaches every account. A Role in config-management-system can take its place.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [impersonate]
+---
+apiVersion: teardown.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: config-sync-root
+spec:
+  subject:
+    apiVersion: configsync.gke.io/v1beta1
+    kind: RootSync
+    when: >-
+      subject.metadata.?annotations['configsync.gke.io/deletion-propagation-policy'].orValue('')
+      in ['Foreground', 'Orphan']
+  # In the sync's own namespace, which is config-management-system for any that is in effect.
+  serviceAccount:
+    name: >-
+      ${'root-reconciler' + (subject.metadata.name == 'root-sync' ? '' : '-' + subject.metadata.name)}
+  statusCondition: ReconcilerFinalizing
+  steps:
+  - name: delete
+    when: subject.metadata.annotations['configsync.gke.io/deletion-propagation-policy'] == 'Foreground'
+    delete:
+      objects: &managed
+      - inventory:
+          from: {apiVersion: kpt.dev/v1alpha1, kind: ResourceGroup}
+          entries: object.?spec.?resources.orValue([])
+        where: >-
+          object.metadata.?annotations['config.k8s.io/owning-inventory'].orValue('')
+          == subject.metadata.namespace + '_' + subject.metadata.name
+  - name: orphan
+    when: subject.metadata.annotations['configsync.gke.io/deletion-propagation-policy'] == 'Orphan'
+    patch:
+      objects: *managed
+      remove:
+      - path: /metadata/annotations
+        where: >-
+          key == 'config.k8s.io/owning-inventory'
+          || key.matches('^config(sync|management)[.]gke[.]io/')
+          && key != 'configsync.gke.io/deletion-propagation-policy'
+      - path: /metadata/labels
+        where: key.matches('^config(sync|management)[.]gke[.]io/')
+  - name: inventory
+    delete:
+      objects:
+      - {apiVersion: kpt.dev/v1alpha1, kind: ResourceGroup, name: "${subject.metadata.name}"}
+---
+apiVersion: teardown.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: config-sync-repo
+spec:
+  subject:
+    apiVersion: configsync.gke.io/v1beta1
+    kind: RepoSync
+    when: >-
+      subject.metadata.?annotations['configsync.gke.io/deletion-propagation-policy'].orValue('')
+      in ['Foreground', 'Orphan']
+  serviceAccount:
+    namespace: config-management-system
+    name: >-
+      ns-reconciler-${subject.metadata.namespace + (subject.metadata.name == 'repo-sync' ? ''
+      : '-' + subject.metadata.name + '-' + string(size(subject.metadata.name)))}
+  statusCondition: ReconcilerFinalizing
+  steps:
+  - name: delete
+    when: subject.metadata.annotations['configsync.gke.io/deletion-propagation-policy'] == 'Foreground'
+    delete:
+      objects: &managed
+      - inventory:
+          from: {apiVersion: kpt.dev/v1alpha1, kind: ResourceGroup}
+          entries: object.?spec.?resources.orValue([])
+        where: >-
+          object.metadata.?annotations['config.k8s.io/owning-inventory'].orValue('')
+          == subject.metadata.namespace + '_' + subject.metadata.name
+  - name: orphan
+    when: subject.metadata.annotations['configsync.gke.io/deletion-propagation-policy'] == 'Orphan'
+    patch:
+      objects: *managed
+      remove:
+      - path: /metadata/annotations
+        where: >-
+          key == 'config.k8s.io/owning-inventory'
+          || key.matches('^config(sync|management)[.]gke[.]io/')
+          && key != 'configsync.gke.io/deletion-propagation-policy'
+      - path: /metadata/labels
+        where: key.matches('^config(sync|management)[.]gke[.]io/')
+  - name: inventory
+    delete:
+      objects:
+      - {apiVersion: kpt.dev/v1alpha1, kind: ResourceGroup, name: "${subject.metadata.name}"}
+---
+# A namespace that is deleted takes everything at once. These three keep what a teardown needs.
+apiVersion: teardown.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: config-sync-inventory
+spec:
+  subject: {apiVersion: kpt.dev/v1alpha1, kind: ResourceGroup}
+  inUseBy:
+  - apiVersion: configsync.gke.io/v1beta1
+    kind: RootSync
+    references: &own >-
+      object.metadata.?annotations['configsync.gke.io/deletion-propagation-policy'].orValue('')
+      in ['Foreground', 'Orphan'] ? object.metadata.name : ''
+  - apiVersion: configsync.gke.io/v1beta1
+    kind: RepoSync
+    references: *own
+---
+apiVersion: teardown.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: config-sync-binding
+spec:
+  subject:
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    when: subject.metadata.name == 'config-sync-teardown'
+  inUseBy:
+  - apiVersion: configsync.gke.io/v1beta1
+    kind: RepoSync
+    references: >-
+      object.metadata.?annotations['configsync.gke.io/deletion-propagation-policy'].orValue('')
+      in ['Foreground', 'Orphan'] ? 'config-sync-teardown' : ''
+---
+apiVersion: teardown.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: config-sync-role
+spec:
+  subject:
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: Role
+    when: subject.metadata.name == 'config-sync-teardown'
+  inUseBy:
+  - apiVersion: configsync.gke.io/v1beta1
+    kind: RepoSync
+    references: >-
+      object.metadata.?annotations['configsync.gke.io/deletion-propagation-policy'].orValue('')
+      in ['Foreground', 'Orphan'] ? 'config-sync-teardown' : ''
