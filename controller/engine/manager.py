@@ -16,6 +16,7 @@ from controller.engine.policies import Policies
 from controller.engine.registry import POLICY_BODY, Registry
 from controller.engine.services import Services
 from controller.engine.subjects import Subjects
+from controller.engine.tracker.reconciler import Trackers
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.credentials import Credentials
@@ -33,7 +34,7 @@ from controller.runtime.workers import run_workers
 
 log = structlog.get_logger()
 
-# Policies and records are few, and change seldom.
+# Policies, records and trackers are few, and change seldom.
 _SIDE_WORKERS = 4
 
 
@@ -94,10 +95,12 @@ class Manager:
         REGISTRY.register(
             TeardownCollector(services.registry, partial(_held, subjects), home.informers.health)
         )
-        for resource in (CRDS, API_SERVICES):
-            home.view(Query(resource), on_state=policies.kinds_changed).subscribe(
-                policies.kinds_changed
-            )
+        definitions = [
+            home.view(Query(resource), on_state=policies.kinds_changed)
+            for resource in (CRDS, API_SERVICES)
+        ]
+        for view in definitions:
+            view.subscribe(policies.kinds_changed)
 
         # No subject is judged until every policy and record is known.
         while not all(view.synced for view in self._own_views):
@@ -120,6 +123,10 @@ class Manager:
         home.spawn(run_workers(services.subject_queue, subjects.reconcile, settings.workers))
         home.spawn(run_workers(services.policy_queue, policies.reconcile, _SIDE_WORKERS))
         home.spawn(run_workers(records.queue, records.reconcile, _SIDE_WORKERS))
+        trackers = Trackers(home, services.errands, services.events, settings.shard)
+        for view in definitions:
+            view.subscribe(trackers.kinds_changed)
+        home.spawn(run_workers(trackers.queue, trackers.reconcile, _SIDE_WORKERS))
         self._started = True
         log.info("started", policies=len(services.registry.ours()))
 

@@ -1,6 +1,6 @@
 """What ties an object to a ResourceTracker, and the merge patches that make and undo the tie.
 
-The names are stored in clusters, so they never change. Other owners' references are left as they are.
+The names are stored in clusters, so they never change. Other owners' references stay.
 """
 
 import msgspec

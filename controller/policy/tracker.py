@@ -55,6 +55,11 @@ class Tracker:
             for index, each in enumerate(spec.adopt)
             if (selection := faults.attempt(_selection, each, f"spec.adopt[{index}]"))
         ]
+        versions = {each.kind.kind: each.kind for each in reversed(self.adopt)}
+        for each in self.adopt:
+            if (first := versions[each.kind.kind]) != each.kind:
+                cause = f"{first.kind} is named as {first.version} above; use one version"
+                faults.append(PolicyError(f"{each.field}.apiVersion", cause))
         self.changes = [
             change
             for index, each in enumerate(spec.changes)

@@ -1,0 +1,1 @@
+"""ResourceTracker: an owner across namespaces, and an undo log for shared objects."""

@@ -1,0 +1,73 @@
+"""The two errands of one tracker. They run side by side: a fault in one holds only that one."""
+
+from collections.abc import Awaitable, Callable
+
+from controller.engine.errand import Errands
+from controller.engine.outcome import Outcome
+from controller.engine.tracker.adoption import Adoption
+from controller.engine.tracker.changes import Changes
+from controller.engine.tracker.known import Basis, Known, body_of
+from controller.policy.faults import PolicyError
+from controller.policy.tracker import Tracker, parse
+
+_Attempt = Callable[[Tracker, Basis, Callable[..., None]], Awaitable[Outcome]]
+
+
+class Chore:
+    """An errand whose outcome counts only for the state of the tracker that it began from."""
+
+    def __init__(
+        self, errands: Errands, known: Known, attempt: _Attempt, notify: Callable[[], None]
+    ) -> None:
+        self.errand = errands.new(self._run, notify)
+        self._known, self._attempt = known, attempt
+        self._asked: tuple[Tracker, Basis, bool] | None = None
+        self._answered: tuple[Tracker, Basis, bool] | None = None
+
+    def poll(self, tracker: Tracker, basis: Basis) -> Outcome | None:
+        self._asked = tracker, basis, self._known.orphaning
+        if self._asked != self._answered:
+            self.errand.hurry()
+        outcome = self.errand.poll()
+        return outcome if self._asked == self._answered else None
+
+    async def _run(self) -> Outcome:
+        assert self._asked
+        asked = self._asked
+        try:
+            return await self._attempt(asked[0], asked[1], self.errand.wake)
+        finally:
+            self._answered = asked
+
+
+class Work:
+    def __init__(
+        self,
+        known: Known,
+        changes: Changes,
+        adoption: Adoption,
+        errands: Errands,
+        notify: Callable[[], None],
+    ) -> None:
+        self.known, self.changes, self.adoption = known, changes, adoption
+        self.changing = Chore(errands, known, changes.attempt, notify)
+        self.adopting = Chore(errands, known, adoption.attempt, notify)
+        self.reported_at = 0.0
+        self._compiled: tuple[int, Tracker | PolicyError] | None = None
+
+    def compiled(self) -> Tracker | PolicyError:
+        meta = self.known.meta
+        if not self._compiled or self._compiled[0] != meta.generation:
+            try:
+                tracker = parse({"metadata": {"name": meta.name}, "spec": body_of(meta).spec})
+                self._compiled = meta.generation, tracker
+            except PolicyError as error:
+                self._compiled = meta.generation, error
+        return self._compiled[1]
+
+    def close(self) -> None:
+        self.known.ours = False
+        self.changing.errand.cancel()
+        self.adopting.errand.cancel()
+        self.changes.close()
+        self.adoption.close()

@@ -1,0 +1,65 @@
+# Open Data Hub's service mesh: an install adds two items to a control plane that it shares with
+# other installs, registers an OAuthClient, and makes the ResourceTracker <name>.<namespace> the
+# owner of what it creates in any namespace. Deleting the KfDef takes all of that back, and the
+# KfDef stays until it is done, so that the next install meets no leftovers.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-teardown-open-data-hub
+  labels:
+    teardown.dev/aggregate-to-controller: "true"
+rules:
+- apiGroups: [kfdef.apps.kubeflow.org]
+  resources: [kfdefs]
+  verbs: [get, list, watch, patch]
+- apiGroups: [maistra.io]
+  resources: [servicemeshcontrolplanes]
+  resourceNames: [basic]
+  verbs: [get, list, watch, patch]
+- apiGroups: [oauth.openshift.io]
+  resources: [oauthclients]
+  verbs: [get, list, watch, delete]
+- apiGroups: [teardown.dev]
+  resources: [resourcetrackers]
+  verbs: [get, list, watch, delete]
+# The tracker waits for the kinds that the controller may delete; the garbage collector removes
+# any others just after it. To wait for a kind, grant get, list, watch, patch and delete on it.
+---
+apiVersion: teardown.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: open-data-hub
+spec:
+  subject:
+    apiVersion: kfdef.apps.kubeflow.org/v1
+    kind: KfDef
+  steps:
+  # First, because the gateway mounts a Secret that the tracker owns.
+  - name: mesh
+    patch:
+      objects:
+      - apiVersion: maistra.io/v2
+        kind: ServiceMeshControlPlane
+        namespace: istio-system
+        name: basic
+      remove:
+      - path: /spec/gateways/ingress/volumes
+        where: item.?volumeMount.?name.orValue('') == subject.metadata.namespace + '-oauth2-tokens'
+      - path: /spec/techPreview/meshConfig/extensionProviders
+        where: item.?name.orValue('') == subject.metadata.namespace + '-odh-auth-provider'
+  # Its stale secret would break the next install.
+  - name: oauth-client
+    after: []
+    delete:
+      objects:
+      - apiVersion: oauth.openshift.io/v1
+        kind: OAuthClient
+        name: ${subject.metadata.namespace}-oauth2-client
+  # An installer that lists its edits in the tracker's `changes` has the old values restored too.
+  - name: tracker
+    after: [mesh]
+    delete:
+      objects:
+      - apiVersion: teardown.dev/v1alpha1
+        kind: ResourceTracker
+        name: ${subject.metadata.name}.${subject.metadata.namespace}
