@@ -7,9 +7,10 @@ namespace, or of an object that is already terminating. The finalizer does the w
 from collections.abc import Callable
 from contextlib import suppress
 
-from controller.engine import rules
+from controller.engine import rules, vetting
+from controller.engine.outcome import HeldError
 from controller.engine.registry import KnownPolicy
-from controller.engine.rules import Refusal, Rule, literal, resource_rule
+from controller.engine.rules import Patience, Refusal, Rule, literal, resource_rule
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
@@ -18,6 +19,7 @@ from controller.kube.objects import Json, Meta, Resource
 from controller.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES
 from controller.policy import names
 from controller.policy.policy import Policy
+from controller.runtime.events import Recorder
 
 _COLLECTORS = (
     "system:serviceaccount:kube-system:generic-garbage-collector",
@@ -99,16 +101,20 @@ def _rule(known: KnownPolicy, suffix: str, resources: list[Json], refusals: list
 
 
 class Admission:
-    def __init__(self, home: Cluster, on_change: Callable[[str], None]) -> None:
+    def __init__(
+        self, home: Cluster, on_change: Callable[[str], None], events: Recorder | None = None
+    ) -> None:
         """`on_change` is told a policy's name when someone has touched its rules."""
         self._home, self._on_change = home, on_change
+        self._events = events or Recorder(home.client, "kube-teardown")
         self._in_force: dict[str, list[Rule]] = {}
         self._touched: set[str] = set()
-        self._probing: set[str] = set()
+        self._probing: dict[str, Patience] = {}
         self._views: list[View] = []
 
     async def sync(self, known: KnownPolicy, policy: Policy, resource: Resource) -> bool:
-        """Makes the rules what the policy asks for. True once they are in force."""
+        """Makes the rules what the policy asks for. True once they are in force, and no request
+        is left from before they were."""
         wanted = [_in_use(known, resource)] if policy.denies else []
         wanted += [_before_delete(known, resource)] if policy.before_delete else []
         if self._in_force.get(known.name) == wanted and known.name not in self._touched:
@@ -118,15 +124,22 @@ class Admission:
         client = self._home.client
         await self._remove_others(known, {rule.name for rule in wanted})
         if wanted:
-            self._watch()
+            await self._watch()
         for rule in wanted:
             if await rule.install(client) or not known.was_ready:
-                self._probing.add(known.name)
-        if known.name in self._probing:
+                self._probing.setdefault(known.name, Patience())
+        reserving = known.name + names.BEFORE_DELETE_RULE
+        unvetted = policy.before_delete and not await vetting.is_vetted(client, reserving, resource)
+        if unvetted or known.name in self._probing:
+            patience = self._probing.setdefault(known.name, Patience())
             for rule in wanted:
                 if not await rule.is_in_force(client):
+                    if (outcome := patience.not_yet(rule)).state == "blocked":
+                        raise HeldError(outcome.but(retry=True))
                     return False
-        self._probing.discard(known.name)
+        if unvetted:
+            await vetting.vet(client, self._events, reserving, resource)
+        self._probing.pop(known.name, None)
         self._in_force[known.name] = wanted
         return True
 
@@ -136,7 +149,7 @@ class Admission:
     def forget(self, policy: str) -> None:
         self._in_force.pop(policy, None)
         self._touched.discard(policy)
-        self._probing.discard(policy)
+        self._probing.pop(policy, None)
 
     async def _remove_others(self, known: KnownPolicy, keep: set[str]) -> None:
         for name in {known.name + names.IN_USE_RULE, known.name + names.BEFORE_DELETE_RULE} - keep:
@@ -144,11 +157,14 @@ class Admission:
             with suppress(ForbiddenError):
                 await rules.remove(self._home.client, name)
 
-    def _watch(self) -> None:
+    async def _watch(self) -> None:
         for resource in () if self._views else (ADMISSION_POLICIES, ADMISSION_BINDINGS):
             view = self._home.view(Query(resource, labels=names.POLICY_LABEL))
             view.subscribe(self._changed)
             self._views.append(view)
+        for view in self._views:
+            if not view.synced:  # A deletion before the first list would go unseen.
+                await view.ready()
 
     def _changed(self, old: Meta | None, new: Meta | None) -> None:
         if old and (not new or new.generation != old.generation):

@@ -6,21 +6,34 @@ digest of the rule as its message, so a dry run shows when this very version is 
 
 import hashlib
 import json
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from controller.engine.outcome import Outcome, blocked, waiting
 from controller.kube.client import Client
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ApiError, ConflictError, ForbiddenError
 from controller.kube.objects import Json, Resource
 from controller.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES, CONFIG_MAPS
 from controller.policy import names
+from controller.policy.record import Reason
 
 MANAGED = {"app.kubernetes.io/managed-by": "kube-teardown"}
 """The label on every admission policy and binding of ours."""
+IS_A_PROBE = (
+    "has(request.dryRun) && request.dryRun && has(request.name)"
+    " && request.name.startsWith('probe.') && request.name.endsWith('.teardown.dev')"
+)
+"""CEL that is true of any rule's sentinel. The server reports one refusal only, which must be that
+rule's own."""
 _DIGEST = "teardown.dev/digest"
+_PROBE_NAMESPACE = "default"
+# The server reloads its rules once a second, so one that takes this long will not come by itself.
+_OVERDUE_SECONDS = 30.0
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.15, 15.0
 
 
 def literal(value: str | Sequence[str]) -> str:
@@ -53,11 +66,13 @@ class Rule:
     labels: dict[str, str]
     owner: Json | None = None
     at_home: bool = True
+    namespaces: Sequence[str] = ()
+    """If given, the server spares requests in other namespaces the work of evaluating it."""
 
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(
-            repr((self.name, self.resources, self.refusals)).encode()
+            repr((self.name, self.resources, self.refusals, self.namespaces)).encode()
         ).hexdigest()[:16]
 
     async def install(self, client: Client) -> bool:
@@ -65,7 +80,10 @@ class Rule:
         wrote = False
         for resource, spec in (
             (ADMISSION_POLICIES, self._spec()),
-            (ADMISSION_BINDINGS, {"policyName": self.name, "validationActions": ["Deny"]}),
+            (
+                ADMISSION_BINDINGS,
+                {"policyName": self.name, "validationActions": ["Deny"], "matchResources": None},
+            ),
         ):
             metadata: Json = {
                 "name": self.name,
@@ -100,7 +118,7 @@ class Rule:
         """Something valid that we may create, since both are checked before admission."""
         name = f"probe.{self.name}"
         if not self.at_home:
-            return CONFIG_MAPS, {"metadata": {"name": name, "namespace": "default"}}
+            return CONFIG_MAPS, {"metadata": {"name": name, "namespace": _PROBE_NAMESPACE}}
         subject = dict.fromkeys(("apiVersion", "kind", "name", "uid"), "")
         return names.RECORDS, {
             "metadata": {"name": name},
@@ -115,13 +133,23 @@ class Rule:
         )
         probe = Refusal(is_probe, literal(f"in force {self.digest}"))
         refusals = [Refusal(f"!({is_probe}) && ({r.when})", r.message) for r in self.refusals]
+        places: Json = {}
+        if self.namespaces:
+            values = [*self.namespaces, *([] if self.at_home else [_PROBE_NAMESPACE])]
+            term = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": values}
+            places = {"matchExpressions": [term]}
+        # The empty fields are spelt out so that an edit which narrows the rule is noticed.
         return {
             "failurePolicy": "Fail",
+            "matchConditions": None,
             "matchConstraints": {
+                "namespaceSelector": places,
+                "objectSelector": {},
+                "excludeResourceRules": None,
                 "resourceRules": [
                     *self.resources,
                     resource_rule(resource, "CREATE") | {"resourceNames": [name]},
-                ]
+                ],
             },
             "validations": [
                 {
@@ -134,6 +162,23 @@ class Rule:
         }
 
 
+class Patience:
+    """Paces the probes of a rule that has yet to take effect."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+
+    def not_yet(self, rule: Rule) -> Outcome:
+        self._since = self._since or time.monotonic()
+        waited = time.monotonic() - self._since
+        pause = min(max(waited / 8, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        name = f"ValidatingAdmissionPolicy {rule.name}"
+        if waited < _OVERDUE_SECONDS:
+            return waiting(f"waiting for {name} to take effect", again_in=pause)
+        message = f"{name} has no effect; check that the API server runs that admission plugin"
+        return blocked(Reason.REJECTED, message, again_in=pause)
+
+
 async def remove(client: Client, name: str) -> None:
     for resource in (ADMISSION_BINDINGS, ADMISSION_POLICIES):
         existing = await client.get(resource, "", name)
@@ -143,7 +188,7 @@ async def remove(client: Client, name: str) -> None:
 
 def _contains(stored: object, wanted: object) -> bool:
     """Whether `stored` is `wanted` plus the server's defaults."""
-    if isinstance(wanted, dict) and isinstance(stored, dict):
+    if wanted and isinstance(wanted, dict) and isinstance(stored, dict):
         return all(_contains(stored.get(key), each) for key, each in wanted.items())
     if isinstance(wanted, list) and isinstance(stored, list):
         return len(stored) == len(wanted) and all(map(_contains, stored, wanted))

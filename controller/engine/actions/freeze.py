@@ -1,0 +1,124 @@
+"""`freeze`: finished when a dry run shows that the server refuses to create the objects.
+
+The rule is named in the record before it exists, so it is lifted whatever happens next. At home
+the controller makes it, and only for what the policy's `serviceAccount` could delete anyway.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+
+from controller.engine import receipts
+from controller.engine.actions.base import Action, Survey
+from controller.engine.actions.freeze_rule import Exempt, freeze_rule, needs_users
+from controller.engine.concurrency import concurrently
+from controller.engine.context import Context, Mandate
+from controller.engine.outcome import FINISHED, Outcome, blocked, listing
+from controller.engine.rules import Patience
+from controller.kube.client import Client
+from controller.kube.objects import Json, Resource
+from controller.kube.resources import ACCESS_REVIEWS
+from controller.policy import names
+from controller.policy.record import FreezeRef, Reason
+from controller.policy.selection import Search
+from controller.policy.steps import Step
+
+_SELF_REVIEWS = Resource(
+    "authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews", False
+)
+
+
+class Freeze(Action):
+    repeatable = False
+
+    def __init__(self, step: Step, context: Context, wake: Callable[..., None]) -> None:
+        super().__init__(step, context, wake)
+        self._searches: Sequence[Search] = ()
+        self._patience = Patience()
+
+    async def survey(self, *, live: bool, mandate: Mandate | None = None) -> Survey:
+        self._searches = searches = await self.finder.searches()
+        if not searches:
+            return Survey()
+        note = f"refuse the creation of {listing([_words(s) for s in searches], len(searches))}"
+        return Survey(note=note, hold=await self._overreach(searches))
+
+    async def attempt(self, mandate: Mandate) -> Outcome:
+        survey = await self.survey(live=True, mandate=mandate)
+        if survey.hold or not self._searches:
+            return survey.hold or FINISHED
+        context, guest = self.context, self.context.guest(self.step)
+        acting = (await context.cluster(self.step)).client
+        client = acting if guest else context.home.client
+        exempt = Exempt()
+        if needs_users(self._searches):
+            own = await _username(client)
+            exempt = Exempt(own, acting.user or own)
+        token = receipts.token(mandate, self.step)
+        owner = None if guest else await receipts.save(mandate, context)
+        freeze = FreezeRef(self._name(token, owner), guest)
+        if freeze not in mandate.freezes:
+            mandate.freezes.append(freeze)
+        await mandate.save()
+        await context.confirm_held(self.step)
+        rule = freeze_rule(
+            freeze.name,
+            self._searches,
+            exempt,
+            f"{context.ref} is being torn down, and step {self.step.name} of TeardownPolicy "
+            f"{context.policy.name} refuses new objects like this one",
+            {names.POLICY_LABEL: context.policy.name, names.SUBJECT_LABEL: context.subject.uid},
+            owner,
+        )
+        async with mandate.turn(guest):
+            await rule.install(client)
+            in_force = await rule.is_in_force(client)
+        return FINISHED if in_force else self._patience.not_yet(rule)
+
+    def _name(self, token: str, owner: Json | None) -> str:
+        """A record that is deleted takes its rule along, so its successor needs another name."""
+        seed = f"{token} {owner['uid'] if owner else ''}"
+        digest = hashlib.sha256(seed.encode()).hexdigest()[: receipts.DIGITS]
+        return f"{self.context.policy.name}-{digest}.freeze.teardown.dev"
+
+    async def _overreach(self, searches: Sequence[Search]) -> Outcome | None:
+        client = self.context.account().client
+        if self.step.cluster or not client.user:
+            return None
+
+        async def allowed(place: tuple[Resource, str, str]) -> bool:
+            resource, namespace, name = place
+            attributes = {"verb": "delete", "group": resource.group, "resource": resource.plural}
+            attributes |= {"namespace": namespace, "name": name}
+            review = {"spec": {"resourceAttributes": attributes}}
+            return bool((await client.create(ACCESS_REVIEWS, review))["status"]["allowed"])
+
+        places = [
+            (each.resource, namespace, each.name)
+            for each in searches
+            for namespace in sorted({key[0] for key in each.keys or ()} or {each.namespace})
+        ]
+        for place, may in zip(places, await concurrently(allowed, places), strict=True):
+            if not may:
+                resource, namespace, _ = place
+                where = f"in namespace {namespace}" if namespace else "throughout the cluster"
+                message = (
+                    f"{client.user} may freeze only what it may delete; "
+                    f"grant it `delete` on {resource} {where}"
+                )
+                return blocked(Reason.FORBIDDEN, message, retry=True)
+        return None
+
+
+async def _username(client: Client) -> str:
+    return str((await client.create(_SELF_REVIEWS, {}))["status"]["userInfo"]["username"])
+
+
+def _words(search: Search) -> str:
+    words = str(search.resource)
+    if search.name:
+        words += f" named {search.name}"
+    elif search.keys is not None:
+        words += " that the inventory lists"
+    if search.selector.requirements:
+        words += f" labelled {search.selector}"
+    return f"{words} in namespace {search.namespace}" if search.namespace else words

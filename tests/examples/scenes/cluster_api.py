@@ -1,0 +1,23 @@
+from tests.clusters.props import kubeconfig_secret
+from tests.examples.scenes import Scene
+from tests.examples.scenes.hypershift import claim, service, workloads
+
+OPT_IN = {"teardown.dev/cleanup-cloud-resources": "true"}
+
+
+def stage(api, real=False, guest=None):
+    guest = guest()
+    api.install_crd("Cluster", group="cluster.x-k8s.io", version="v1beta1", status=True)
+    labels = {"cluster.x-k8s.io/cluster-name": "guest"}
+    secret = kubeconfig_secret(
+        api, guest.plane.kubeconfig, "guest-kubeconfig", "value", labels=labels
+    )
+    goes, stays = workloads(guest)
+    backend = {"service": {"name": "internal", "port": {"number": 80}}}
+    goes.append(guest.create("Ingress", "web", spec={"defaultBackend": backend}))
+    return Scene(
+        api.create("Cluster", "guest", annotations=OPT_IN),
+        stays=[secret, service(api, "public"), claim(api, "data")],
+        guest_goes=goes,
+        guest_stays=stays,
+    )

@@ -1,0 +1,32 @@
+from tests.clusters.props import CONTAINERS
+from tests.examples.scenes import Scene
+from tests.examples.scenes.hypershift import claim, pod
+
+OPT_IN = {"teardown.dev/ordered": "true"}
+
+
+def deployment(api, name, replicas, **metadata):
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": CONTAINERS}}
+    spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+    return api.create("Deployment", name, spec=spec, **metadata)
+
+
+def contents(api, namespace):
+    """In the order in which they go."""
+    return [
+        pod(api, "database", "data", namespace=namespace),
+        claim(api, "data", namespace=namespace),
+        api.create("Secret", "password", namespace=namespace),
+        api.create("ServiceAccount", "database", namespace=namespace),
+    ]
+
+
+def stage(api, real=False, guest=None):
+    name = api.new_namespace(labels=OPT_IN)
+    return Scene(
+        api.get("Namespace", name),
+        goes=contents(api, name),
+        stays=contents(api, api.namespace),
+        goes_along=[api.create("ConfigMap", "settings", namespace=name)],
+    )

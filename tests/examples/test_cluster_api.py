@@ -1,0 +1,35 @@
+from tests.clusters.props import deletion_refusal, freezes, request, thawed
+from tests.examples.scenes.cluster_api import stage
+
+
+def staged(api, guest_api):
+    scene = stage(api, guest=lambda: guest_api)
+    api.example("cluster-api.yaml")
+    api.guarded(scene.subject)
+    return scene
+
+
+def test_a_cluster_is_emptied_of_cloud_resources_before_it_is_deleted(api, guest_api, controller):
+    scene = staged(api, guest_api)
+    assert "teardown delete clusters.cluster.x-k8s.io guest" in deletion_refusal(api, scene.subject)
+    # The kubeconfig is deleted too early, and is kept for as long as it is needed.
+    secret, *at_home = scene.stays
+    api.delete(api.guarded(secret))
+    api.held(secret, "IsBeingUsed")
+    request(api, scene.subject)
+    api.gone(scene.subject)
+    assert not any(map(guest_api.exists, scene.guest_goes))
+    for where, objects in ((guest_api, scene.guest_stays), (api, at_home)):
+        assert all("deletionTimestamp" not in where.get(each)["metadata"] for each in objects)
+    api.gone(secret)
+    thawed(guest_api, "ConfigMap")
+
+
+def test_clusterctl_move_removes_nothing_from_the_guest(api, guest_api, controller, witness):
+    scene = staged(api, guest_api)
+    seen = witness(*{each["kind"] for each in scene.guest_goes}, api=guest_api)
+    api.annotate(scene.subject, {"clusterctl.cluster.x-k8s.io/delete-for-move": ""})
+    api.delete(scene.subject)
+    api.gone(scene.subject)
+    seen.assert_untouched(*scene.guest_goes)
+    assert not freezes(guest_api)
