@@ -71,11 +71,14 @@ class Case:
         """The policy no longer holds the subject, and it was not we who released it."""
         publisher = self.publishers[policy]
         teardown = publisher.teardown
-        teardown.close()
         ending = report.CALLED_OFF
         if not called_off:
-            # A finished one was released by us after all, and only the answer was lost.
-            ending = teardown.conclusion() if teardown.finished else teardown.abandonment()
+            # A release that seemed to fail may only have lost its answer.
+            done = teardown.finished or (
+                teardown.refusal and teardown.summary() is teardown.refusal
+            )
+            ending = teardown.conclusion() if done else teardown.abandonment()
+        teardown.close()
         with suppress(NotFoundError):  # The records' own CRD may have been uninstalled.
             await publisher.conclude(ending)
         publisher.ended(ending)

@@ -16,8 +16,10 @@ import msgspec
 from controller.engine.outcome import Outcome, explain
 from controller.engine.tally import Tally
 from controller.engine.usage import Usage
+from controller.kube.client import Client
+from controller.kube.decoding import meta_of
 from controller.kube.informer import View
-from controller.kube.objects import GroupKind, Key, Meta, ObjectRef, Resource
+from controller.kube.objects import GroupKind, Json, Key, Meta, ObjectRef, Resource
 from controller.policy import api, names
 from controller.policy.faults import PolicyError
 from controller.policy.fields import Projection
@@ -25,6 +27,10 @@ from controller.policy.policy import Policy, decode_spec
 from controller.policy.record import KubeconfigRef
 
 POLICY_BODY = Projection(frozenset({("spec",), ("status",)}))
+
+
+class SupersededError(Exception):
+    """The policy changed while it was being put in force. Its event has queued it again."""
 
 
 class Claim(NamedTuple):
@@ -138,6 +144,19 @@ class KnownPolicy:
         if old.extract(POLICY_BODY).get("spec") != meta.extract(POLICY_BODY).get("spec"):
             self._compile()
         self.status = msgspec.convert(meta.extract(POLICY_BODY).get("status", {}), api.PolicyStatus)
+
+    def require(self, policy: Policy | None = None) -> None:
+        """After an await: checks that it is still ours and, if given, still this generation."""
+        if not self.ours or (policy and self.policy is not policy):
+            raise SupersededError
+
+    async def write(self, client: Client, patch: Json) -> None:
+        """Patches the policy as it was last seen."""
+        seen, subresource = self.meta, "status" if "status" in patch else ""
+        document = await client.merge_patch(names.POLICIES, seen, patch, subresource=subresource)
+        if self.meta is seen:
+            self.update(meta_of(document, (POLICY_BODY,)))
+        self.require()
 
     def note(self, topic: str, note: str | None) -> None:
         if self.notes.get(topic) != note:

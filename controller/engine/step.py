@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from controller.engine import clock
+from controller.engine import clock, inventories
 from controller.engine.actions import ACTIONS
 from controller.engine.context import Context, Mandate
 from controller.engine.errand import Errands
@@ -21,7 +21,7 @@ class StepRun:
         notify: Callable[[], None],
         before: Callable[[], Awaitable[None]],
     ) -> None:
-        """`before` runs ahead of each attempt."""
+        """`before` saves what an attempt is about to build on."""
         self.step = step
         self.started: float | None = None
         self.ended: StepState | None = None
@@ -114,8 +114,10 @@ class StepRun:
         return self.deadline is not None and now >= self.deadline
 
     async def _attempt(self) -> Outcome:
-        await self._before()
         when = self.step.when
         if when and not when.holds((await self._context.scope(self.step)).variables):
             return SKIPPED
+        for selection in self.step.inventories:
+            await inventories.entries(self._context, self.step, selection)
+        await self._before()
         return await self.action.attempt(self._mandate)

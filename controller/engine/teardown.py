@@ -12,7 +12,7 @@ from controller.engine import clock, report
 from controller.engine.context import Context
 from controller.engine.mandate import Powers
 from controller.engine.neighbours import Neighbours
-from controller.engine.outcome import FINISHED, HeldError, Outcome, blocked
+from controller.engine.outcome import FINISHED, Outcome
 from controller.engine.preview import Preview, preview
 from controller.engine.progress import Progress
 from controller.engine.record import RecordFile, approvals
@@ -263,21 +263,13 @@ class Teardown:
             self.progress.wake(hurry=True)
 
     def _pack(self) -> dict[str, str]:
-        """The inventories, unless they do not fit: `_save` then holds the teardown."""
         pinned = self._context.inventories if self._context else {}
         for digest, entries in pinned.items():
             if digest not in self._packed or self._packed[digest][0] is not entries:
                 self._packed[digest] = entries, inventory.pack(entries)
-        packed = {digest: self._packed[digest][1] for digest in pinned}
-        return packed if sum(map(len, packed.values())) <= inventory.MAX_PINNED_BYTES else {}
+        return {digest: self._packed[digest][1] for digest in pinned}
 
     async def _save(self) -> str:
-        if self._context and self._context.inventories and not self._pack():
-            message = (
-                f"the inventory is too large to pin: over {inventory.MAX_PINNED_BYTES:,} bytes "
-                "when compressed; split it over several policies"
-            )
-            raise HeldError(blocked(Reason.INVALID_STEPS, message))
         await self.file.write(self.record)
         assert self.file.meta
         return self.file.meta.uid
@@ -287,7 +279,8 @@ class Teardown:
         written = self.file.written
         saved = {each.name: each.state for each in written.status.steps} if written else {}
         runs = self.progress.runs
-        if any(run.must_be_saved and saved.get(name) != run.ended for name, run in runs.items()):
+        ended = any(run.must_be_saved and saved.get(key) != run.ended for key, run in runs.items())
+        if ended or self._pack() != (written.spec.inventories if written else {}):
             await self._save()
 
     async def _run_audit(self) -> Outcome:

@@ -89,7 +89,7 @@ def test_a_lost_reply_loses_nothing(api, proxy, start_controller):
     api.drop_finalizer(slow)
     api.gone(subject)
     api.held(subject, "Completed")
-    assert [rule.hits for rule in lost] == [1, 1, 1, 1]
+    assert [len(rule.hits) for rule in lost] == [1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("fault", ["cut_watches", "expire_watches", "silence_watches"])

@@ -115,7 +115,7 @@ def test_no_secret_value_reaches_a_log_an_event_a_status_or_a_metric(api, start_
         owned("Secret", labelSelector={"matchLabels": {"shop": "${subject.data.password}"}}),
         owned(
             "Secret",
-            where="{'a': 1}[object.metadata.annotations.map(k, object.metadata.annotations[k])[0]] == 1",
+            name="${subject.metadata.annotations.map(k, subject.metadata.annotations[k])[0]}",
         ),
     ]
     api.policy(

@@ -75,7 +75,7 @@ def test_a_busy_subject_is_released_at_the_first_try(api, proxy, start_controlle
     edits = proxy.before(lambda *_: api.annotate(subject, {"n": "1"}), method="PATCH", path="shops")
     api.delete(subject)
     api.gone(subject)
-    assert edits.hits == 1
+    assert len(edits.hits) == 1
 
 
 def test_a_busy_dependent_is_retried_and_then_reported(api, proxy, start_controller):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from controller.engine import inventories
 from controller.engine.actions.base import Action, Survey
 from controller.engine.context import Context, Mandate
 from controller.engine.outcome import FINISHED, Outcome, waiting
@@ -33,7 +34,10 @@ class WaitFor(Action):
         if not survey.layers:
             survey = await self.survey(live=True, mandate=mandate)
         if not survey.layers:
-            return FINISHED
+            if not await inventories.extend(self.context, self.step):
+                return FINISHED
+            await mandate.save()
+            return await self.attempt(mandate)
         goal = "to satisfy `until`" if self.step.until else "to go"
         return survey.describe(waiting(f"waiting for {survey.names()} {goal}"), self._note)
 
