@@ -3,22 +3,29 @@
 import base64
 import hashlib
 import lzma
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
 
 from controller.kube.objects import GroupKind, Json, Key, Resource
-from controller.policy import api, formats
+from controller.policy import api, formats, pointer
 from controller.policy.expression import Expression, type_name
 from controller.policy.faults import ExpressionError, PolicyError
-from controller.policy.fields import Fields
+from controller.policy.fields import Fields, tokens_of
 from controller.policy.selection import KindRef, Scope, Search, optional_template, optional_test
 
 MAX_ENTRIES = 50_000
 MAX_PINNED_BYTES = 1_200_000
 """For all of one record's inventories, packed. etcd refuses an object above 1.5 MiB."""
+MAX_LOOPED_ITEMS = 6_000
+"""CEL's `map` and `filter` copy their result for each item, and nothing else runs meanwhile.
+This many take about a second."""
+# The longest name, at four bytes a character and in base64, leaves an entry under 7,000 bytes.
+_SURELY_FITTING_ENTRIES = MAX_PINNED_BYTES // 7_000
+_CORE_VERSION = re.compile(r"v[0-9][a-z0-9]*")
 
 Entries = dict[KindRef, frozenset[Key]]
 
@@ -42,6 +49,12 @@ class InventorySelection:
         self._entries = Expression(
             inventory.entries, f"{self.field}.entries", ("subject", "object")
         )
+        tokens = tokens_of(inventory.entries)
+        self._loops = any(
+            tokens[at - 1 : at + 2] == [".", token, "("]
+            for at, token in enumerate(tokens)
+            if token in ("map", "filter")
+        )
         self._entry = inventory.entry and Expression(
             inventory.entry, f"{self.field}.entry", ("subject", "object", "item")
         )
@@ -60,10 +73,27 @@ class InventorySelection:
         own_name: str = scope.variables["subject"]["metadata"]["name"]
         return namespace, self._name.text(scope.variables) if self._name else own_name
 
-    def items(self, source: Json, scope: Scope) -> list[Any]:
-        items = self._entries.evaluate({**scope.variables, "object": source})
-        if not isinstance(items, list):
-            raise self._entries.fault(f"it yields {type_name(items)}, not a list")
+    def items(self, source: Json, scope: Scope, *, may_be_emptied: bool = False) -> list[Any]:
+        """Tools drop a list that has become empty, which `may_be_emptied` allows for."""
+        variables = {**scope.variables, "object": source}
+        read = [
+            pointer.resolve(value, path)
+            for name, value in variables.items()
+            for path in self._entries.reads(name)
+        ]
+        if self._loops and (longest := _longest_list(read)) > MAX_LOOPED_ITEMS:
+            raise self._entries.fault(
+                f"it uses map or filter on a list of {longest:,} items, over the limit of "
+                f"{MAX_LOOPED_ITEMS:,}: yield the list as it is, and convert each item with `entry`"
+            )
+        try:
+            items = self._entries.evaluate(variables)
+            if not isinstance(items, list):
+                raise self._entries.fault(f"it yields {type_name(items)}, not a list")
+        except ExpressionError:
+            if may_be_emptied and any(each is None or each is pointer.ABSENT for each in read):
+                return []
+            raise
         if len(items) > MAX_ENTRIES:
             raise self._entries.fault(f"it has more than the limit of {MAX_ENTRIES:,} entries")
         return items
@@ -89,6 +119,17 @@ class InventorySelection:
         return Search(resource, self.where, keys=keys)
 
 
+def _longest_list(values: list[Any]) -> int:
+    longest, pending = 0, list(values)
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            longest = max(longest, len(value))
+        elif isinstance(value, dict):
+            pending += value.values()
+    return longest
+
+
 def _entry(item: Any) -> tuple[KindRef, Key]:
     if not isinstance(item, dict):
         raise ValueError(f"it is {type_name(item)}, not a map")
@@ -107,6 +148,9 @@ def _entry(item: Any) -> tuple[KindRef, Key]:
     kind = KindRef(GroupKind(text["group"], text["kind"]))
     if text["apiVersion"]:
         kind = KindRef.of(text["apiVersion"], text["kind"])
+        # A bare group would otherwise be read as a version of the core group.
+        if not kind.version or not (kind.kind.group or _CORE_VERSION.fullmatch(kind.version)):
+            raise ValueError("its apiVersion is not group/version, or a version such as v1")
         if text["group"] not in ("", kind.kind.group):
             raise ValueError("its group and apiVersion disagree")
     # A malformed group or kind would pass for one that is not served, and so for nothing to do.
@@ -139,6 +183,16 @@ def pack(entries: Entries) -> str:
         rows.append([*kind.kind, kind.version, names])
     # A higher preset needs a hundred megabytes, and gains little on names.
     return base64.b64encode(lzma.compress(msgspec.json.encode(rows), preset=1)).decode()
+
+
+def is_small(inventories: Sequence[Entries]) -> bool:
+    """Whether they fit in a record, as far as can be told without packing them."""
+    count = sum(len(keys) for entries in inventories for keys in entries.values())
+    return count + len(inventories) <= _SURELY_FITTING_ENTRIES
+
+
+def fits(inventories: Sequence[Entries]) -> bool:
+    return sum(len(pack(entries)) for entries in inventories) <= MAX_PINNED_BYTES
 
 
 def unpack(packed: str) -> Entries:

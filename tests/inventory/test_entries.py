@@ -1,0 +1,115 @@
+"""What an entry can and cannot make a teardown do."""
+
+from tests.inventory.objects import (
+    IN_ORDER,
+    deleting,
+    doomed_shop,
+    entry,
+    intact,
+    listing,
+)
+
+
+def test_entries_that_are_gone_repeated_or_unserved_are_harmless(api, controller):
+    api.policy(deleting())
+    settings, other = api.create_many("ConfigMap", ["settings", "other"])
+    role = api.create("ClusterRole", "shop:reader")
+    here = {"namespace": api.namespace}
+
+    shop = doomed_shop(
+        api,
+        settings,
+        settings,
+        {"apiVersion": "v1", "kind": "ConfigMap", "name": "settings", **here},
+        {"kind": "ConfigMap", "name": "gone", **here},
+        {"kind": "ConfigMap", "name": "other", "namespace": "no-such-namespace"},
+        {"group": "absent.example.com", "kind": "ConfigMap", "name": "other", **here},
+        {"group": "example.com", "kind": "Absent", "name": "other"},
+        entry(role) | here,
+    )
+
+    api.gone(shop)
+    assert not api.exists(settings)
+    assert not api.exists(role)
+    assert api.get(other) == other
+    assert controller.metric("teardown_objects_deleted_total") == 2
+
+
+def test_an_unusable_entry_holds_and_never_becomes_a_request(api, proxy, start_controller):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    api.policy(deleting(IN_ORDER))
+    settings = api.create("ConfigMap", "settings")
+    faults = {
+        "climbs": ({"name": "../x"}, "a name cannot"),
+        "dots": ({"name": ".."}, "a name cannot"),
+        "escaped": ({"name": "%2e%2e"}, "a name cannot"),
+        "nameless": ({"name": ""}, "it has no name"),
+        "outside": ({"namespace": "../x"}, "a namespace has only"),
+        "nowhere": ({"namespace": ""}, "has no namespace"),
+    }
+    cases = []
+    for name, (fields, cause) in faults.items():
+        order = api.create("Order", name, spec=listing(settings, entry(settings) | fields))
+        cases.append((doomed_shop(api, name=name), order, cause))
+
+    for shop, _, cause in cases:
+        assert cause in api.held(shop, "InvalidExpression")["status"]["message"]
+    assert not proxy.seen(path="configmaps")
+    assert not proxy.seen(method="DELETE")
+
+    for _, order, _ in cases:
+        api.patch(order, {"spec": listing(settings)})
+    for shop, _, _ in cases:
+        api.gone(shop)
+    assert {request.path for request in proxy.seen(method="DELETE")} == {api.path(settings)}
+
+
+def test_a_name_with_the_syntax_of_a_url_or_a_selector_means_only_itself(api, controller):
+    api.policy(deleting())
+    odd = [api.create("Role", name) for name in ("a?x=1", "a#b", "a,metadata.name=a")]
+    plain = api.create("Role", "a")
+
+    api.gone(doomed_shop(api, *odd))
+
+    assert api.names("Role") == [plain["metadata"]["name"]]
+
+
+def test_an_object_taken_over_midway_stays(api, proxy, start_controller):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    api.policy(deleting(where="object.metadata.labels.owner == subject.metadata.name"))
+    ours, contested = api.create_many("ConfigMap", ["ours", "contested"], labels={"owner": "shop"})
+    theirs = api.create("ConfigMap", "theirs", labels={"owner": "other"})
+    proxy.before(
+        lambda *_: api.label(contested, {"owner": "other"}), method="DELETE", path="contested"
+    )
+
+    api.gone(doomed_shop(api, ours, contested, theirs))
+
+    assert api.names("ConfigMap", labels="owner") == ["contested", "theirs"]
+
+
+def test_a_kept_object_keeps_its_namespace_and_its_crd(api, controller):
+    api.policy(deleting())
+    crd = api.install_crd("Ledger")
+    namespace = api.get("Namespace", api.namespace)
+    kept = api.create("Ledger", "kept", annotations={"helm.sh/resource-policy": "keep"})
+    spent = api.create("Ledger", "spent")
+
+    shop = doomed_shop(api, namespace, crd, kept, spent)
+
+    api.gone(shop)
+    assert not api.exists(spent)
+    assert all(intact(api, obj) for obj in (kept, crd, namespace))
+    assert api.record(shop)["status"]["steps"][0]["kept"] == 3
+
+
+def test_an_inventory_may_list_the_subject_and_its_namespace(api, controller, witness):
+    api.policy(deleting())
+    namespace = api.get("Namespace", api.namespace)
+    settings, role = api.create("ConfigMap", "settings"), api.create("ClusterRole", "shop")
+    itself = {"group": "example.com", "kind": "Shop", "namespace": api.namespace, "name": "shop"}
+    seen = witness("Namespace", "ConfigMap", "ClusterRole")
+
+    api.gone(doomed_shop(api, itself, namespace, settings, role))
+
+    seen.assert_order([settings, role], namespace)
