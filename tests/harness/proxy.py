@@ -67,6 +67,19 @@ class Proxy(Faults):
         """Ends the matching watches with a 410 ERROR event, losing any paused events."""
         return self._interrupt(path, "expire")
 
+    def interrupt_watches(self, path, how):
+        """Like the three above ("cut", "silence" or "expire"), but returns 0 if none is open."""
+
+        async def tell():
+            told = [
+                order for r, order in self._watches if r.matches(path=path) and not order.done()
+            ]
+            for order in told:
+                order.set_result(how)
+            return len(told)
+
+        return self._run(tell())
+
     def watching(self, path=""):
         return [request for request, _ in list(self._watches) if request.matches(path=path)]
 
@@ -93,15 +106,7 @@ class Proxy(Faults):
         return self.rules[-1]
 
     def _interrupt(self, path, how):
-        async def tell():
-            told = [
-                order for r, order in self._watches if r.matches(path=path) and not order.done()
-            ]
-            for order in told:
-                order.set_result(how)
-            return len(told)
-
-        return eventually(lambda: self._run(tell()), f"an open watch on {path!r}")
+        return eventually(lambda: self.interrupt_watches(path, how), f"an open watch on {path!r}")
 
     async def _start(self):
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

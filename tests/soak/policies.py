@@ -1,0 +1,38 @@
+"""Draws random policies. Their steps form a graph with no cycle, so every teardown can finish."""
+
+from dataclasses import replace
+
+from tests.soak.model import CLUSTER_SCOPED, LIST_HOLDER, Policy, Selection, Step
+
+NAMESPACED = ("Database", "Gateway")
+KINDS = (*NAMESPACED, CLUSTER_SCOPED)
+POLICIES, MOST_STEPS = 5, 4
+
+
+def draw_policies(rng, prefix):
+    return [_policy(rng, f"{prefix}p{n}", minds_use=n % 2 == 0) for n in range(POLICIES)]
+
+
+def _policy(rng, name, *, minds_use):
+    steps = []
+    for position in range(rng.randint(1, MOST_STEPS)):
+        steps.append(_step(rng, f"{name}s{position}", [each.name for each in steps]))
+    if steps[0].action == "delete":
+        # The first step deletes the objects that hold later inventories: these must be pinned.
+        lists = [each for step in steps[1:] for each in step.selections if each.by == "list"]
+        holders = [Selection("name", each.part, LIST_HOLDER) for each in lists]
+        steps[0] = replace(steps[0], selections=(*steps[0].selections, *holders))
+    return Policy(name, tuple(steps), minds_use, by_expression=rng.random() < 0.5)
+
+
+def _step(rng, name, earlier):
+    action = rng.choices(["delete", "waitFor", "until"], [6, 1, 1])[0]
+    ways = ["label", "label", "where", "name", *(["inventory", "list"] * (action == "delete"))]
+    selections = [_selection(rng, rng.choice(ways), name + s) for s in "ab"[: rng.randint(1, 2)]]
+    after = tuple(each for each in earlier if rng.random() < 0.5) if rng.random() < 0.4 else None
+    return Step(name, tuple(selections), action, after, optional=rng.random() < 0.2)
+
+
+def _selection(rng, by, part):
+    kind = rng.choice(NAMESPACED if by == "where" else KINDS)
+    return Selection(by, part, kind, by == "label" and kind in NAMESPACED and rng.random() < 0.4)

@@ -1,0 +1,173 @@
+"""A soak run: rounds of random teardowns under faults, each ending in a calm and a verdict.
+
+The seed fixes the policies, each subject's life and the deck of faults, but not their timing.
+Every wait has a deadline, so a run always ends by itself.
+"""
+
+import argparse
+import itertools
+import math
+import random
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import GeneratorType
+
+from controller.policy.crds import definitions
+from controller.sandbox import ControlPlane
+from tests.harness import Api, Controller, Proxy
+from tests.harness.kinds import CRD, TEST_CRDS
+from tests.soak.chaos import Chaos, deck
+from tests.soak.lives import Lineage
+from tests.soak.policies import draw_policies
+from tests.soak.stage import staged
+
+FAULTS_PER_ROUND = 125
+LINEAGES_AT_ONCE, DEALERS, NAMESPACES = 16, 4, 5
+# Deadlines, for a loaded machine. The calm covers several of the controller's longest backoffs.
+SECONDS_PER_FAULT, CALM_SECONDS = 4, 120
+IDLE_SECONDS = 0.01
+
+
+@dataclass
+class Result:
+    faults: Counter = field(default_factory=Counter)
+    counts: Counter = field(default_factory=Counter)
+    problems: list = field(default_factory=list)
+    longest_calm: float = 0.0
+    log: str = ""
+
+
+class Scheduler:
+    """Runs generators on one thread, so that the witness needs no lock."""
+
+    def __init__(self, witness):
+        self._witness = witness
+        self.waiting = {}
+
+    def add(self, task):
+        self.waiting[task] = lambda: True
+        return task
+
+    def run_until(self, done, seconds):
+        """False if the time ran out, or a promise was broken."""
+        deadline = time.monotonic() + seconds
+        while not self._witness.look() and time.monotonic() < deadline:
+            if done():
+                return True
+            for task, is_ready in list(self.waiting.items()):
+                if is_ready():
+                    self._step(task)
+                    self._witness.look()
+            time.sleep(IDLE_SECONDS)
+        return False
+
+    def _step(self, task):
+        wanted = next(task, None)
+        if wanted is None:
+            del self.waiting[task]
+        elif callable(wanted):
+            self.waiting[task] = wanted
+        elif isinstance(wanted, GeneratorType):
+            self.add(wanted)
+            self.add(task)
+        else:
+            due = time.monotonic() + wanted
+            self.waiting[task] = lambda: time.monotonic() >= due
+
+
+def soak(seed, faults, say=lambda _: None):
+    result = Result()
+    with ExitStack() as stack:
+        plane = stack.enter_context(ControlPlane(crds=[*definitions(), *TEST_CRDS], controllers=()))
+        api = stack.enter_context(closing(Api(plane)))
+        for crd in api.list(CRD):
+            api.settle_crd(crd)
+        proxy = stack.enter_context(closing(Proxy(plane)))
+        controller = Controller(plane, kubeconfig=proxy.kubeconfig).start()
+        chaos = Chaos(plane, proxy, controller)
+        result.faults = chaos.hits
+        rounds = math.ceil(faults / FAULTS_PER_ROUND)
+        for number in range(rounds):
+            _round(api, chaos, f"{seed}/{number}", f"r{number}", math.ceil(faults / rounds), result)
+            result.counts["requests from the controller"] += len(proxy.requests)
+            proxy.clear()
+            result.problems += filter(None, [controller.complaint()])
+            say(f"round {number + 1} of {rounds}: {chaos.hits.total():,} faults have hit")
+            if result.problems:
+                break
+        result.log = controller.logs
+    return result
+
+
+def _round(api, chaos, seed, prefix, faults, result):
+    rng = random.Random(seed)
+    policies, cards = draw_policies(rng, prefix), deck(rng, faults)
+    namespaces = [api.new_namespace(f"{prefix}n{n}") for n in range(NAMESPACES)]
+    with staged(api, policies) as stage:
+        witness, serial = stage.witness, itertools.count()
+        scheduler = Scheduler(witness)
+
+        def breed():
+            while cards:
+                name = f"{prefix}x{next(serial)}"
+                own = random.Random(f"{seed}/{name}")
+                yield from Lineage(stage, own, policies, name, namespaces).live()
+
+        for _ in range(LINEAGES_AT_ONCE):
+            scheduler.add(breed())
+        dealers = {
+            scheduler.add(chaos.deal(cards, random.Random(f"{seed}/{n}"), witness))
+            for n in range(DEALERS)
+        }
+
+        def phase(what, done, seconds):
+            if not result.problems and not scheduler.run_until(done, seconds):
+                result.problems += witness.breaches or [f"waited {seconds} s for {what}"]
+
+        storm_seconds = CALM_SECONDS + faults * SECONDS_PER_FAULT
+        phase("the faults to hit", lambda: not dealers & scheduler.waiting.keys(), storm_seconds)
+        calm_began = time.monotonic()
+        phase("the subjects to be guarded and to go", lambda: not scheduler.waiting, CALM_SECONDS)
+        result.longest_calm = max(result.longest_calm, time.monotonic() - calm_began)
+        if not result.problems:
+            stage.delete_policies()
+        phase(
+            "the policies to go and the records to end",
+            lambda: not witness.unfinished(),
+            CALM_SECONDS,
+        )
+        if not witness.breaches:
+            result.problems += witness.conclude()
+        result.counts += witness.counts
+        result.counts["policies"] += len(policies)
+        result.counts["etcd revisions read"] += witness.history.revision - witness.history.first
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument("--log", type=Path, help="where to keep the controller's log")
+    options, began = parser.parse_args(), time.monotonic()
+    if options.faults < 1:
+        parser.error("--faults must be at least 1")
+    result = soak(options.seed, options.faults, lambda line: print(line, flush=True))
+    if options.log:
+        options.log.write_text(result.log)
+    print(f"\nseed {options.seed}, {time.monotonic() - began:.0f} s")
+    for name, count in [("faults that hit", result.faults.total()), *result.faults.most_common()]:
+        print(f"{count:>9,}  {name}")
+    print()
+    for name, count in sorted(result.counts.items()):
+        print(f"{count:>9,}  {name}")
+    print(f"{result.longest_calm:>9.1f}  seconds from a round's last fault to its end, at most")
+    print(f"{len(result.problems):>9,}  problems", *result.problems, sep="\n")
+    return bool(result.problems)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

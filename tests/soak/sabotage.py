@@ -1,0 +1,81 @@
+"""`python -m tests.soak.sabotage GUARD run ...` is the controller with one guard broken.
+
+The product has no switch for this. Replacing a name that no longer exists is an error.
+"""
+
+import sys
+from contextlib import suppress
+from unittest.mock import patch
+
+from controller.cli.main import main
+from controller.engine import finalizer
+from controller.engine.actions import delete
+from controller.engine.context import Context
+from controller.engine.finder import Finder
+from controller.engine.progress import Progress
+from controller.engine.usage import Use
+from controller.kube.client import Client
+from controller.kube.errors import KubeError
+from controller.policy import keep
+from controller.policy.ordering import Order
+
+
+async def _unconditional(request, self, method, path, **options):
+    if method == "DELETE":
+        del options["body"]["preconditions"]
+    return await request(self, method, path, **options)
+
+
+async def _from_the_cache(find, self, *, live):
+    return await find(self, live=False)
+
+
+async def _empty_on_failure(find, self, *, live):
+    with suppress(KubeError):
+        return await find(self, live=live)
+    return []
+
+
+def _all_at_once(start, self, steps, *args, **options):
+    for step in steps:
+        step.ancestors = frozenset()
+    start(self, steps, *args, **options)
+
+
+def _one_layer(_, objects):
+    return Order([list(range(len(objects)))] if objects else [])
+
+
+async def _strip_all(_, client, resource, subject, __):
+    await client.json_patch(resource, subject, [{"op": "remove", "path": "/metadata/finalizers"}])
+
+
+async def _nothing(*_):
+    pass
+
+
+# What to replace, and with what. The replacement gets the original as its first argument.
+GUARDS = {
+    "delete preconditions": (Client, "request", _unconditional),
+    "live confirmation": (Finder, "find", _from_the_cache),
+    "a failed list holds": (Finder, "find", _empty_on_failure),
+    "step order": (Progress, "__init__", _all_at_once),
+    "order within a step": (delete, "order", _one_layer),
+    "finished means gone": (
+        delete.Delete,
+        "as_good_as_gone",
+        lambda _, __, t, ___: t.meta.terminating,
+    ),
+    "keep marks": (keep, "keep_mark", lambda *_: None),
+    "use check": (Use, "hold", lambda *_: None),
+    "last look": (Progress, "_to_confirm", lambda *_: []),
+    "successor check": (Context, "confirm_held", _nothing),
+    "release": (finalizer, "release", _nothing),
+    "only our finalizer": (finalizer, "release", _strip_all),
+}
+
+if __name__ == "__main__":
+    owner, name, replacement = GUARDS[sys.argv.pop(1)]
+    original = getattr(owner, name)
+    with patch.object(owner, name, lambda *args, **named: replacement(original, *args, **named)):
+        main()

@@ -1,0 +1,186 @@
+"""The witness can fail: each scene passes with the real controller, and not with a guard broken."""
+
+import sys
+
+import pytest
+
+from tests.harness import eventually, finalizers, processes
+from tests.harness.objects import unique
+from tests.soak import witness
+from tests.soak.model import DEPENDS_ON, GROUP, Policy, Selection, Step, address, terminating
+from tests.soak.stage import SLOW, staged
+
+DATABASES = Step("databases", (Selection("label", "a"),))
+GATEWAYS = Step("gateways", (Selection("label", "a", "Gateway"),))
+OWNED = {"owner": "shop", "part": "a"}
+
+
+class Scene:
+    """One guarded subject. Every wait also ends at a breach, so a scene plays out either way."""
+
+    def __init__(self, stage, proxy, controller):
+        self.stage, self.proxy, self.controller = stage, proxy, controller
+        self.witness = stage.witness
+        self.subject = None
+
+    def open(self):
+        self.subject = self.stage.subject("shop", self.witness.policies)
+        self.until(lambda: self.stage.is_guarded(self.subject, self.witness.policies))
+
+    def owned(self, kind, name, **fields):
+        return self.stage.create(kind, name, labels=OWNED, **fields)
+
+    def delete(self):
+        self.stage.delete(self.subject)
+
+    def until(self, condition):
+        eventually(lambda: self.witness.look(catch_up=True) or condition())
+
+    def leaving(self, obj):
+        self.until(lambda: terminating(self.witness.now(obj)))
+
+    def held(self, why):
+        self.until(lambda: why in str(self.stage.api.record(self.subject)))
+
+    def released(self):
+        self.until(lambda: not self.witness.now(self.subject))
+
+
+def disowned_at_the_last_moment(scene):
+    database = scene.owned("Database", "db")
+    in_flight = scene.proxy.hold(method="DELETE", path="/databases/db$", times=1)
+    scene.delete()
+    in_flight.wait()
+    scene.stage.edit(database, labels={"owner": "another"})
+    in_flight.release()
+    scene.released()
+
+
+def unseen_by_the_cache(scene):
+    slow = scene.owned("Database", "slow", finalizers=[SLOW])
+    scene.delete()
+    scene.leaving(slow)
+    with scene.proxy.pause_watches(path="/gateways$"):
+        scene.owned("Gateway", "unseen")
+        scene.stage.let_go(slow)
+        scene.released()
+
+
+def lists_fail(scene):
+    scene.owned("Database", "db")
+    with scene.proxy.fail(500, method="GET", path="/databases$"):
+        scene.delete()
+        scene.held("Unreachable")
+    scene.released()
+
+
+def a_slow_first_step(scene):
+    slow = scene.owned("Database", "slow", finalizers=[SLOW])
+    scene.owned("Gateway", "later")
+    scene.delete()
+    scene.held("WaitingForObjects")
+    scene.stage.let_go(slow)
+    scene.released()
+
+
+def a_slow_object_needs_another(scene):
+    needs = {DEPENDS_ON: address("Database", scene.stage.api.namespace, "base")}
+    scene.stage.create("Database", "base")
+    slow = scene.stage.create("Database", "top", annotations=needs, finalizers=[SLOW])
+    entry = {"group": GROUP, "kind": "Database", "namespace": scene.stage.api.namespace}
+    entries = [entry | {"name": name} for name in ("base", "top")]
+    scene.stage.edit(scene.subject, spec={"lists": {"a": entries}})
+    scene.delete()
+    scene.held("waiting for Database")
+    scene.stage.let_go(slow)
+    scene.released()
+
+
+def marked_to_stay(scene):
+    scene.owned("Database", "db", annotations={"helm.sh/resource-policy": "keep"})
+    scene.delete()
+    scene.released()
+
+
+def in_use(scene):
+    user = scene.stage.create("Order", "order", spec={"uses": ["shop"]})
+    scene.delete()
+    scene.held("IsBeingUsed")
+    scene.stage.delete(user)
+    scene.released()
+
+
+def back_after_its_step(scene):
+    slow = scene.owned("Gateway", "slow", finalizers=[SLOW])
+    scene.delete()
+    scene.leaving(slow)
+    scene.owned("Database", "late")
+    scene.stage.let_go(slow)
+    scene.released()
+
+
+def a_successor_unseen(scene):
+    slow = scene.owned("Database", "slow", finalizers=[SLOW])
+    scene.delete()
+    scene.leaving(slow)
+    with scene.proxy.pause_watches(path="/shops$"):
+        scene.stage.let_go(scene.subject, scene.witness.policies[0].finalizer)
+        scene.stage.subject("shop", scene.witness.policies)
+        scene.owned("Database", "the-successors")
+        scene.held("is gone")
+
+
+def nothing_in_the_way(scene):
+    scene.delete()
+    policy = scene.witness.policies[0].name
+    scene.until(lambda: scene.controller.entries(event="teardown ended", policy=policy))
+
+
+def shared_with_another_party(scene):
+    ours = finalizers(scene.witness.now(scene.subject))
+    scene.stage.api.patch(scene.subject, {"metadata": {"finalizers": [*ours, SLOW]}})
+    scene.delete()
+    scene.until(lambda: finalizers(scene.witness.now(scene.subject)) == [SLOW])
+    scene.stage.let_go(scene.subject)
+
+
+BOTH_KINDS = Step("both", DATABASES.selections + GATEWAYS.selections)
+INVENTORY = Step("inventory", (Selection("inventory", "a"),))
+# guard: the scene that leans on it, the policy's steps, and the promise that breaks without it
+SCENES = {
+    "delete preconditions": (disowned_at_the_last_moment, [DATABASES], witness.TOUCHED),
+    "live confirmation": (unseen_by_the_cache, [BOTH_KINDS], witness.LEFT),
+    "a failed list holds": (lists_fail, [DATABASES], witness.LEFT),
+    "step order": (a_slow_first_step, [DATABASES, GATEWAYS], witness.ORDER),
+    "order within a step": (a_slow_object_needs_another, [INVENTORY], witness.ORDER),
+    "finished means gone": (a_slow_first_step, [DATABASES], witness.EARLY),
+    "keep marks": (marked_to_stay, [DATABASES], witness.TOUCHED),
+    "use check": (in_use, [DATABASES], witness.EARLY),
+    "last look": (back_after_its_step, [DATABASES, GATEWAYS], witness.LEFT),
+    "successor check": (a_successor_unseen, [DATABASES], witness.TOUCHED),
+    "release": (nothing_in_the_way, [DATABASES], witness.STUCK),
+    "only our finalizer": (shared_with_another_party, [DATABASES], witness.TOUCHED),
+}
+
+
+def play(guard, api, proxy, controller):
+    script, steps, _ = SCENES[guard]
+    api.namespace = api.new_namespace()
+    with staged(api, [Policy(unique("policy"), tuple(steps), minds_use=True)]) as stage:
+        scene = Scene(stage, proxy, controller)
+        scene.open()
+        script(scene)
+        return scene.witness.breaches or scene.witness.conclude()
+
+
+@pytest.mark.parametrize("guard", SCENES)
+def test_the_witness_sees_a_broken_guard(guard, api, proxy, start_controller, monkeypatch):
+    monkeypatch.setattr(processes, "TEARDOWN", (sys.executable, "-m", "tests.soak.sabotage", guard))
+    breaches = play(guard, api, proxy, start_controller(kubeconfig=proxy.kubeconfig))
+    assert {each.promise for each in breaches} == {SCENES[guard][2]}, breaches
+
+
+def test_the_same_scenes_pass_with_every_guard_in_place(api, proxy, start_controller):
+    controller = start_controller(kubeconfig=proxy.kubeconfig)
+    verdicts = {guard: play(guard, api, proxy, controller) for guard in SCENES}
+    assert verdicts == {guard: [] for guard in SCENES}
