@@ -1,4 +1,4 @@
-# Any glibc image with Python 3.11 or later, and its venv module, will do as the base.
+# Any image with glibc, libstdc++, and Python 3.11 or later with venv will do as the base.
 ARG BASE=docker.io/library/python:3.13-slim
 
 FROM ${BASE} AS build
@@ -17,6 +17,8 @@ LABEL org.opencontainers.image.title="kube-teardown" \
       org.opencontainers.image.description="Kubernetes deletion you can declare, preview and explain."
 COPY --from=build /opt/teardown /opt/teardown
 ENV PATH=/opt/teardown/bin:$PATH
+# A base that lacks a shared library fails here, and not in the cluster.
+RUN python -B -c "import controller.engine.process"
 # A number, so that the kubelet can check runAsNonRoot.
 USER 65532:65532
 EXPOSE 8080

@@ -1291,6 +1291,11 @@ spec:
               finishedAt:
                 description: When it ended. The record expires some time after.
                 type: string
+              receipts:
+                description: What a step must remember of its freeze or Job, by step.
+                type: object
+                additionalProperties:
+                  type: string
             required:
             - phase
             - reason

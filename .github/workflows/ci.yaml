@@ -1,0 +1,39 @@
+name: CI
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        kubernetes: ["1.30.3", "1.34.3"]
+        python: ["3.11", "3.13"]
+    env:
+      TEARDOWN_KUBERNETES_VERSION: ${{ matrix.kubernetes }}
+    steps:
+    - uses: actions/checkout@v4
+    - uses: actions/setup-python@v5
+      with:
+        python-version: ${{ matrix.python }}
+    - run: .ci/run
+  package:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+    - uses: actions/checkout@v4
+      with:
+        fetch-depth: 0 # an install from a git URL clones this checkout
+    - uses: actions/setup-python@v5
+      with:
+        python-version: "3.13"
+    - run: make package-test
+    - run: make image-test
