@@ -89,7 +89,7 @@ class Referrers:
 
     def _changed(self, old: Meta | None, new: Meta | None) -> None:
         before, after = (set(self.references.index(each) if each else ()) for each in (old, new))
-        roster, key = self.cached, (new or old or Meta()).key
+        roster, key, found = self.cached, (new or old or Meta()).key, self.references.found
         failures = list(roster.users(UNKNOWN)[:_NAMED_FAILURES])
         for subject in before - after:
             roster.discard(subject, key)
@@ -98,7 +98,8 @@ class Referrers:
         moved_on = old and new and _departure(old) != _departure(new)
         for subject in (before | after if moved_on else before ^ after) - {UNKNOWN}:
             self._on_change(subject)
-        if failures != list(roster.users(UNKNOWN)[:_NAMED_FAILURES]):
+        reworded = key in failures and (old and found(old)) != (new and found(new))
+        if reworded or failures != list(roster.users(UNKNOWN)[:_NAMED_FAILURES]):
             self._on_change(None)
 
 
