@@ -1,5 +1,6 @@
 """The controller as a process: its endpoint, its turn as leader, and its end on a signal."""
 
+import asyncio
 import hashlib
 import secrets
 import socket
@@ -11,6 +12,7 @@ from controller.kube.client import Client
 from controller.kube.credentials import Credentials
 from controller.kube.transport import Options
 from controller.policy.selector import Selector
+from controller.runtime import loop_errors
 from controller.runtime.endpoint import serve
 from controller.runtime.leader import Elector
 from controller.runtime.metrics import observe_request
@@ -38,6 +40,7 @@ def lease_name(shard: Selector) -> str:
 
 
 async def serve_until_stopped(flags: Flags) -> None:
+    asyncio.get_running_loop().set_exception_handler(loop_errors.report)
     credentials = kubeconfig.load(flags.kubeconfig, flags.context)
     await until_signalled((_when_leading if flags.leader_elect else _alone)(credentials, flags))
 
