@@ -1,10 +1,13 @@
 """The `teardown` command. A subcommand's module is imported only when it is needed."""
 
 from importlib import import_module
+from typing import Any
 
 import click
 
 from controller import __version__
+from controller.cli.support.connection import cluster_options, namespace_option
+from controller.cli.support.terminal import INTERRUPTED
 
 _COMMANDS = (
     "plan",
@@ -19,6 +22,7 @@ _COMMANDS = (
     "uninstall",
     "demo",
     "sandbox",
+    "completion",
 )
 
 
@@ -32,8 +36,32 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"controller.cli.{cmd_name}").command
         return command
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="kube-teardown")
-def main() -> None:
-    """Kubernetes deletion you can declare, preview and explain."""
+@cluster_options
+@namespace_option
+@click.pass_context
+def main(ctx: click.Context, /, **flags: str | None) -> None:
+    """Kubernetes deletion you can declare, preview and explain.
+
+    \b
+    Examples:
+      teardown plan shop/a -n team-a     what deleting it would do
+      teardown delete shop/a -n team-a   do it, and watch
+      teardown why namespace/team-a      why it is still there
+      teardown why                       all that is stuck
+    """
+    name = ctx.invoked_subcommand or ""
+    given = {flag: value for flag, value in flags.items() if value is not None}
+    command = main.get_command(ctx, name)
+    # Ignored, it would make `teardown -n a uninstall` look narrower than it is.
+    if "namespace" in given and command and all(p.name != "namespace" for p in command.params):
+        raise click.UsageError(f"{name} takes no namespace")
+    ctx.default_map = {name: given}

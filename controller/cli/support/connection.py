@@ -5,23 +5,46 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from controller.cli.support.namespaces import namespace_name
 from controller.cli.support.terminal import failure
 
 if TYPE_CHECKING:
     from controller.kube.cluster import Cluster
-    from controller.kube.objects import Key, Resource
+    from controller.kube.objects import Key, Meta, Resource
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
-namespace_option = click.option("-n", "--namespace", help="Default: the context's.")
-object_argument = click.argument("words", metavar="KIND NAME", nargs=-1)
+
+def _complete(context: click.Context, parameter: click.Parameter, incomplete: str) -> list[str]:
+    from controller.cli.support.suggestions import suggest
+
+    return suggest(context, parameter, incomplete)
+
+
+def _namespace(context: click.Context, flag: click.Parameter, name: str | None) -> str | None:
+    """As for kubectl, an empty one is the context's."""
+    return namespace_name(context, flag, name or None)
+
+
+namespace_option = click.option(
+    "-n",
+    "--namespace",
+    metavar="NAMESPACE",
+    callback=_namespace,
+    shell_complete=_complete,
+    help="Default: the context's.",
+)
+object_argument = click.argument("words", metavar="KIND NAME", nargs=-1, shell_complete=_complete)
 
 
 def cluster_options(function: F) -> F:
     function = click.option("--context", help="The kubeconfig context to use.")(function)
     return click.option(
-        "--kubeconfig", metavar="FILE", help="Default: $KUBECONFIG, then ~/.kube/config."
+        "--kubeconfig",
+        metavar="FILE",
+        type=click.Path(readable=False),
+        help="Default: $KUBECONFIG, then ~/.kube/config.",
     )(function)
 
 
@@ -67,7 +90,7 @@ async def find_kind(cluster: "Cluster", word: str) -> "Resource":
     close = get_close_matches(name, [each.kind.lower() for each in cluster.discovery], 1)
     hint = f"; did you mean {close[0]}?" if close else ""
     if stale := ", ".join(cluster.discovery.stale):
-        hint += f" (no answer from {stale})"
+        hint += f" (no answer from the APIService of {stale}; run `teardown why`)"
     raise failure(f"the server has no kind {word!r}{hint}")
 
 
@@ -81,3 +104,12 @@ async def find_object(
     resource = await find_kind(cluster, parts[0])
     namespace = namespace or cluster.client.transport.credentials.namespace
     return resource, (namespace if resource.namespaced else "", parts[1])
+
+
+async def find_existing(
+    cluster: "Cluster", words: Sequence[str], namespace: str | None
+) -> "tuple[Resource, Meta]":
+    resource, key = await find_object(cluster, words, namespace)
+    if not (meta := await cluster.client.get_meta(resource, *key)):
+        raise failure(f"{resource.ref(*key)} does not exist")
+    return resource, meta

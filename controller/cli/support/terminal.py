@@ -1,6 +1,7 @@
 """Output. Text from a cluster or a file is shown, and never interpreted by the terminal."""
 
 import json
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,15 @@ import click
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+HELD = 3
+"""The exit status when a deletion has been asked for and has not ended."""
+INTERRUPTED = 130
+
+output_option = click.option(
+    "-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data instead of text."
+)
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
 
 
 def plain(text: object) -> str:
@@ -24,6 +34,28 @@ def console() -> "Console":
 
     width = None if sys.stdout.isatty() else 10_000
     return Console(markup=False, highlight=False, emoji=False, width=width)
+
+
+def styled(text: object, **style: Any) -> str:
+    """`plain`, in a style that `click.echo` drops in a pipe."""
+    wanted = style and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return click.style(plain(text), **style) if wanted else plain(text)
+
+
+def say(text: object, *, err: bool = False, **style: Any) -> None:
+    click.echo(styled(text, **style), err=err)
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Returns only on a clear yes. The end of the input is a no."""
+    if yes:
+        return
+    click.echo(f"{plain(question)} [y/N] ", nl=False)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not (answer.endswith("\n") and sys.stdin.isatty()):
+        click.echo()
+    if answer.strip().lower() not in ("y", "yes"):
+        raise failure("not confirmed" + ("" if answer else "; with no terminal, pass --yes"))
 
 
 def dump(value: Any, output: str) -> None:

@@ -1,0 +1,86 @@
+"""`teardown release`: the way out. It drops our finalizer, and says what that leaves behind."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from controller.cli.support.connection import (
+    cluster_options,
+    find_existing,
+    find_kind,
+    namespace_option,
+    object_argument,
+    with_cluster,
+)
+from controller.cli.support.terminal import confirm, say, yes_option
+
+if TYPE_CHECKING:
+    from controller.engine.release import Release
+    from controller.kube.cluster import Cluster
+
+
+@click.command("release")
+@object_argument
+@click.option("--policy", metavar="NAME", help="Only this policy's finalizer. Default: all ours.")
+@click.option(
+    "--delete", is_flag=True, help="Skip the rest of a BeforeDelete teardown, and delete it."
+)
+@click.option(
+    "--all", "every", is_flag=True, help="Every terminating subject of KIND. -n narrows it."
+)
+@yes_option
+@namespace_option
+@cluster_options
+def command(
+    words: tuple[str, ...],
+    policy: str | None,
+    delete: bool,
+    every: bool,
+    yes: bool,
+    namespace: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    """Drop our finalizer from a subject.
+
+    The steps that remain are not run: it says what they leave behind, and asks first. Another
+    party's finalizer is never touched. A BeforeDelete request is withdrawn and the subject stays,
+    unless you pass --delete.
+
+    \b
+    Examples:
+      teardown release shop a -n team-a
+      teardown release namespace team-a --delete
+      teardown release --all shops --yes
+    """
+    from controller.engine import release
+    from controller.engine.concurrency import concurrently
+
+    if every and (len(words) != 1 or "/" in words[0] or delete):
+        raise click.UsageError("--all takes one KIND, with no name and no --delete")
+
+    async def prepare(cluster: "Cluster") -> "list[Release]":
+        if every:
+            resource = await find_kind(cluster, words[0])
+            return await release.prepare_all(cluster, resource, namespace or "", policy)
+        resource, subject = await find_existing(cluster, words, namespace)
+        return [await release.prepare(cluster, resource, subject, policy, delete=delete)]
+
+    releases = with_cluster(kubeconfig, context, prepare)
+    if not releases:
+        say("No terminating subject of that kind has our finalizer.")
+        return
+    for each in releases:
+        say(f"Releasing {each.ref} from {', '.join(each.finalizers)}:", bold=True)
+        for consequence in each.consequences:
+            say(f"  {consequence}")
+    confirm(f"Release {'it' if len(releases) == 1 else f'these {len(releases):,}'}?", yes=yes)
+
+    async def carry_out(cluster: "Cluster") -> None:
+        async def one(each: "Release") -> None:
+            await release.carry_out(cluster.client, each)
+            say(f"{each.ref} is released.")
+
+        await concurrently(one, releases)
+
+    with_cluster(kubeconfig, context, carry_out)

@@ -1,0 +1,85 @@
+"""`teardown why`: why an object is still there, or everything that is stuck."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from controller.cli.support.connection import (
+    cluster_options,
+    find_object,
+    namespace_option,
+    object_argument,
+    with_cluster,
+)
+from controller.cli.support.terminal import dump, failure, output_option
+
+if TYPE_CHECKING:
+    from controller.engine.why.inquiry import Inquiry
+
+
+@click.command("why")
+@object_argument
+@namespace_option
+@click.option("-A", "--all-namespaces", is_flag=True, hidden=True)
+@output_option
+@cluster_options
+def command(
+    words: tuple[str, ...],
+    namespace: str | None,
+    all_namespaces: bool,
+    output: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    """Explain why an object is still there.
+
+    Follows the chain to its root, and ends with the next thing to do. It works on any object,
+    needs no policy and no controller, and changes nothing. With no object it lists all that is
+    stuck in the cluster, or in the namespace given, oldest first and grouped by cause.
+
+    \b
+    Examples:
+      teardown why namespace team-a
+      teardown why pvc/data -n team-a -o json
+      teardown why
+    """
+    from controller.engine.why.inquiry import Inquiry
+
+    if words and all_namespaces:
+        raise click.UsageError("one object is in one namespace: use -n")
+    with_cluster(
+        kubeconfig,
+        context,
+        lambda cluster: (
+            _one(Inquiry(cluster), words, namespace, output)
+            if words
+            else _all(Inquiry(cluster), "" if all_namespaces else namespace or "", output)
+        ),
+    )
+
+
+async def _one(
+    inquiry: "Inquiry", words: tuple[str, ...], namespace: str | None, output: str | None
+) -> None:
+    from controller.cli.support.why_tree import draw_why
+    from controller.engine.why.chain import explain_named
+
+    resource, key = await find_object(inquiry.cluster, words, namespace)
+    if not (finding := await explain_named(inquiry, resource, key)):
+        raise failure(f"{resource.ref(*key)} does not exist")
+    if output:
+        roots = [each.to_json(alone=True) for each in finding.roots()]
+        dump({"chain": finding.to_json(), "roots": roots, "notes": inquiry.notes()}, output)
+    else:
+        draw_why(finding, inquiry.notes())
+
+
+async def _all(inquiry: "Inquiry", namespace: str, output: str | None) -> None:
+    from controller.cli.support.why_tree import draw_survey
+    from controller.engine.why.stuck import survey
+
+    found = await survey(inquiry, namespace)
+    if output:
+        dump(found.to_json() | {"notes": inquiry.notes()}, output)
+    else:
+        draw_survey(found, inquiry.notes())

@@ -1,0 +1,1 @@
+"""`teardown uninstall`: `footprint` finds all that is ours, and `removal` takes it out in order."""
