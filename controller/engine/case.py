@@ -144,10 +144,13 @@ class Case:
         if len(done) < len(live):
             names_left = ", ".join(each.known.name for each in live if each not in done)
             message = f"its own steps are finished; waiting for policy {names_left}"
+            # Were waiting for another's last look a reason to look again, they would take turns.
+            slow = any(not each.is_confirming for each in live if each not in done)
             for each in list(done):
                 if not subject.terminating or (each.known.spec and each.known.spec.in_use_by):
                     each.hold = Outcome("waiting", Reason.WAITING_FOR_POLICIES, message)
-                    self._waited.add(each.known.name)
+                    if slow:
+                        self._waited.add(each.known.name)
                     done.remove(each)
         elif self._waited:
             for each in done:

@@ -115,7 +115,7 @@ def _cache_problem(known: KnownPolicy) -> Outcome | None:
         errors.append(known.enforcement.usage.error)
     # A watch retries by itself and reports its own recovery, but only discovery ends a 404.
     error = next(filter(None, errors), None)
-    return error and explain(error).but(retry=isinstance(error, NotFoundError))
+    return explain(error).but(retry=isinstance(error, NotFoundError)) if error else None
 
 
 def _in_force(known: KnownPolicy) -> str:

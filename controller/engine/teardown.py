@@ -88,6 +88,13 @@ class Teardown:
             return True
         return self._audit.finished or bool(self.progress and self.progress.finished)
 
+    @property
+    def is_confirming(self) -> bool:
+        """Whether all its steps have ended, and only an unhindered last look is under way."""
+        if self.hold or not (progress := self.progress):
+            return False
+        return all(run.ended for run in progress.runs.values()) and not progress.hindrances()
+
     async def load(self) -> None:
         """Takes up where an earlier process left off, if one did."""
         if not self._services.records.store.get(("", self.file.name)):

@@ -6,6 +6,7 @@ requests in flight is bounded.
 
 import asyncio
 import os
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -29,6 +30,7 @@ _CONNECT_SECONDS = 10.0
 # After this many 429s for one request, its caller's own backoff takes over.
 _THROTTLED_TRIES = 4
 _MAX_RETRY_AFTER = 30.0
+_GROUP_VERSION = re.compile(r"/apis/([^/?]+)/([^/?]+)")
 _NETWORK_ERRORS = (aiohttp.ClientError, OSError, TimeoutError)
 
 
@@ -153,6 +155,10 @@ class Transport:
                 secret="secrets" in path.partition("?")[0].split("/"),
                 retry_after=response.headers.get("Retry-After"),
             )
+        if error.status == 503 and not error.reason and (named := _GROUP_VERSION.match(path)):
+            # The aggregator answers for a dead APIService in plain text, without naming it.
+            hint = f"{error}; check that APIService {named[2]}.{named[1]} is available"
+            error = ApiError(error.status, error.reason, hint)
         if error.status == 429:
             # The server is short of capacity as a whole, so every request waits, not just this one.
             pause = min(error.retry_after or 1.0, _MAX_RETRY_AFTER)

@@ -24,6 +24,8 @@ FINISHED = "teardown.dev/finished"
 """An annotation on a subject: its UID, once the steps that precede its deletion are done."""
 APPROVED = "teardown.dev/approved"
 """An annotation on a record: the reasons, separated by commas, that no longer hold it."""
+UNINSTALLING = "teardown.dev/uninstalling"
+"""An annotation: a tracker with it is left alone, and a part of the install may be deleted."""
 MOVING = "clusterctl.cluster.x-k8s.io/delete-for-move"
 """An annotation on an object that is being deleted only because it now lives elsewhere."""
 
