@@ -1,7 +1,7 @@
 # Open Data Hub's service mesh: an install adds two items to a control plane that it shares with
 # other installs, registers an OAuthClient, and makes the ResourceTracker <name>.<namespace> the
 # owner of what it creates in any namespace. Deleting the KfDef takes all of that back, and the
-# KfDef stays until it is done, so that the next install meets no leftovers.
+# KfDef stays until each step is done.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -22,8 +22,9 @@ rules:
 - apiGroups: [teardown.dev]
   resources: [resourcetrackers]
   verbs: [get, list, watch, delete]
-# The tracker waits for the kinds that the controller may delete; the garbage collector removes
-# any others just after it. To wait for a kind, grant get, list, watch, patch and delete on it.
+# With these rights alone, the garbage collector deletes what a tracker owns, and the tracker waits
+# for references with blockOwnerDeletion. To wait for every object of a kind, and to honour keep
+# marks on it, add a rule with get, list, watch, patch and delete on that kind.
 ---
 apiVersion: teardown.dev/v1alpha1
 kind: TeardownPolicy

@@ -260,3 +260,39 @@ def test_a_teardown_is_requested_where_a_delete_is_refused(api, controller):
     shop = api.guarded(api.create("Shop", "shop", labels=A))
     remove(api, track(api, adopt=[labelled(kind="Shop")]))
     assert not api.exists(shop)
+
+
+def test_a_tracker_stands_still_during_an_uninstall(api, controller):
+    freed, owned = api.create_many("ConfigMap", ["freed", "owned"], labels=A)
+    tracker = track(api, adopt=[labelled()])
+    api.annotate(tracker, {"teardown.dev/uninstalling": "true"})
+    api.ready(tracker, "False", "Uninstalling")
+    api.patch(freed, {"metadata": {"ownerReferences": None}})
+    api.delete(tracker)
+    api.ready(tracker, "False", "Uninstalling")
+    assert (owners(api.get(freed)), owners(api.get(owned))) == ([], ["a"])
+
+
+def test_a_reference_that_keeps_being_removed_is_reported_and_slowed(api, controller):
+    fought_over = api.create("ConfigMap", "fought-over", labels=A)
+    tracker = track(api, adopt=[labelled()])
+
+    def fight():
+        api.patch(fought_over, {"metadata": {"ownerReferences": None}})
+        return condition(api.get(tracker))["reason"] == "Contended"
+
+    eventually(fight)
+    owned_by(api, fought_over, "a")
+    api.ready(tracker)
+
+
+def test_the_collector_is_made_to_wait_for_kinds_that_the_identity_cannot_see(api, controller):
+    account = api.service_account()
+    tracker = track(api, serviceAccount={"namespace": account.namespace, "name": account.name})
+    unseen = api.create("ConfigMap", "unseen", owner=tracker, finalizers=SLOW)
+    api.delete(tracker)
+    api.terminating(unseen)
+    held = api.until(tracker, lambda live: finalizers(live) == ["foregroundDeletion"])
+    assert "garbage collector" in condition(held)["message"]
+    api.drop_finalizer(unseen)
+    api.gone(tracker)

@@ -14,7 +14,7 @@ from controller.engine.target import Target
 from controller.engine.tracker.holdings import Findings, Holdings
 from controller.engine.tracker.known import SETTLED, Basis, Known, body_of
 from controller.engine.tracker.owner import Owner
-from controller.engine.tracker.sweep import unclaimed_places
+from controller.engine.tracker.sweep import sweep
 from controller.engine.tracker.verdicts import Judge, Verdict
 from controller.kube.cluster import Cluster
 from controller.kube.objects import Json
@@ -39,7 +39,7 @@ class _Agenda:
 
 class Adoption:
     def __init__(self, home: Cluster, known: Known) -> None:
-        self.owned, self.misses_kinds = 0, False
+        self.owned, self.misses_kinds, self.saw_every_kind = 0, False, False
         self._home, self._known = home, known
         self._holdings, self._owner, self._recreation = Holdings(home), Owner(known), Recreation()
         self._claimed = set(body_of(known.meta).status.kinds)
@@ -117,7 +117,7 @@ class Adoption:
 
     async def _sweep(self, account: Cluster, basis: Basis) -> bool:
         """Whether it has found references in a new place."""
-        found = await unclaimed_places(account, basis.uid, list(self._claimed))
+        found, self.saw_every_kind = await sweep(account, basis.uid, list(self._claimed))
         await self._claim(basis, self._claimed.union(found))
         self._swept, self._busy_since_sweep = basis, False
         return bool(found)

@@ -48,11 +48,13 @@ class Basis(NamedTuple):
     generation: int
     terminating: bool
     guarded: bool
+    uninstalling: bool
 
     @classmethod
     def of(cls, tracker: Meta) -> "Basis":
         guarded = ownership.FINALIZER in tracker.finalizers
-        return cls(tracker.uid, tracker.generation, tracker.terminating, guarded)
+        uninstalling = names.UNINSTALLING in tracker.annotations
+        return cls(tracker.uid, tracker.generation, tracker.terminating, guarded, uninstalling)
 
 
 class SupersededError(HeldError):
@@ -96,6 +98,25 @@ class Known:
 
         async with self._writing:
             await update_status(self._client, self.meta, decide)
+
+
+async def release(client: Client, tracker: Meta) -> None:
+    """Drops our finalizer. It tests only the UID and our own entry."""
+    for _ in range(CONFLICT_TRIES):
+        live = await client.get_meta(names.TRACKERS, *tracker.key)
+        if not live or live.uid != tracker.uid or ownership.FINALIZER not in live.finalizers:
+            return
+        path = f"/metadata/finalizers/{live.finalizers.index(ownership.FINALIZER)}"
+        operations: list[Json] = [
+            {"op": "test", "path": path, "value": ownership.FINALIZER},
+            {"op": "remove", "path": path},
+        ]
+        try:
+            await client.json_patch(names.TRACKERS, live, operations)
+        except (ConflictError, NoSuchObjectError):
+            continue
+        return
+    raise ConflictError(409, "Conflict", f"something keeps changing ResourceTracker {tracker.name}")
 
 
 async def update_status(client: Client, tracker: Meta, decide: Callable[[Meta], Json]) -> Meta:

@@ -15,7 +15,7 @@ import structlog
 
 from controller.engine import clock
 from controller.engine.errand import Errands
-from controller.engine.outcome import Outcome, explain, listing
+from controller.engine.outcome import Outcome, explain, listing, waiting
 from controller.engine.tracker.adoption import Adoption
 from controller.engine.tracker.changes import Changes
 from controller.engine.tracker.known import (
@@ -24,14 +24,14 @@ from controller.engine.tracker.known import (
     Known,
     SupersededError,
     body_of,
+    release,
     tracker_body,
 )
 from controller.engine.tracker.ledger import Ledgers, by_target
-from controller.engine.tracker.orphaning import release
 from controller.engine.tracker.work import Work
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
-from controller.kube.errors import ConflictError, NoSuchObjectError
+from controller.kube.errors import ConflictError, ForbiddenError, NoSuchObjectError
 from controller.kube.objects import Json, Meta, Resource
 from controller.policy import api, names, ownership
 from controller.policy.faults import PolicyError
@@ -46,6 +46,12 @@ log = structlog.get_logger()
 _DISCOVERY_DELAYS = (0.1, 1.0, 5.0)
 # Counts change with every object, so the status follows them at this pace.
 _STATUS_SECONDS = 0.5
+_HANDED_OVER = waiting(
+    "waiting for the garbage collector to delete what it owns of kinds that the controller may not"
+)
+_UNINSTALLING = Outcome(
+    "waiting", "Uninstalling", f"it does nothing while it has the annotation {names.UNINSTALLING}"
+)
 
 
 class Trackers:
@@ -73,6 +79,11 @@ class Trackers:
     async def _reconcile(self, work: Work) -> None:
         meta, tracker = work.known.meta, work.compiled()
         basis = Basis.of(meta)
+        if basis.uninstalling:
+            # The command waits for this answer before it takes the references off.
+            if not (work.changing.running or work.adopting.running):
+                await self._report(work, basis, _UNINSTALLING)
+            return
         if basis.terminating and not basis.guarded:
             return
         if work.known.orphaning and not body_of(meta).status.orphaning:
@@ -97,11 +108,26 @@ class Trackers:
             await self._report(
                 work, basis, SETTLED.but(message="; ".join(("it is in force", *notes)))
             )
-        elif not body_of(await work.known.confirm(basis)).status.changes:
-            await release(self._home.client, meta)
-            log.info("tracker released", tracker=meta.name, orphaned=work.known.orphaning)
+        else:
+            await self._release(work, basis)
 
-    async def _report(self, work: Work, basis: Basis, outcome: Outcome) -> None:
+    async def _release(self, work: Work, basis: Basis) -> None:
+        known, client = work.known, self._home.client
+        if body_of(await known.confirm(basis)).status.changes:
+            return
+        if not work.adoption.saw_every_kind and not known.orphaning:
+            # The collector sees every kind, and waits for references with blockOwnerDeletion.
+            await self._report(work, basis, _HANDED_OVER, at_once=True)
+            live = await known.confirm(basis)
+            if not known.orphaning:
+                with suppress(ForbiddenError):
+                    await client.delete(names.TRACKERS, live, propagation="Foreground")
+        await release(client, known.meta)
+        log.info("tracker released", tracker=known.meta.name, orphaned=known.orphaning)
+
+    async def _report(
+        self, work: Work, basis: Basis, outcome: Outcome, *, at_once: bool = False
+    ) -> None:
         if outcome == SupersededError().outcome:
             return
         meta, reason = work.known.meta, str(outcome.reason)
@@ -136,7 +162,10 @@ class Trackers:
         news = [(c.reason, c.observed_generation) for c in cached.conditions] != [
             (reason, basis.generation)
         ]
-        if not news and (early := work.reported_at + _STATUS_SECONDS - time.monotonic()) > 0:
+        if (
+            not (news or at_once)
+            and (early := work.reported_at + _STATUS_SECONDS - time.monotonic()) > 0
+        ):
             self.queue.add_after(meta.name, early)
             return
         work.reported_at = time.monotonic()

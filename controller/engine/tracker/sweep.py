@@ -1,12 +1,13 @@
 """Looks through every kind for references to trackers, which an installer can put anywhere."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from controller.engine.concurrency import concurrently
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.live import Interest
-from controller.kube.objects import Json, Meta, Resource
+from controller.kube.objects import Json, Resource
 from controller.policy.ownership import by_tracker
 from controller.policy.tracker_api import Place
 
@@ -18,32 +19,35 @@ _NO_NAMESPACE = "teardown-dev-no-such-namespace"
 _VERBS = ("list", "watch", "delete")
 
 
-async def ownable_kinds(cluster: Cluster) -> list[Resource]:
-    """The kinds that the garbage collector deals with."""
-    await cluster.discovery.refresh()
-    return [each for each in cluster.discovery if each.verbs >= {*_VERBS} and each.kind != "Event"]
+class Sweep(NamedTuple):
+    places: list[Place]
+    """The unclaimed kinds in which something refers to the tracker."""
+    complete: bool
+    """Whether the identity's rights reach every kind."""
 
 
-async def tied_to(cluster: Cluster, query: Query, uids: Collection[str]) -> list[Meta]:
-    """The objects that refer to any of these trackers, or are marked by one, by a live read."""
-    store = await cluster.live.read(cluster.client, query, Interest())
-    return list({meta.uid: meta for uid in uids for meta in store.find(by_tracker, uid)}.values())
-
-
-async def unclaimed_places(cluster: Cluster, uid: str, claimed: Sequence[Place]) -> list[Place]:
-    """Other kinds with a reference to the tracker, of those that may be deleted anywhere."""
+async def sweep(cluster: Cluster, uid: str, claimed: Sequence[Place]) -> Sweep:
+    """Reads the kinds that the identity may list, watch and delete in every namespace."""
     review = await cluster.client.create(_RULES_REVIEWS, {"spec": {"namespace": _NO_NAMESPACE}})
     rules = review["status"].get("resourceRules") or []
+    await cluster.discovery.refresh()
     kinds = [
         each
-        for each in await ownable_kinds(cluster)
-        if Place(each.api_version, each.kind) not in claimed
-        and all(any(_grants(rule, verb, each) for rule in rules) for verb in _VERBS)
+        for each in cluster.discovery
+        if each.kind != "Event"  # They are many, and the collector passes them over as well.
+        and Place(each.api_version, each.kind) not in claimed
+        and each.verbs.issuperset(_VERBS)
     ]
-    found = await concurrently(lambda each: tied_to(cluster, Query(each), (uid,)), kinds)
-    return [
-        Place(kind.api_version, kind.kind) for kind, tied in zip(kinds, found, strict=True) if tied
+    allowed = [
+        each for each in kinds if all(any(_grants(r, verb, each) for r in rules) for verb in _VERBS)
     ]
+
+    async def place_of(kind: Resource) -> Place | None:
+        store = await cluster.live.read(cluster.client, Query(kind), Interest())
+        return Place(kind.api_version, kind.kind) if store.count(by_tracker, uid) else None
+
+    places = [place for place in await concurrently(place_of, allowed) if place]
+    return Sweep(places, complete=allowed == kinds)
 
 
 def _grants(rule: Json, verb: str, resource: Resource) -> bool:

@@ -20,6 +20,7 @@ class Chore:
         self, errands: Errands, known: Known, attempt: _Attempt, notify: Callable[[], None]
     ) -> None:
         self.errand = errands.new(self._run, notify)
+        self.running = False
         self._known, self._attempt = known, attempt
         self._asked: tuple[Tracker, Basis, bool] | None = None
         self._answered: tuple[Tracker, Basis, bool] | None = None
@@ -33,11 +34,12 @@ class Chore:
 
     async def _run(self) -> Outcome:
         assert self._asked
-        asked = self._asked
+        asked, self.running = self._asked, True
         try:
+            self._known.check(asked[1])
             return await self._attempt(asked[0], asked[1], self.errand.wake)
         finally:
-            self._answered = asked
+            self._answered, self.running = asked, False
 
 
 class Work:
