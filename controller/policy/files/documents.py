@@ -18,6 +18,7 @@ MAX_VALUES = 500_000
 """In one file, counting an alias as all that it stands for."""
 MAX_DEPTH = 100
 
+_TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH}"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # Kubernetes reads YAML 1.1's booleans, but takes a date or 12:30 for a string.
 _WORDS: dict[str, bool | None] = {
@@ -129,6 +130,8 @@ def _join_surrogates(escape: re.Match[str]) -> str:
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, first_line: int) -> UnreadableError:
     at = error.problem_mark.line if error.problem_mark else 0
+    if "nesting depth" in str(error.problem):  # The scanner reads ahead, and has its own limit.
+        return UnreadableError(first_line + at, _TOO_DEEP)
     cause = f"this is not YAML or JSON: {error.problem}"
     culprit = "".join(text.split("\n")[at : at + 1])
     if "\t" in culprit[: len(culprit) - len(culprit.lstrip())]:
@@ -211,7 +214,7 @@ class _Builder:
             cause = f"it has more than the limit of {MAX_VALUES:,} values, with aliases expanded"
             raise UnreadableError(line, cause)
         if depth > MAX_DEPTH:
-            raise UnreadableError(line, f"it is nested deeper than the limit of {MAX_DEPTH}")
+            raise UnreadableError(line, _TOO_DEEP)
 
 
 def _scalar(event: yaml.ScalarEvent) -> Any:

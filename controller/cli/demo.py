@@ -1,0 +1,55 @@
+"""`teardown demo`: plays a teardown on a throw-away cluster."""
+
+import os
+import signal
+
+import click
+
+
+@click.command("demo")
+@click.option(
+    "--kubernetes-version",
+    metavar="X.Y.Z",
+    help="The version to run. Default: $TEARDOWN_KUBERNETES_VERSION, or a recent one.",
+)
+@click.option(
+    "--pause",
+    type=click.FloatRange(0, 600),
+    metavar="SECONDS",
+    help="Time to read each part. Default: 3 on a terminal, otherwise none.",
+)
+def command(kubernetes_version: str | None, pause: float | None) -> None:
+    """Watch a teardown happen on a throw-away cluster.
+
+    Starts a real control plane on loopback, deletes a Shop under a policy, and removes everything
+    again. Your own kubeconfig is neither read nor changed.
+
+    \b
+    Examples:
+      teardown demo
+      teardown demo --pause 0
+    """
+    from controller.cli.support import demo_scene, demo_story
+    from controller.cli.support.connection import with_cluster
+    from controller.sandbox import Sandbox, SandboxError
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    os.environ["NO_PROXY"] = os.environ["no_proxy"] = ",".join(
+        filter(None, (os.environ.get("NO_PROXY"), os.environ.get("no_proxy"), "127.0.0.1"))
+    )
+    try:
+        click.echo("Starting etcd, an API server and the controller on loopback...", err=True)
+        with Sandbox(kubernetes_version, crds=demo_scene.DEFINITIONS) as sandbox:
+            with_cluster(
+                str(sandbox.plane.kubeconfig),
+                None,
+                lambda cluster: demo_story.Story(sandbox, cluster, pause).play(),
+            )
+    except SandboxError as error:
+        raise click.ClickException(str(error)) from None
+    except KeyboardInterrupt:
+        click.echo("\nInterrupted. The cluster is stopped, and its data removed.", err=True)
+        raise SystemExit(128 + signal.SIGINT) from None
+    click.echo("\nThe cluster is stopped, and its data removed.")
+    click.echo("To try a policy of your own on one, run `teardown sandbox`.")

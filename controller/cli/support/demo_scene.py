@@ -1,0 +1,116 @@
+"""What the demo's cluster holds: two shops, what was made for each, and one policy."""
+
+import asyncio
+from typing import NamedTuple
+
+import yaml
+
+from controller.kube.client import Client
+from controller.kube.objects import Json, Key, Resource
+from controller.kube.resources import CONFIG_MAPS, NAMESPACES
+from controller.policy import names
+
+SHOPS = Resource("example.com", "v1", "Shop", "shops", True)
+ORDERS = Resource("example.com", "v1", "Order", "orders", True)
+DATABASES = Resource("example.com", "v1", "Database", "databases", True)
+ROLES = Resource("rbac.authorization.k8s.io", "v1", "ClusterRole", "clusterroles", False)
+BACKUP_FINALIZER = "example.com/final-backup"
+
+POLICY = """\
+apiVersion: teardown.dev/v1alpha1
+kind: TeardownPolicy
+metadata: {name: shop}
+spec:
+  subject: {apiVersion: example.com/v1, kind: Shop}
+  inUseBy:
+  - {apiVersion: example.com/v1, kind: Order, references: object.spec.shop}
+  steps:
+  - name: databases
+    delete:
+      objects:
+      - apiVersion: example.com/v1
+        kind: Database
+        allNamespaces: true
+        labelSelector: {matchLabels: {shop: "${subject.metadata.name}"}}
+  - name: access
+    delete:
+      objects:
+      - apiVersion: rbac.authorization.k8s.io/v1
+        kind: ClusterRole
+        labelSelector: {matchLabels: {shop: "${subject.metadata.name}"}}
+"""
+
+
+class Prop(NamedTuple):
+    resource: Resource
+    key: Key
+
+    def __str__(self) -> str:
+        return str(self.resource.ref(*self.key))
+
+
+SHOP = Prop(SHOPS, ("retail", "corner"))
+ORDER = Prop(ORDERS, ("retail", "order-1042"))
+STOCK = Prop(DATABASES, ("data", "corner-stock"))
+SALES = Prop(DATABASES, ("data", "corner-sales"))
+LEDGER = Prop(DATABASES, ("data", "corner-ledger"))
+ROLE = Prop(ROLES, ("", "corner-backup"))
+SETTINGS = Prop(CONFIG_MAPS, ("retail", "corner-settings"))
+OTHER_SHOP = Prop(SHOPS, ("retail", "harbour"))
+OTHER_STOCK = Prop(DATABASES, ("data", "harbour-stock"))
+
+GOES = (STOCK, SALES, ROLE, SHOP, SETTINGS)
+STAYS = (LEDGER, OTHER_SHOP, OTHER_STOCK)
+
+DEFINITIONS: list[Json] = [
+    {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": str(each)},
+        "spec": {
+            "group": each.group,
+            "scope": "Namespaced",
+            "names": {"kind": each.kind, "plural": each.plural},
+            "versions": [
+                {
+                    "name": each.version,
+                    "served": True,
+                    "storage": True,
+                    "schema": {
+                        "openAPIV3Schema": {
+                            "type": "object",
+                            "x-kubernetes-preserve-unknown-fields": True,
+                        }
+                    },
+                }
+            ],
+        },
+    }
+    for each in (SHOPS, ORDERS, DATABASES)
+]
+
+
+async def stage(client: Client) -> None:
+    async def create(prop: Prop, spec: Json | None = None, **metadata: object) -> Json:
+        metadata |= {"namespace": prop.key[0], "name": prop.key[1]}
+        document = {"metadata": metadata, **({"spec": spec} if spec else {})}
+        return await client.create(prop.resource, document)
+
+    for namespace in ("retail", "data"):
+        await create(Prop(NAMESPACES, ("", namespace)))
+    ours = {"shop": SHOP.key[1]}
+    # Together, since the server delays each create of a kind that is new to it.
+    shop, *_ = await asyncio.gather(
+        create(SHOP),
+        create(ORDER, ours),
+        create(STOCK, labels=ours),
+        create(SALES, labels=ours, finalizers=[BACKUP_FINALIZER]),
+        create(LEDGER, labels=ours, annotations={"teardown.dev/keep": "true"}),
+        create(ROLE, labels=ours),
+        create(OTHER_SHOP),
+        create(OTHER_STOCK, labels={"shop": OTHER_SHOP.key[1]}),
+        client.create(names.POLICIES, yaml.safe_load(POLICY)),
+    )
+    owner = {"apiVersion": SHOPS.api_version, "kind": SHOPS.kind}
+    owner |= {field: shop["metadata"][field] for field in ("name", "uid")}
+    await create(SETTINGS, ownerReferences=[owner])

@@ -1,0 +1,130 @@
+"""Plays the demo. Each line that it prints about the cluster is something it has seen there."""
+
+import asyncio
+import os
+import sys
+import textwrap
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import click
+
+from controller.cli.support import demo_scene as scene
+from controller.cli.support.demo_scene import Prop
+from controller.cli.support.terminal import console, failure
+from controller.kube.client import Query
+from controller.kube.cluster import Cluster
+from controller.kube.objects import Meta, Resource
+from controller.policy import names
+from controller.policy.record import Reason
+from controller.sandbox import Sandbox
+
+_READING_SECONDS = 3.0
+# Each wait takes a second or two, but far longer on a machine that is busy with something else.
+_PATIENCE_SECONDS = 90.0
+_LOOK_EVERY_SECONDS = 0.1
+
+
+class Story:
+    def __init__(self, sandbox: Sandbox, cluster: Cluster, pause: float | None) -> None:
+        self._sandbox, self._cluster, self._client = sandbox, cluster, cluster.client
+        self._screen = console()
+        on_terminal = _READING_SECONDS if self._screen.is_terminal else 0.0
+        self._pause = on_terminal if pause is None else pause
+        self._parts = 0
+        self._gone: list[Prop] = []
+
+    async def play(self) -> None:
+        await scene.stage(self._client)
+        await self._until("the Shop to get its finalizer", self._is_guarded)
+        for resource in {each.resource for each in (*scene.GOES, scene.ORDER)}:
+            view = self._cluster.view(Query(resource))
+            view.subscribe(partial(self._narrate, resource))
+            await view.ready()
+
+        await self._part("The garbage collector cannot reach what this Shop leaves. A policy can.")
+        click.echo(textwrap.indent(scene.POLICY, "  "), nl=False)
+        await self._part("See what deleting it would do.")
+        await self._run("plan")
+
+        await self._part("Delete it. An Order still uses it, so nothing else is touched.")
+        await self._client.delete(scene.SHOPS, await self._meta(scene.SHOP))
+        await self._held(Reason.IS_BEING_USED)
+        await self._run("why")
+
+        await self._part("The Order is fulfilled, and the first step starts.")
+        await self._client.delete(scene.ORDERS, await self._meta(scene.ORDER))
+        await self._held(Reason.WAITING_FOR_OBJECTS, after=scene.STOCK)
+        await self._run("why")
+        await self._meta(scene.ROLE)  # The second step must not have started.
+
+        await self._part("The backup ends and drops its finalizer. The rest follows, in order.")
+        done = {"metadata": {"finalizers": None}}
+        await self._client.merge_patch(scene.DATABASES, await self._meta(scene.SALES), done)
+        await self._until("the teardown to finish", self._is_over)
+
+        await self._part("What was marked to keep, or belongs to another Shop, is still there.")
+        for prop in scene.STAYS:
+            if (await self._meta(prop)).terminating:
+                raise failure(f"the demo has failed: {prop} is being deleted, and should stay")
+            self._screen.print(f"  {'stays':<12}{prop}", style="green")
+
+    async def _part(self, title: str) -> None:
+        await asyncio.sleep(self._pause if self._parts else 0)
+        self._parts += 1
+        self._screen.print(f"\n{self._parts}. {title}\n", style="bold")
+
+    async def _run(self, command: str) -> None:
+        namespace, name = scene.SHOP.key
+        words = [command, "shop", name, "-n", namespace]
+        self._screen.print(f"$ teardown {' '.join(words)}", style="cyan")
+        environment = {**os.environ, "KUBECONFIG": str(self._sandbox.plane.kubeconfig)}
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-m", "controller", *words, env=environment
+        )
+        try:
+            if await process.wait():
+                raise failure(f"the demo has failed: `teardown {command}` did not succeed")
+        finally:
+            if process.returncode is None:
+                process.kill()
+                await process.wait()
+
+    def _narrate(self, resource: Resource, old: Meta | None, new: Meta | None) -> None:
+        if old and not new:
+            self._gone.append(Prop(resource, old.key))
+            self._screen.print(f"  {'gone':<12}{self._gone[-1]}", style="red")
+        elif old and new and new.terminating and not old.terminating:
+            self._screen.print(f"  {'terminating':<12}{Prop(resource, new.key)}", style="yellow")
+
+    async def _meta(self, prop: Prop) -> Meta:
+        if not (meta := await self._client.get_meta(prop.resource, *prop.key)):
+            raise failure(f"the demo has failed: {prop} is gone, and should not be")
+        return meta
+
+    async def _is_guarded(self) -> bool:
+        return bool((await self._meta(scene.SHOP)).finalizers)
+
+    async def _is_over(self) -> bool:
+        return set(scene.GOES) <= set(self._gone)
+
+    async def _held(self, reason: Reason, after: Prop | None = None) -> None:
+        async def recorded() -> bool:
+            records = await self._client.list_documents(Query(names.RECORDS))
+            return (not after or after in self._gone) and any(
+                each["status"]["reason"] == reason
+                and (not after or any(s["remaining"] == 1 for s in each["status"]["steps"]))
+                for each in records
+            )
+
+        await self._until(f"the Shop to be held with {reason}", recorded)
+        click.echo()
+
+    async def _until(self, what: str, happened: Callable[[], Awaitable[bool]]) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not await happened():
+            self._sandbox.plane.check()
+            if time.monotonic() > deadline:
+                raise failure(f"the demo has failed: waited {_PATIENCE_SECONDS:.0f} s for {what}")
+            await asyncio.sleep(_LOOK_EVERY_SECONDS)

@@ -1,0 +1,230 @@
+"""`teardown validate`, and the reading of policy files that `plan` and `rbac` share with it."""
+
+import json
+
+import pytest
+import yaml
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from controller.cli.main import main
+from controller.policy.files import documents
+from controller.policy.files.reading import Contents
+
+POLICY = """\
+apiVersion: teardown.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: shop
+spec:
+  subject: {apiVersion: example.com/v1, kind: Shop}
+  steps:
+  - name: maps
+    timeout: 10m
+    delete:
+      objects:
+      - apiVersion: v1
+        kind: ConfigMap
+        labelSelector:
+          matchLabels:
+            example.com/shop: ${subject.metadata.name}
+        where: >-
+          object.metadata.name != 'café 🛒'
+"""
+DOC = yaml.safe_load(POLICY)
+OTHER = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "x"}}
+SAVED = {
+    "crlf": POLICY.replace("\n", "\r\n").encode(),
+    "bom": POLICY.encode("utf-8-sig"),
+    "utf-16": POLICY.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 with no mark": POLICY.encode("utf-16-be"),
+    "json": json.dumps(DOC).encode(),
+    "json with tabs": json.dumps(DOC, indent="\t").encode("utf-8-sig"),
+    "json stream": f"{json.dumps(OTHER)}\n{json.dumps(DOC, indent=2)}".encode(),
+    "list": yaml.dump({"apiVersion": "v1", "kind": "List", "items": [OTHER, DOC]}).encode(),
+    "empty documents": f"---\n# nothing\n---\n{POLICY}---\n...\n".encode(),
+    "other kinds": f"{yaml.dump(OTHER)}---\n{POLICY}".encode(),
+    "joined with cat": f"{yaml.dump(OTHER)}\ufeff---\n{POLICY}".encode(),
+    "empty fields": f"{POLICY}  inUseBy:\n  limits: ~\n".encode(),
+    "anchors": POLICY.replace(
+        "spec:\n  subject: {apiVersion: example.com/v1, kind: Shop}",
+        "status: &base {apiVersion: example.com/v1, kind: Order}\n"
+        "spec:\n  subject: {<<: *base, kind: Shop}",
+    ).encode(),
+}
+
+
+def read(content):
+    contents = Contents()
+    contents.add("f", content if isinstance(content, bytes) else content.encode())
+    return contents
+
+
+def validate(*args, stdin=None):
+    return CliRunner().invoke(main, ["validate", *map(str, args)], stdin, catch_exceptions=False)
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_policy_reads_the_same_however_it_was_saved(way):
+    contents = read(SAVED[way])
+
+    assert contents.findings == []
+    assert [each.spec for each in contents.policies] == [read(POLICY).policies[0].spec]
+
+
+def test_what_kubectl_prints_reads_the_same(api, kubectl):
+    api.create_doc(DOC)
+
+    for output in ("yaml", "json"):
+        printed = kubectl("get", "teardownpolicies", "--show-managed-fields", "-o", output).stdout
+        assert [each.spec for each in read(printed).policies] == [read(POLICY).policies[0].spec]
+
+
+def test_scalars_mean_what_they_mean_to_kubectl(kubectl):
+    words = "y N on Off ~ 010 08 0x1f 0o17 1_000 1e3 1.50 .5 12:30 2024-01-02 1.2.3 '1' = +1 _1"
+    text = yaml.dump(OTHER).replace("ConfigMap", "Shop") + f"spec: [{', '.join(words.split())}]"
+    printed = kubectl("label", "--local", "-f", "-", "a=b", "-o", "json", stdin=text)
+
+    ours = documents.parse(text.encode()).documents[0].data()
+    assert json.dumps(ours["spec"]) == json.dumps(json.loads(printed.stdout)["spec"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "field", "words"),
+    [
+        ("labelSelector", "lableSelector", 14, ".lableSelector", "did you mean labelSelector?"),
+        ("timeout: 10m", "onTimeout: hold", 9, ".onTimeout", "did you mean Hold?"),
+        ("10m", "10 minutes", 9, ".timeout", "not a duration"),
+        ("10m", "600", 9, ".timeout", "must be a duration"),
+        ("timeout: 10m", "name: again", 9, "spec.steps[0].name", "already on line 8"),
+        ("timeout: 10m", "after: [maps]", 9, ".after", "cycle"),
+        ("${subject.metadata.name}", "true", 16, ".example.com/shop", "put it in quotes"),
+        ("${subject.metadata.name}", "", 16, ".example.com/shop", "not empty"),
+        ("${subject.", "${subjet.", 16, ".example.com/shop", "does not compile"),
+        ("!=", "!!", 17, ".where", "does not compile"),
+        ("kind: ConfigMap", "kind: configmaps", 13, ".kind", "did you mean ConfigMap?"),
+        ("kind: ConfigMap", "kind: Deployment", 12, ".apiVersion", "group apps"),
+        ("kind: ConfigMap", "kind: Node\n        namespace: a", 14, ".namespace", "cluster-scoped"),
+        (", kind: Shop", "", 6, "spec.subject.kind", "required"),
+        ("kind: TeardownPolicy", "kind: TearDownPolicy", 2, "kind", "mean TeardownPolicy?"),
+        ("v1alpha1", "v1", 1, "apiVersion", "did you mean teardown.dev/v1alpha1?"),
+        ("name: shop", "name: Shop", 4, "metadata.name", "DNS name"),
+        ("  steps:", "steps:", 7, "steps", "indented"),
+        ("    timeout", "\ttimeout", 9, "", "not tabs"),
+        ("10m", "\x1b[2J", 9, "", "'\\x1b'"),
+        ("10m", "*nowhere", 9, "", "no anchor"),
+        ("10m", "{{ .Values.timeout }}", 9, "", "template"),
+    ],
+)
+def test_a_fault_is_reported_once_with_its_line_and_field(old, new, line, field, words):
+    (finding,) = read(POLICY.replace(old, new)).errors
+
+    assert finding.line == line
+    assert finding.field.endswith(field)
+    assert words in finding.message
+
+
+def test_every_fault_of_every_file_is_reported_in_one_run(tmp_path):
+    faulty = POLICY.replace("timeout", "timout").replace("!=", "!!") + "  mode: audit\n"
+    (tmp_path / "a.yaml").write_text(faulty)
+    (tmp_path / "b.yml").write_bytes(POLICY.replace("🛒", "").encode("cp1252"))
+    (tmp_path / "c.json").write_text(json.dumps(DOC))
+    (tmp_path / "._a.yaml").write_bytes(b"\x00\x05\x16")
+    (tmp_path / "notes.txt").write_text("{")
+
+    result = validate("-f", tmp_path, "-f", "-", "-f", tmp_path / "absent.yaml", stdin=POLICY)
+
+    places = [line.split(": ")[0].rpartition("/")[2] for line in result.stderr.splitlines()]
+    expected = ["a.yaml:9", "a.yaml:17", "a.yaml:19", "b.yml:18", "<stdin>:4", "absent.yaml"]
+    assert places == [*expected, "Error"]
+    assert (result.exit_code, result.stdout) == (1, "TeardownPolicy shop is valid\n")
+
+
+def test_an_unfamiliar_built_in_kind_is_only_a_warning():
+    result = validate("-f", "-", "-o", "json", stdin=POLICY.replace("ConfigMap", "ConfgMap"))
+
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["valid"]) == (0, True)
+    assert [(f["severity"], f["line"]) for f in report["findings"]] == [("warning", 13)]
+    assert "did you mean ConfigMap?" in report["findings"][0]["message"]
+
+
+@pytest.mark.parametrize("text", ["", yaml.dump(OTHER), "just words", "kind: List\nitems: []"])
+def test_a_file_with_no_policy_is_not_called_valid(text):
+    result = validate("-f", "-", stdin=text)
+
+    assert result.exit_code == 1
+    assert "no TeardownPolicy" in result.stderr
+
+
+def test_a_tracker_is_checked_too():
+    tracker = """
+        apiVersion: teardown.dev/v1alpha1
+        kind: ResourceTracker
+        metadata: {name: shop.team-a}
+        spec:
+          adopt:
+          - {apiVersion: v1, kind: ConfigMap, allNamespaces: true, name: a}
+    """
+    assert validate("-f", "-", stdin=tracker).stdout == "ResourceTracker shop.team-a is valid\n"
+    narrows_nothing = validate("-f", "-", stdin=tracker.replace(", name: a", ""))
+    assert "<stdin>:7: spec.adopt[0]: this selection narrows nothing" in narrows_nothing.stderr
+
+
+def test_a_files_text_does_not_reach_the_terminal_as_control_characters():
+    result = validate("-f", "-", stdin=f'{POLICY}  "\\e]0;title\\a": 1\n')
+
+    assert "spec.\\x1b]0;title\\x07: no such field" in result.stderr
+
+
+LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(200))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (LAUGHS, "500,000 values"),
+        (TOWER, "nested deeper"),
+        ("[" * 1_000_000, "nested deeper"),
+        ("a: &a [*a]", "no anchor"),
+        ("#" * (documents.MAX_BYTES + 1), "8 MiB"),
+    ],
+    ids=["aliases", "depth by aliases", "depth", "itself", "size"],
+)
+def test_a_file_past_a_limit_is_refused(text, words):
+    (finding,) = read(text).errors
+
+    assert words in finding.message
+
+
+def _places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from _places(value[key], (*path, key))
+
+
+ANYTHING = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.sampled_from(["", "x", "${", "List", "a\n"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["kind", "items", "name", "<<"]), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(st.sampled_from(list(_places(DOC))[1:]), ANYTHING)
+def test_any_value_in_any_field_gives_a_policy_or_a_fault(path, value):
+    doc = inner = json.loads(json.dumps(DOC))
+    for key in path[:-1]:
+        inner = inner[key]
+    inner[path[-1]] = value
+
+    contents = read(yaml.dump(doc))
+
+    assert bool(contents.policies) != bool(contents.errors)
+    assert all(each.line for each in contents.findings)
