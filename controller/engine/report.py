@@ -53,11 +53,14 @@ def _incomplete(reason: Reason, how: str, steps: Sequence[StepStatus]) -> Outcom
     return Outcome("finished", reason, message, remaining)
 
 
-def audited(previews: Sequence[Preview]) -> Outcome:
+def audited(previews: Sequence[Preview], *, started: bool) -> Outcome:
     doings = "; ".join(
         f"{each.step.name}: {_would(each)}" for each in previews[:_STEPS_IN_A_SUMMARY]
     )
-    return Outcome("finished", Reason.AUDITED, f"audit, so nothing was changed. {doings}".strip())
+    effect = "audit, so nothing was changed"
+    if started:
+        effect = "switched to audit, so the steps stopped part-way"
+    return Outcome("finished", Reason.AUDITED, f"{effect}. {doings}".strip())
 
 
 def audited_step(preview: Preview) -> StepStatus:

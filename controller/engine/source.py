@@ -15,6 +15,8 @@ from controller.policy.selection import Search
 
 # Up to this many namespaces are watched one by one. For more, one wide watch is cheaper.
 _FEW_NAMESPACES = 3
+# A wide cache can take seconds to fill. After this long, the subject's own namespace is read.
+_PATIENCE_SECONDS = 0.25
 
 
 class _ByParts(NamedTuple):
@@ -58,7 +60,8 @@ class Source:
         try:
             self._open(wake)
             for view in self._views.values():
-                await view.ready()
+                if not await view.ready(_PATIENCE_SECONDS if self._wide else None):
+                    return await self.live()
         except ForbiddenError:
             if not self._narrow():
                 raise

@@ -170,7 +170,7 @@ class Teardown:
     def conclusion(self) -> Outcome:
         """How it ends if it is released now."""
         if self._audit.finished:
-            return report.audited(self._previews)
+            return report.audited(self._previews, started=self.started)
         return report.completed(
             self._step_statuses(), bool(self.progress and self.progress.gave_up)
         )

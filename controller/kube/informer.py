@@ -7,6 +7,7 @@ extractors keep, and stops a while after its last user has left.
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Coroutine, Hashable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from controller.kube.client import Client, Query
@@ -162,13 +163,17 @@ class View:
         """Why the cache is not following the server just now."""
         return self._informer.error
 
-    async def ready(self) -> None:
-        """Returns once the cache is filled. Raises if it cannot follow the server."""
-        while not self.synced and not self.error:
-            self._waiter = self._waiter or asyncio.Event()
-            await self._waiter.wait()
+    async def ready(self, patience: float | None = None) -> bool:
+        """Whether the cache is filled, within `patience`. Raises if it cannot follow the server."""
+        if not self.synced:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    while not self.synced and not self.error:
+                        self._waiter = self._waiter or asyncio.Event()
+                        await self._waiter.wait()
         if self.error:
             raise self.error.with_traceback(None)
+        return self.synced
 
     def subscribe(
         self, handler: Handler, index: Index = _everything, value: Hashable = None

@@ -58,17 +58,18 @@ def test_there_is_always_a_way_out_and_it_is_recorded(api, controller):
 def test_a_quick_teardown_costs_no_record_and_few_requests(api, proxy, start_controller):
     start_controller(kubeconfig=proxy.kubeconfig)
     api.policy(spec())
-    subject = shop(api)
+    first, subject = shop(api, "first"), shop(api)
     api.create_many("ConfigMap", "vwxyz", labels={"shop": "a"})
+    api.delete(first)
+    api.gone(first)
+    eventually(lambda: proxy.watching("configmaps"))
     proxy.clear()
     api.delete(subject)
     api.gone(subject)
     assert api.record(subject) is None
     assert len(proxy.seen(method="DELETE")) == 5
     assert len(proxy.seen(method="PATCH", path="shops")) == 1
-    assert (
-        len(proxy.seen(method="GET", path="configmaps", watch=False)) == 2
-    )  # to cache, to confirm
+    assert len(proxy.seen(method="GET", path="configmaps", watch=False)) == 1
 
 
 def test_a_restart_among_idle_subjects_makes_no_write(api, proxy, start_controller):
