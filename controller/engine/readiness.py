@@ -75,6 +75,9 @@ class Readiness:
         status: Literal["True", "False"] = "False" if problem else "True"
         reason = str(problem.reason) if problem else "Ready"
         sentences = [problem.message if problem else _in_force(known), *known.notes.values()]
+        usage = known.current.usage if known.current else None
+        if usage and (failure := usage.failure):
+            sentences.append(f"use is unknown, so no subject is released: {failure}")
         if faults and not problem:
             sentences.append(f"{len(faults):,} not guarded, such as: {faults[0].message}")
         since = old.last_transition_time if old and old.status == status else clock.now()

@@ -75,7 +75,7 @@ class Referrers:
     async def _read(self, _: list[None]) -> Roster:
         """Metadata is enough to show that the cache is up to date. If it is not, the referrers
         are read whole, and only those that the cache lacks are evaluated."""
-        listed, _version = await self._client.list_meta(self._query)
+        listed, _version = await self._client.list_meta(self._query, identities=True)
         referrers = [twin for each in listed if (twin := self._twin(each))]
         if len(referrers) < len(listed):
             extractor = self.references.recalling(self._twin)

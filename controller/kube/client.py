@@ -102,15 +102,19 @@ class Client:
         return decoding.meta(raw, extractors)
 
     async def list_meta(
-        self, query: Query, extractors: Collection[Extractor] = ()
+        self, query: Query, extractors: Collection[Extractor] = (), *, identities: bool = False
     ) -> tuple[list[Meta], str]:
-        """A consistent read of the collection, and the resourceVersion to watch it from."""
+        """A consistent read of the collection, and the resourceVersion to watch it from.
+
+        With `identities`, it keeps only each object's name, namespace, UID and resourceVersion.
+        """
+        decode = decoding.identity if identities else lambda raw: decoding.meta(raw, extractors)
         for tries_left in reversed(range(_LIST_TRIES)):
             found: list[Meta] = []
             version = ""
             try:
                 async for page in self._pages(query, JSON if extractors else _METADATA_LIST):
-                    found.extend(decoding.meta(raw, extractors) for raw in page.items or ())
+                    found.extend(map(decode, page.items or ()))
                     version = page.metadata.resource_version
             except ApiError as error:
                 if error.status != 410 or not tries_left:

@@ -35,6 +35,18 @@ class _Object(msgspec.Struct):
     metadata: Meta
 
 
+class _Identity(msgspec.Struct, rename="camel"):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+
+class _Identified(msgspec.Struct):
+    metadata: _Identity
+
+
+_identities = msgspec.json.Decoder(_Identified)
 _pages = msgspec.json.Decoder(Page)
 _events = msgspec.json.Decoder(Event)
 _objects = msgspec.json.Decoder(_Object)
@@ -56,6 +68,12 @@ def document(raw: bytes | msgspec.Raw) -> Json:
 def meta(raw: bytes | msgspec.Raw, extractors: Collection[Extractor] = ()) -> Meta:
     found = _compact(decode(_objects, raw).metadata)
     return _extract(found, document(raw), extractors) if extractors else found
+
+
+def identity(raw: bytes | msgspec.Raw) -> Meta:
+    """Only which object it is, and which version of it."""
+    found = decode(_identities, raw).metadata
+    return Meta(found.name, intern(found.namespace), found.uid, found.resource_version)
 
 
 def meta_of(whole: Json, extractors: Collection[Extractor] = ()) -> Meta:
