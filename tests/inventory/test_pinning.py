@@ -7,9 +7,11 @@ import random
 
 import pytest
 
+from tests.harness import ApiError
 from tests.inventory.objects import (
     HOLD,
     IN_ORDER,
+    OWN_LIST,
     SHOP,
     deleting,
     depends_on,
@@ -171,6 +173,48 @@ def test_wait_for_and_patch_take_an_inventory_too(api, controller):
     api.gone(shop)
     assert api.get(first)["data"] == api.get(late)["data"] == {"ready": "yes", "left": "yes"}
     assert api.get(other) == other
+
+
+def test_a_freeze_refuses_only_what_its_inventory_lists(api, controller):
+    policy = deleting()
+    policy["steps"].insert(0, {"name": "freeze", "freeze": {"objects": [{"inventory": OWN_LIST}]}})
+    api.policy(policy)
+    slow, quick = api.create("Secret", "slow", finalizers=HOLD), api.create("Secret", "quick")
+    shop = doomed_shop(api, slow, quick)
+    waiting_for(api, shop, slow)
+    api.gone(quick)
+
+    with pytest.raises(ApiError, match="ValidatingAdmissionPolicy"):
+        api.create("Secret", "quick")
+    unlisted = api.create("Secret", "unlisted")
+
+    api.drop_finalizer(slow)
+    api.gone(shop)
+    assert intact(api, unlisted)
+
+
+def test_a_step_that_is_switched_on_late_pins_its_inventory_first(api, proxy, start_controller):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    policy = deleting(IN_ORDER)
+    policy["steps"][0]["when"] = "has(subject.spec.prune)"
+    gate = {"apiVersion": "v1", "kind": "Secret", "name": "${subject.spec.gate}"}
+    policy["steps"].insert(0, {"name": "gate", "waitFor": {"objects": [gate]}})
+    api.policy(policy)
+    _, secret = api.create_many("Secret", ["first-gate", "second-gate"])
+    settings = api.create("ConfigMap", "settings")
+    shop = api.guarded(api.create("Shop", "shop", spec={"gate": "first-gate"}))
+    api.delete(shop)
+    says(api, shop, "/first-gate")
+    api.create("Order", "shop", spec=listing(settings))
+    api.patch(shop, {"spec": {"prune": True, "gate": "second-gate"}})
+    at_the_delete = []
+    proxy.before(lambda *_: at_the_delete.append(pinned(api.record(shop))), method="DELETE")
+
+    says(api, shop, "/second-gate")  # The controller has seen the edit.
+    api.delete(secret)
+
+    api.gone(shop)
+    assert at_the_delete == [{"settings"}]
 
 
 @pytest.mark.slow
