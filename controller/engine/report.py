@@ -53,14 +53,13 @@ def _incomplete(reason: Reason, how: str, steps: Sequence[StepStatus]) -> Outcom
     return Outcome("finished", reason, message, remaining)
 
 
-def audited(previews: Sequence[Preview], *, started: bool) -> Outcome:
-    doings = "; ".join(
-        f"{each.step.name}: {_would(each)}" for each in previews[:_STEPS_IN_A_SUMMARY]
-    )
+def audited(previews: Sequence[Preview], use: Outcome | None, *, started: bool) -> Outcome:
+    doings = [f"would hold: {use.message}"] if use else []
+    doings += [f"{each.step.name}: {_would(each)}" for each in previews[:_STEPS_IN_A_SUMMARY]]
     effect = "audit, so nothing was changed"
     if started:
         effect = "switched to audit, so the steps stopped part-way"
-    return Outcome("finished", Reason.AUDITED, f"{effect}. {doings}".strip())
+    return Outcome("finished", Reason.AUDITED, f"{effect}. {'; '.join(doings)}".strip())
 
 
 def audited_step(preview: Preview) -> StepStatus:

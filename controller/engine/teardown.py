@@ -13,7 +13,7 @@ from controller.engine.context import Context
 from controller.engine.mandate import Powers
 from controller.engine.neighbours import Neighbours
 from controller.engine.outcome import FINISHED, Outcome
-from controller.engine.preview import Preview, preview
+from controller.engine.preview import Preview, hold_by_use, preview
 from controller.engine.progress import Progress
 from controller.engine.record import RecordFile, approvals
 from controller.engine.registry import Enforcement, KnownPolicy
@@ -68,6 +68,7 @@ class Teardown:
         self._packed: dict[str, tuple[inventory.Entries, str]] = {}
         self._audit = services.errands.new(self._run_audit, notify)
         self._previews: Sequence[Preview] = ()
+        self._use: Outcome | None = None
         self._finished_at = ""
 
     @property
@@ -170,7 +171,7 @@ class Teardown:
     def conclusion(self) -> Outcome:
         """How it ends if it is released now."""
         if self._audit.finished:
-            return report.audited(self._previews, started=self.started)
+            return report.audited(self._previews, self._use, started=self.started)
         return report.completed(
             self._step_statuses(), bool(self.progress and self.progress.gave_up)
         )
@@ -292,5 +293,6 @@ class Teardown:
 
     async def _run_audit(self) -> Outcome:
         assert self._context
+        self._use = await hold_by_use(self._context)
         self._previews = await preview(self._context, self._context.policy.steps)
         return FINISHED
