@@ -75,6 +75,10 @@ def test_an_install_works_and_only_teardown_uninstall_takes_it_from_under_a_poli
         assert api.exists(database)
         assert not api.list("ValidatingAdmissionPolicy")
         assert not api.list("ValidatingAdmissionPolicyBinding")
+        assert not api.exists(deployment)
+        if way == "helm":
+            dropped = undo()
+            assert dropped.returncode == 0, dropped.stderr
 
 
 def test_with_no_policy_kubectl_delete_removes_the_controller_and_keeps_the_crds():

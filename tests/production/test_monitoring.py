@@ -118,3 +118,14 @@ def test_every_query_finds_its_series_and_a_deleted_policys_series_go(
     api.gone(policy)
     eventually(lambda: not prometheus.query('{policy="test"}'))
     assert prometheus.query("up == 1")
+
+
+def test_a_subject_let_go_by_hand_counts_what_it_left_behind(api, controller):
+    api.policy(shops.spec())
+    shop, _ = shops.guarded_subject(api, "a", slow=True)
+    api.delete(shop)
+    api.held(shop, "WaitingForObjects")
+    assert controller.metric("teardown_objects_left_behind_total") == 0
+    api.drop_finalizer(shop, "teardown.dev/test")
+    eventually(lambda: controller.metric("teardown_objects_left_behind_total") == 1)
+    assert controller.metric("teardown_completed_total", outcome="abandoned") == 1

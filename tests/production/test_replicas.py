@@ -57,16 +57,15 @@ def test_a_killed_leaders_teardown_is_finished_when_its_lease_runs_out(api, repl
 
 
 def test_a_leader_frozen_past_its_lease_starts_no_write_and_exits(api, replica, proxy):
-    leader = replica(kubeconfig=proxy.kubeconfig)
-    replica()
+    leader, successor = replica(kubeconfig=proxy.kubeconfig), replica()
     api.policy(shops.spec())
     shop, _ = shops.guarded_subject(api, "a")
     leader.signal(signal.SIGSTOP)
-    # These events wait in its sockets, and each asks for a write.
+    api.guarded(api.create("Shop", "b"))
+    # With the successor gone too, this work waits in the frozen leader's sockets, undone.
+    successor.kill()
     api.delete(shop)
-    newcomer = api.create("Shop", "b")
-    api.gone(shop)
-    api.guarded(newcomer)
+    api.create("Shop", "c")
 
     proxy.clear()
     leader.signal(signal.SIGCONT)
