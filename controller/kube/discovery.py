@@ -16,6 +16,8 @@ _ACCEPT = ",".join(
     f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
     for version in ("v2", "v2beta1")
 )
+# All that discovery lists for a kind whose CRD is being deleted. Only creating is really refused.
+_WHILE_TERMINATING = frozenset({"delete", "deletecollection", "get", "list", "watch"})
 
 
 class _Kind(msgspec.Struct):
@@ -113,13 +115,14 @@ class Discovery:
 def _resources(group: str, version: _Version) -> Iterator[Resource]:
     for each in version.resources:
         if each.response_kind and each.response_kind.kind:
+            verbs = each.verbs or frozenset()
             yield Resource(
                 group,
                 version.version,
                 each.response_kind.kind,
                 each.resource,
                 namespaced=each.scope == "Namespaced",
-                verbs=each.verbs or frozenset(),
+                verbs=verbs | {"patch", "update"} if verbs == _WHILE_TERMINATING else verbs,
                 subresources=frozenset(sub.subresource for sub in each.subresources),
                 singular=each.singular_resource,
                 short_names=each.short_names,
