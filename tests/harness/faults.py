@@ -105,6 +105,10 @@ class Faults:
         """Forwards, then drops the connection in place of the answer."""
         return self._add("lose", **match)
 
+    def rewrite(self, change, **match):
+        """Forwards, then answers with `change(document)` in place of the JSON that came back."""
+        return self._add("rewrite", change, **match)
+
     def hang(self, **match):
         """Neither forwards nor answers. Removing the rule drops the connection."""
         return self._add("hang", **match)

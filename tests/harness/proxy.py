@@ -182,7 +182,10 @@ class Proxy(Faults):
             head = {"status": upstream.status, "headers": _end_to_end(upstream.headers)}
             if request.watch and upstream.ok:
                 return await self._stream(incoming, request, upstream, web.StreamResponse(**head))
-            return web.Response(body=await upstream.read(), **head)
+            body = await upstream.read()
+            for rule in self._taking(request, "rewrite"):
+                body = json.dumps(rule.argument(json.loads(body))).encode()
+            return web.Response(body=body, **head)
 
     async def _stall(self, rule, request):
         if rule.action == "delay":

@@ -11,16 +11,16 @@ WRITES = "DELETE PATCH POST"
 PATIENCE_SECONDS = 2.0
 
 KILL, RESTART = "controller killed", "API server killed and restarted"
-# In a hundred faults. The first two take seconds each.
+# In a thousand faults. The first two take seconds each.
 SHARES = {
-    KILL: 4,
-    RESTART: 1,
-    "etcd compacted and watches expired": 5,
-    "429": 8,
-    "500": 30,
-    "reply lost": 30,
-    "watches cut": 10,
-    "watches delayed": 12,
+    KILL: 24,
+    RESTART: 8,
+    "etcd compacted and watches expired": 48,
+    "429": 80,
+    "500": 300,
+    "reply lost": 300,
+    "watches cut": 100,
+    "watches delayed": 140,
 }
 
 
@@ -29,7 +29,7 @@ def deck(rng, size):
 
     A kill frees whatever was stuck in memory, so the last quarter has none.
     """
-    cards = [name for name, share in SHARES.items() for _ in range(max(share * size // 100, 1))]
+    cards = [name for name, share in SHARES.items() for _ in range(max(share * size // 1000, 1))]
     cards += ["500"] * (size - len(cards))
     others = [card for card in cards if card != KILL]
     rng.shuffle(others)

@@ -25,8 +25,8 @@ from tests.soak.lives import Lineage
 from tests.soak.policies import draw_policies
 from tests.soak.stage import staged
 
-FAULTS_PER_ROUND = 125
-LINEAGES_AT_ONCE, DEALERS, NAMESPACES = 16, 4, 5
+FAULTS_PER_ROUND = 250
+LINEAGES_AT_ONCE, DEALERS, NAMESPACES = 16, 6, 5
 # Deadlines, for a loaded machine. The calm covers several of the controller's longest backoffs.
 SECONDS_PER_FAULT, CALM_SECONDS = 4, 120
 IDLE_SECONDS = 0.01
