@@ -7,7 +7,7 @@ import msgspec
 
 from controller.kube import decoding
 from controller.kube.client import Client
-from controller.kube.errors import UnknownKindError
+from controller.kube.errors import ApiError, UnknownKindError
 from controller.kube.informer import Spawn
 from controller.kube.objects import GroupKind, Resource
 from controller.kube.sharing import SharedReads
@@ -66,6 +66,7 @@ class Discovery:
         self._client = client
         self._reads: SharedReads[None, None] = SharedReads(spawn)
         self._kinds: dict[GroupKind, list[Resource]] = {}
+        self._complete = True
         self.stale: dict[str, list[str]] = {}
         """For each group, the versions whose server is not answering."""
 
@@ -81,6 +82,10 @@ class Discovery:
             raise UnknownKindError(
                 f"cannot tell whether {kind} is served: "
                 f"APIService {stale[0]}.{kind.group} is not answering"
+            )
+        if not self._complete:
+            raise UnknownKindError(
+                f"cannot tell whether {kind} is served: the API server is not ready (see /readyz)"
             )
         return None
 
@@ -100,6 +105,7 @@ class Discovery:
     async def _read(self, _: list[None]) -> None:
         kinds: dict[GroupKind, list[Resource]] = {}
         stale: dict[str, list[str]] = {}
+        complete = await self._is_ready()
         for path in ("/api", "/apis"):
             raw = await self._client.request("GET", path, accept=_ACCEPT)
             for group in decoding.decode(_decoder, raw).items:
@@ -109,7 +115,16 @@ class Discovery:
                         stale.setdefault(name, []).append(version.version)
                     for resource in _resources(name, version):
                         kinds.setdefault(resource.group_kind, []).append(resource)
-        self._kinds, self.stale = kinds, stale
+        self._kinds, self.stale, self._complete = kinds, stale, complete
+
+    async def _is_ready(self) -> bool:
+        """A server that is starting lists its groups before it has loaded the custom ones."""
+        try:
+            await self._client.request("GET", "/readyz", accept="*/*")
+        except ApiError as error:
+            # A gateway may hide the path, and then it is the one to wait for readiness.
+            return error.status < 500 and error.status != 429
+        return True
 
 
 def _resources(group: str, version: _Version) -> Iterator[Resource]:
