@@ -51,7 +51,7 @@ image-test: image $(VENV) ## Build the image, and run it as a Pod would be run
 	TEARDOWN_TEST_IMAGE=$(IMAGE) TEARDOWN_TEST_ENGINE=$(ENGINE) \
 		$(BIN)/pytest tests/production/check_image.py
 
-package-test: $(VENV) ## Install a wheel, and HEAD from a git URL, and run the demo from each
+package-test: $(UV) $(VENV) ## Install a wheel, and HEAD from a git URL, and run the demo from each
 	$(BIN)/pytest tests/production/check_package.py
 
 $(UV):

@@ -18,7 +18,7 @@ aggregationRule:
   - matchLabels:
       teardown.dev/aggregate-to-controller: "true"
 ---
-# With this alone the controller can delete nothing but its own records.
+# With this alone the controller writes nothing but its own kinds and Events.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -33,6 +33,10 @@ rules:
 - apiGroups: [teardown.dev]
   resources: [teardownpolicies/status, resourcetrackers/status]
   verbs: [patch, update]
+# To switch a tracker that is already terminating to foreground deletion.
+- apiGroups: [teardown.dev]
+  resources: [resourcetrackers]
+  verbs: [delete]
 - apiGroups: [teardown.dev]
   resources: [resourcetrackers/finalizers]
   verbs: [update]

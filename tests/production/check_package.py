@@ -37,4 +37,4 @@ def test_an_install_outside_the_checkout_runs_the_demo(source, tmp_path):
     where = "from controller.cli.support.files import manifests_dir; print(manifests_dir())"
     assert run(programs / "python", "-c", where).startswith(str(tmp_path))
     assert "kind: Deployment" in run(programs / "kubectl-teardown", "manifests")
-    assert run(programs / "teardown", "demo")
+    assert "is still there" in run(programs / "teardown", "demo")
