@@ -7,7 +7,8 @@ from controller.engine.actions import ACTIONS
 from controller.engine.actions.base import Survey
 from controller.engine.concurrency import concurrently
 from controller.engine.context import Context
-from controller.engine.outcome import EXPECTED, explain
+from controller.engine.outcome import EXPECTED, Outcome, explain
+from controller.engine.usage import live_use
 from controller.policy.selection import KindRef
 from controller.policy.steps import Step
 
@@ -35,3 +36,14 @@ async def preview(context: Context, steps: Sequence[Step]) -> list[Preview]:
             action.close()
 
     return await concurrently(of, steps)
+
+
+async def hold_by_use(context: Context) -> Outcome | None:
+    """What `inUseBy` would make of the subject now, were the policy enforced."""
+    if not context.policy.referrers:
+        return None
+    try:
+        use = await live_use(context.home, context.policy, context.resource, context.subject)
+    except EXPECTED as error:
+        return explain(error)
+    return use.hold()

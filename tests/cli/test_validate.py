@@ -113,6 +113,8 @@ def test_scalars_mean_what_they_mean_to_kubectl(kubectl):
         ("  steps:", "steps:", 7, "steps", "indented"),
         ("    timeout", "\ttimeout", 9, "", "not tabs"),
         ("10m", "\x1b[2J", 9, "", "'\\x1b'"),
+        ("timeout: ", "timeout:\xa0", 10, "", "line 9 has a no-break space"),
+        ("apiVersion: teardown", "```yaml\napiVersion: teardown", 1, "", "Markdown fence"),
         ("10m", "*nowhere", 9, "", "no anchor"),
         ("10m", "{{ .Values.timeout }}", 9, "", "template"),
     ],

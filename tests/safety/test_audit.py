@@ -30,6 +30,7 @@ def test_audit_records_every_action_and_changes_and_refuses_nothing(api, start_c
 
     status = api.held(shop, "Audited")["status"]
     assert status["phase"] == "Done"
+    assert f"used by Order {api.namespace}/open" in status["message"]
     assert [step["message"].split(" ")[1] for step in status["steps"]] == [
         *("delete", "wait", "patch", "refuse", "run", "be"),
     ]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from controller.engine.concurrency import concurrently
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
-from controller.kube.errors import ApiError, ForbiddenError, NotFoundError
+from controller.kube.errors import ForbiddenError, KubeError, NotFoundError
 from controller.kube.objects import CRD, NAMESPACE, Meta, Resource
 
 # Up to this many namespaces are listed one by one. For more, one wide list is cheaper.
@@ -59,7 +59,7 @@ async def goes_along(cluster: Cluster, doomed: Sequence[Doomed]) -> Along:
                 found += (await cluster.client.list_meta(Query(resource, namespace)))[0]
             except NotFoundError:
                 break
-            except ApiError as error:
+            except KubeError as error:
                 unread.add(str(resource))
                 if isinstance(error, ForbiddenError) and resource.namespaced and not namespace:
                     return await read(resource, nearby)

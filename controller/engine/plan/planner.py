@@ -8,17 +8,21 @@ from controller.engine.plan import rights
 from controller.engine.plan.along import Doomed, goes_along
 from controller.engine.plan.governing import governance
 from controller.engine.plan.model import Hold, Plan, PlannedObject, PolicyPlan
-from controller.engine.plan.steps import PolicyPlanner, Site
+from controller.engine.plan.steps import PolicyPlanner, Site, what_precedes
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import NoSuchObjectError
 from controller.kube.objects import CRD, NAMESPACE, Key, Meta, Resource
-from controller.policy import names
+from controller.policy import names, ownership
 from controller.policy.keep import keep_mark
 from controller.policy.policy import Policy
 
 OTHER_FINALIZER = "Finalizer"
 NO_POLICY = "PolicyMissing"
+_OUR_OWN = {
+    ownership.FINALIZER: "The controller first undoes the tracker's changes to shared objects.",
+    names.POLICY_FINALIZER: "Its teardowns under way finish first; other subjects are released.",
+}
 _CASCADE = (
     "--cascade does not change the steps. With --cascade=foreground, Kubernetes deletes what the "
     "subject owns at once, whatever the order here."
@@ -48,6 +52,7 @@ async def make_plan(
     )
     plan = Plan(PlannedObject.of(resource, meta), meta.terminating or requested, notes=notes)
     plan.holds = _finalizer_holds(meta, known)
+    notes += (_OUR_OWN[each] for each in meta.finalizers if each in _OUR_OWN)
     if governors and not controller_user:
         controller_user = await rights.controller_user(cluster)
         if not controller_user:
@@ -74,6 +79,8 @@ async def make_plan(
 def _finalizer_holds(meta: Meta, known: Mapping[str, Policy | None] | None) -> list[Hold]:
     holds = []
     for finalizer in meta.finalizers:
+        if finalizer in _OUR_OWN:
+            continue
         if not (name := names.policy_of(finalizer)):
             holds.append(Hold(OTHER_FINALIZER, f"it stays until its owner removes {finalizer}"))
         elif known is not None and name not in known:
@@ -116,7 +123,8 @@ async def _add_dependents(plan: Plan, home: Site, planners: Sequence[PolicyPlann
         marked = []
         for resource, meta, why in casualties:
             if meta.uid not in direct:
-                plan.goes_along.append(PlannedObject.of(resource, meta, why, name))
+                note = "; ".join(filter(None, (why, what_precedes(meta))))
+                plan.goes_along.append(PlannedObject.of(resource, meta, note, name))
                 if keep_mark(meta):
                     marked.append(f"{plan.goes_along[-1]} ({why})")
         where = f" in cluster {name}" if name else ""

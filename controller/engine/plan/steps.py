@@ -19,6 +19,7 @@ from controller.engine.usage import live_use
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ForbiddenError
+from controller.kube.objects import Meta
 from controller.policy import api, inventory, names
 from controller.policy.faults import PolicyError
 from controller.policy.permissions import Case, needs
@@ -210,7 +211,12 @@ def _fill(plan: StepPlan, found: Preview, earlier: Mapping[str, set[str]], polic
 def _remark(target: Target, step: StepPlan) -> str:
     if target.meta.terminating or step.action != "delete":
         return target.holder()
-    finalizers = target.meta.finalizers
+    return what_precedes(target.meta)
+
+
+def what_precedes(meta: Meta) -> str:
+    """What its finalizers would make it wait for."""
+    finalizers = meta.finalizers
     remarks = [f"policy {name} runs first" for f in finalizers if (name := names.policy_of(f))]
     if others := [each for each in finalizers if not names.policy_of(each)]:
         remarks.append(f"waits for {', '.join(others)}")

@@ -136,8 +136,11 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, first_line: int) -> Un
     culprit = "".join(text.split("\n")[at : at + 1])
     if "\t" in culprit[: len(culprit) - len(culprit.lstrip())]:
         cause += "; indent with spaces, not tabs"
-    elif "\xa0" in culprit:
-        cause += "; the line has no-break spaces, so type its spaces again"
+    elif culprit.startswith("```"):
+        cause += "; remove the Markdown fence"
+    elif "\xa0" in text:
+        line = first_line + text.partition("\xa0")[0].count("\n")
+        cause += f"; line {line} has a no-break space, so type its spaces again"
     elif "${" in culprit or "mapping values" in cause:
         cause += "; put quotes around a value that holds `: `, or `${…}` inside { } or [ ]"
     elif error.context_mark and error.context_mark.line != at:
