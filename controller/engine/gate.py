@@ -68,9 +68,10 @@ class Gate:
                     return self._closed(known.fault.but(message=message))
                 if not known.policy or (known.ours and not known.current):
                     return self._closed(UNDECIDED)
-                protectors.append(_Protector(known.policy, known.current and known.current.usage))
+                usage = known.current.usage if known.current else None
+                protectors.append(_Protector(known.policy, usage))
         blocks = self._neighbours.blocks_namespace
-        uses = (usage.of(subject, blocks_namespace=blocks) for _, usage in protectors if usage)
+        uses = (p.usage.of(subject, blocks_namespace=blocks) for p in protectors if p.usage)
         if hold := self._judge(combined(uses)):
             return self._closed(hold)
         mind_definition = mind_definition and subject.terminating and not is_builtin(resource.group)

@@ -174,6 +174,12 @@ class Usage:
     def error(self) -> KubeError | None:
         return next((each.view.error for each in self.kinds.values() if each.view.error), None)
 
+    @property
+    def failure(self) -> str | None:
+        """What is wrong with the first referrer on which an expression fails, if there is one."""
+        doubts = (_use_in(each.cached, Meta(), False).doubt for each in self.kinds.values())
+        return next((each.message for each in doubts if each), None)
+
     def of(self, subject: Meta, *, blocks_namespace: bool = False) -> Use:
         """`blocks_namespace` says that the subject is a Pod in a terminating namespace, which
         will delete no referrer of another kind until the subject has gone."""

@@ -37,12 +37,13 @@ spec:
     kind: Pod
     references: object.spec.?imagePullSecrets.orValue([]).map(s, s.?name.orValue(''))
   # A volume's content, or the credentials for mounting it. A volume has exactly one source.
+  # The server gives an empty projection `sources: null`.
   - apiVersion: v1
     kind: Pod
     references: >-
       object.spec.?volumes.orValue([]).map(v,
-        has(v.projected)
-        ? v.projected.?sources.orValue([]).map(s, s.?secret.?name.orValue(''))
+        v.?projected.?sources.orValue(null) != null
+        ? v.projected.sources.map(s, s.?secret.?name.orValue(''))
         : [v.?secret.?secretName
             .or(v.?csi.?nodePublishSecretRef.?name)
             .or(v.?azureFile.?secretName)
@@ -80,8 +81,8 @@ spec:
     kind: Pod
     references: >-
       object.spec.?volumes.orValue([]).map(v,
-        has(v.projected)
-        ? v.projected.?sources.orValue([]).map(s, s.?configMap.?name.orValue(''))
+        v.?projected.?sources.orValue(null) != null
+        ? v.projected.sources.map(s, s.?configMap.?name.orValue(''))
         : [v.?configMap.?name.orValue('')]
       ).flatten()
   - apiVersion: v1

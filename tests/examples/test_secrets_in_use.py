@@ -32,7 +32,7 @@ def pod_that_uses_everything():
     projected = [
         {"secret": {"name": secret("projected")}},
         {"configMap": {"name": config("projected")}},
-        {"serviceAccountToken": {"path": "token"}},
+        {"downwardAPI": {}},
     ]
     sources = [
         {"emptyDir": {}},

@@ -1,6 +1,6 @@
 """`whileInUse: Deny`: the DELETE is refused, but never so that something is stuck."""
 
-from tests.harness import finalizers
+from tests.harness import condition, finalizers
 from tests.in_use.shops import LABEL, deleted, labelled, protect, refusal, told, user
 
 DENY = protect(whileInUse="Deny")
@@ -37,16 +37,18 @@ def test_the_finalizer_holds_in_the_moment_before_the_label(api, proxy, start_co
     api.gone(shop)
 
 
-def test_a_doubt_keeps_the_label(api, controller):
-    api.policy(DENY)
+def test_a_doubt_keeps_the_label_and_is_noted_on_the_policy(api, controller):
+    policy = api.policy(DENY)
     shop, order = api.create("Shop", "a"), user(api, "o", "a")
     labelled(api, shop)
 
     api.patch(order, {"spec": {"uses": [7]}})
+    api.until(policy, lambda live: f"Order {api.namespace}/o" in condition(live)["message"])
     api.held(deleted(api, api.create("Shop", "b")), "InvalidExpression")
     assert "in use" in refusal(api, shop)
     api.delete(order)
     labelled(api, shop, present=False)
+    api.until(policy, lambda live: condition(live)["message"] == "it is in force")
 
 
 def test_a_namespace_with_subjects_and_their_users_still_goes(api, controller):
