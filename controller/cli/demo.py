@@ -40,7 +40,10 @@ def command(kubernetes_version: str | None, pause: float | None) -> None:
     )
     try:
         click.echo("Starting etcd, an API server and the controller on loopback...", err=True)
-        with Sandbox(kubernetes_version, crds=demo_scene.DEFINITIONS) as sandbox:
+        flags = ["--leader-elect"]  # `why` knows a running controller by its Lease.
+        with Sandbox(
+            kubernetes_version, crds=demo_scene.DEFINITIONS, controller_flags=flags
+        ) as sandbox:
             with_cluster(
                 str(sandbox.plane.kubeconfig),
                 None,

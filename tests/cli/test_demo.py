@@ -59,6 +59,7 @@ def test_it_shows_a_plan_a_hold_and_a_teardown_in_order():
     _, used, waiting = output.split("$ teardown why")
     assert "order-1042" in used.partition("\n4. ")[0]
     assert "example.com/final-backup" in waiting
+    assert "backup-operator" in waiting
 
 
 def test_ctrl_c_stops_it_and_leaves_nothing():

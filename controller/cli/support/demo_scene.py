@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import yaml
 
-from controller.kube.client import Client
+from controller.kube.client import Client, path_of
 from controller.kube.objects import Json, Key, Resource
 from controller.kube.resources import CONFIG_MAPS, NAMESPACES
 from controller.policy import names
@@ -104,7 +104,7 @@ async def stage(client: Client) -> None:
         create(SHOP),
         create(ORDER, ours),
         create(STOCK, labels=ours),
-        create(SALES, labels=ours, finalizers=[BACKUP_FINALIZER]),
+        create(SALES, labels=ours),
         create(LEDGER, labels=ours, annotations={"teardown.dev/keep": "true"}),
         create(ROLE, labels=ours),
         create(OTHER_SHOP),
@@ -114,3 +114,11 @@ async def stage(client: Client) -> None:
     owner = {"apiVersion": SHOPS.api_version, "kind": SHOPS.kind}
     owner |= {field: shop["metadata"][field] for field in ("name", "uid")}
     await create(SETTINGS, ownerReferences=[owner])
+    # Under the name of an operator, since `why` tells who set a finalizer.
+    await client.request(
+        "PATCH",
+        path_of(DATABASES, *SALES.key),
+        parameters={"fieldManager": "backup-operator"},
+        body={"metadata": {"finalizers": [BACKUP_FINALIZER]}},
+        content_type="application/merge-patch+json",
+    )
