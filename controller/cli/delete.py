@@ -85,7 +85,7 @@ def command(
     try:
         plan = with_cluster(kubeconfig, context, deletion.prepare)
         draw_plan(plan)
-        if not plan.under_way:
+        if not deletion.asked:
             confirm(f"Delete {deletion.ref}?", yes=yes)
         gone = with_cluster(kubeconfig, context, lambda cluster: _run(cluster, deletion))
     except KeyboardInterrupt:

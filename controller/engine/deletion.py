@@ -39,7 +39,7 @@ class Deletion:
         self.resource, self.subject, self.timeout = resource, subject, timeout
         self.ref = resource.ref(*subject.key)
         self.plan: Plan | None = None
-        self.asked = names.is_ending(subject)
+        self.asked = subject.terminating
         """Whether its deletion has, or may have, been asked for."""
         self._annotations: dict[str, str | None] = dict(annotations)
         self._originals: dict[str, str | None] = {}
@@ -63,6 +63,8 @@ class Deletion:
             raise _refusal(
                 f"no policy governs {self.ref} with that annotation; nothing was deleted"
             )
+        requested = names.is_requested(self.subject) and any(self._policies.values())
+        self.asked = self.subject.terminating or requested
         self.plan = await make_plan(cluster, self.resource, self.subject.key)
         return self.plan
 

@@ -120,7 +120,7 @@ async def _left_behind(
     try:
         if ownership.FINALIZER in finalizers:
             return list(_of_tracker(await cluster.client.get(resource, *subject.key) or {}))
-        plan = await make_plan(cluster, resource, subject.key)
+        plan = await make_plan(cluster, resource, subject.key, dependents=False)
     except EXPECTED as error:
         return [f"what it leaves behind cannot be told: {error}"]
     planned = {names.finalizer(each.name): each for each in plan.policies}

@@ -1,6 +1,7 @@
 """Policies and faults that the tests of why, delete, approve, release and uninstall share."""
 
 import os
+import signal
 import socket
 import subprocess
 import threading
@@ -99,6 +100,9 @@ class Running:
     def __init__(self, api, *args, kubeconfig=None):
         env = {**os.environ, **ENVIRONMENT, "KUBECONFIG": str(kubeconfig or api.plane.kubeconfig)}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        # A shell starts a background job with SIGINT ignored, and a child would inherit that.
+        if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         self.process = subprocess.Popen([*TEARDOWN, *args], env=env, **pipes)
         self._output = b""
         self._reader = threading.Thread(target=self._read)

@@ -11,6 +11,7 @@ from tests.cli.staging import (
     USED_BY_ORDERS,
     Running,
     refused,
+    request,
     shop_with_database,
     shops,
 )
@@ -50,6 +51,8 @@ def test_it_plans_confirms_and_shows_progress_in_plain_lines(api, controller, te
 
 def test_it_deletes_an_object_that_no_policy_governs(api, teardown, words):
     shop = api.create("Shop", "a")
+    request(api, shop)  # Left over from a policy that is gone, so nothing acts on it.
+    assert teardown(*words).returncode == 1
     assert teardown(*words, "--yes").returncode == 0
     assert not api.exists(shop)
 
@@ -128,6 +131,14 @@ def test_it_stops_at_a_hold_that_needs_a_person(api, controller, teardown, words
     result = teardown(*words, "--yes")
     assert result.returncode == 3
     assert "teardown approve" in result.stdout.splitlines()[-1]
+
+
+def test_it_does_not_wait_for_ever_on_a_controller_that_is_gone(api, teardown, words):
+    api.policy(shops(), wait=False)
+    api.create("Shop", "a", finalizers=["teardown.dev/test"])
+    result = teardown(*words, "--yes")
+    assert result.returncode == 3
+    assert "start the controller" in result.stdout.splitlines()[-1]
 
 
 def test_a_subject_that_leaves_objects_behind_is_no_success(api, controller, teardown, words):

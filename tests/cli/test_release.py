@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cli.staging import OTHER, USED_BY_ORDERS, request, shop_with_database, shops
+from tests.cli.staging import DATABASES, OTHER, USED_BY_ORDERS, request, shop_with_database, shops
 from tests.harness import finalizers
 
 
@@ -58,12 +58,18 @@ def test_releasing_a_requested_subject_withdraws_the_request(api, controller, re
 
 def test_delete_is_the_way_out_of_a_before_delete_teardown(api, controller, release):
     api.policy(shops(trigger="BeforeDelete", limits={"objects": 0}))
+    orders = {"objects": [DATABASES | {"kind": "Order"}]}
+    api.policy(shops(steps=[{"name": "orders", "delete": orders}]), "other")
     shop, database = shop_with_database(api)
+    order = api.create("Order", "o", labels={"shop": "a"})
+    api.guarded(shop, policy="other")
+    api.guarded(shop, policy="test")
     request(api, shop)
     api.held(shop, "LimitExceeded")
     result = release("shop/a", "--delete", "--yes")
+    api.gone(shop)
+    assert not api.exists(order)
     assert result.returncode == 0, result.stderr
-    assert not api.exists(shop)
     assert api.exists(database)
 
 

@@ -132,7 +132,7 @@ def test_it_follows_a_volume_to_its_claim_and_the_claims_pods(api, why):
         | {"capacity": size, "hostPath": {"path": "/data"}}
         | {"claimRef": {key: claim["metadata"][key] for key in ("namespace", "name", "uid")}},
     )
-    api.until(volume, lambda v: v["status"]["phase"] == "Bound")
+    api.patch_status(volume, {"phase": "Bound"})
     api.until("ServiceAccount", "default", bool)
     api.create("Node", "worker")
     spec = {"containers": CONTAINERS, "nodeName": "worker"}
@@ -186,6 +186,22 @@ def test_it_finds_a_dead_admission_webhook(api, why, operation):
     assert api.get(database) == before
 
 
+def test_it_quotes_a_refusal_by_someone_elses_admission_policy(api, why):
+    database = api.create("Database", "db")
+    match = {"apiGroups": ["example.com"], "apiVersions": ["*"], "resources": ["databases"]}
+    spec = {
+        "matchConstraints": {"resourceRules": [match | {"operations": ["DELETE"]}]},
+        "validations": [{"expression": "false", "message": "take a backup first"}],
+    }
+    api.create("ValidatingAdmissionPolicy", "backups", spec=spec)
+    binding = {"policyName": "backups", "validationActions": ["Deny"]}
+    api.create("ValidatingAdmissionPolicyBinding", "backups", spec=binding)
+    refused(api, database, "take a backup first")
+    (root,) = json.loads(why("database/db", "-o", "json"))["roots"]
+    assert root["cause"] == "DeleteRefused"
+    assert "take a backup first" in root["message"]
+
+
 def test_a_reader_who_may_not_write_finds_a_webhook_with_no_endpoints(api, why):
     dead_webhook(api, stuck(api), "UPDATE", empty_service(api))
     reader = api.service_account(rules=[rule("get list", "*", "*")])
@@ -204,6 +220,7 @@ def test_it_finds_a_dead_conversion_webhook(api, why):
     api.patch(crd, {"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}})
     try:
         eventually(lambda: "conversion webhook of CRD gadgets.converted" in why("gadget", "g"))
+        assert "Warning: the conversion webhook" in why()
         api.delete(crd)
         assert "spec.conversion" in next_thing(why("crd", crd["metadata"]["name"]))
     finally:

@@ -111,15 +111,7 @@ async def _by_record(
     if status.reason == Reason.PAUSED and known:
         return [finding]  # The paused policy is explained under its own finalizer.
     if status.referrers:
-        using, unseen = await inquiry.still_there(status.referrers)
-        if using:
-            return [
-                await protection.in_use(
-                    policy, protection.Users(using, len(using)), follow, "holds it"
-                )
-            ]
-        finding.advice = advice(status.reason, policy, item)
-        return [finding] if unseen else []
+        return await _by_referrers(inquiry, item, written, finding, follow)
     steps = [each for each in status.steps if each.state in ("Running", "Blocked") and each.reason]
     if steps and status.reason in {each.reason for each in steps} | {Reason.TIMED_OUT}:
         found = [await _step(inquiry, item, written, each, follow) for each in steps]
@@ -129,6 +121,27 @@ async def _by_record(
     finding.because += await _outages(inquiry, status.message)
     finding.advice = "" if finding.because else advice(status.reason, policy, item)
     return [finding]
+
+
+async def _by_referrers(
+    inquiry: Inquiry, item: Item, written: Record, finding: Finding, follow: Follow
+) -> list[Finding]:
+    """Use under any of a subject's policies holds them all, and shows in each record."""
+    policy, status, certain = written.spec.policy, written.status, True
+    for name in filter(None, map(names.policy_of, item.meta.finalizers)):
+        other = await protection.policy_named(inquiry, name)
+        using = await protection.users(inquiry, other, item) if isinstance(other, Policy) else None
+        if using:
+            return [finding]  # They are followed under that policy's finalizer.
+        certain = certain and using is not None
+    if certain:
+        return []
+    listed, unseen = await inquiry.still_there(status.referrers)
+    if listed:
+        users = protection.Users(listed, len(listed))
+        return [await protection.in_use(policy, users, follow, "holds it")]
+    finding.advice = advice(status.reason, policy, item)
+    return [finding] if unseen else []
 
 
 async def _step(
