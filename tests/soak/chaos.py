@@ -59,7 +59,7 @@ class Chaos:
                     cards.insert(1, card)
 
     def _kill(self, rng, _):
-        """At a write, which still reaches the server, or else at whatever it is doing."""
+        """With a request in flight. If that is a write, it still reaches the server."""
         if self._killing:
             return False
         self._killing, controller = True, self._controller
