@@ -114,7 +114,8 @@ async def _stock(bench, namespace, servers):
             secret = {"metadata": {"name": name}, "data": data}
             await bench.call("POST", f"/api/v1/namespaces/{namespace}/secrets", secret)
             await bench.create_shop(namespace, name)
-        await guarded(len(servers))
+        if servers:
+            await guarded(len(servers))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from controller.engine import rules, vetting
-from controller.engine.outcome import HeldError
+from controller.engine.outcome import HeldError, Outcome, blocked
 from controller.engine.registry import KnownPolicy
 from controller.engine.rules import Patience, Refusal, Rule, literal, resource_rule
 from controller.kube.client import Query
@@ -19,6 +19,7 @@ from controller.kube.objects import Json, Meta, Resource
 from controller.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES
 from controller.policy import names
 from controller.policy.policy import Policy
+from controller.policy.record import Reason
 from controller.runtime.events import Recorder
 
 _COLLECTORS = (
@@ -100,13 +101,19 @@ def _rule(known: KnownPolicy, suffix: str, resources: list[Json], refusals: list
     return Rule(known.name + suffix, resources, refusals, {names.POLICY_LABEL: known.name}, owner)
 
 
+def _stranded(rule: str) -> Outcome:
+    message = (
+        f"the controller may not delete ValidatingAdmissionPolicy {rule} and its binding, which "
+        "this policy no longer wants; delete them, or grant it `delete` on both kinds"
+    )
+    return blocked(Reason.FORBIDDEN, message, retry=True)
+
+
 class Admission:
-    def __init__(
-        self, home: Cluster, on_change: Callable[[str], None], events: Recorder | None = None
-    ) -> None:
+    def __init__(self, home: Cluster, on_change: Callable[[str], None], events: Recorder) -> None:
         """`on_change` is told a policy's name when someone has touched its rules."""
         self._home, self._on_change = home, on_change
-        self._events = events or Recorder(home.client, "kube-teardown")
+        self._events = events
         self._in_force: dict[str, list[Rule]] = {}
         self._touched: set[str] = set()
         self._probing: dict[str, Patience] = {}
@@ -144,7 +151,9 @@ class Admission:
         return True
 
     async def remove(self, known: KnownPolicy) -> None:
-        await self._remove_others(known, set())
+        # The policy's role is often deleted with it. The collector then takes what it owns.
+        with suppress(HeldError):
+            await self._remove_others(known, set())
 
     def forget(self, policy: str) -> None:
         self._in_force.pop(policy, None)
@@ -153,9 +162,13 @@ class Admission:
 
     async def _remove_others(self, known: KnownPolicy, keep: set[str]) -> None:
         for name in {known.name + names.IN_USE_RULE, known.name + names.BEFORE_DELETE_RULE} - keep:
-            # A controller that may not read such rules has not made any.
-            with suppress(ForbiddenError):
+            try:
                 await rules.remove(self._home.client, name)
+            except ForbiddenError:
+                # A controller that may not read such rules has not made any.
+                with suppress(ForbiddenError):
+                    await self._home.client.get_meta(ADMISSION_POLICIES, "", name)
+                    raise HeldError(_stranded(name)) from None
 
     async def _watch(self) -> None:
         for resource in () if self._views else (ADMISSION_POLICIES, ADMISSION_BINDINGS):

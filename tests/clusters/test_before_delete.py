@@ -18,7 +18,7 @@ from tests.clusters.props import (
     shop,
     uid,
 )
-from tests.harness import eventually, rule
+from tests.harness import condition, eventually, rule
 
 RULE = "test.before-delete.teardown.dev"
 POLICY, BINDING = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
@@ -257,3 +257,17 @@ def test_the_collector_and_a_terminating_namespace_are_not_refused(api, controll
     api.delete("Namespace", doomed)
     eventually(lambda: not api.exists(inside) or not refusal(api.delete, inside))
     api.gone(inside)
+
+
+def test_a_rule_that_cannot_be_removed_is_reported_and_goes_with_its_policy(
+    api, start_controller, proxy
+):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    before_delete(api)
+    proxy.fail(403, method="DELETE", path="/validatingadmissionpolic")
+    edited = api.ready(policy(api, EMPTY, wait=False), "False", "Forbidden")
+    assert RULE in condition(edited)["message"]
+    api.delete(edited)
+    api.gone(edited)
+    api.gone(BINDING, RULE)
+    api.gone(POLICY, RULE)

@@ -161,7 +161,7 @@ def test_a_guest_that_dies_midway_holds_until_it_is_back(api, guest_api, control
     guest_api.plane.stop_apiserver()
     record = api.held(subject, "Unreachable")
     assert f"Secret {api.namespace}/shop-kubeconfig" in record["status"]["message"]
-    assert str(guest_api.plane.port) not in record["status"]["message"].split("Secret")[0]
+    assert "127.0.0.1" not in record["status"]["message"], "the address is the Secret's too"
 
     guest_api.plane.start_apiserver()
     assert api.exists(subject)

@@ -21,6 +21,7 @@ from tests.examples.scenes.hypershift import (
     volume_spec,
 )
 from tests.harness import condition, eventually
+from tests.harness.kinds import definition
 
 OWNED = {"ingresscontroller.operator.openshift.io/owning-ingresscontroller": "default"}
 CONFIG = "Config.imageregistry.operator.openshift.io"
@@ -44,7 +45,9 @@ def test_five_groups_empty_the_guest_independently_before_the_cluster_is_deleted
     api.operator_crd("HostedCluster", real=real_crds)
     for kind in ("Config", "IngressController"):
         guest.operator_crd(kind, real=real_crds)
-    guest.install_crd("VolumeSnapshot", group="snapshot.storage.k8s.io")
+    snapshots = definition("VolumeSnapshot", group="snapshot.storage.k8s.io")
+    snapshots["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, a stand-in"}
+    guest.install_crd(snapshots)
     registry = guest.create(
         CONFIG,
         "cluster",
