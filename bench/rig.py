@@ -135,6 +135,7 @@ class Rig:
                 seen.put_nowait(None)
 
             async def wait(count):
+                moment = time.monotonic()
                 async with asyncio.timeout(LONGEST_WAIT):
                     for _ in range(count):
                         if (moment := await seen.get()) is None:

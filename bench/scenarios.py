@@ -52,11 +52,11 @@ async def one(ours, namespace, name):
         return await gone(1) - started
 
 
-async def bulk(count=1000, runs=3, contenders=(Limit, Ours, Collector, Kopf)):
+async def bulk(count=1000, runs=3, slow_runs=1):
     """The two that are close take turns, and each reports its median run."""
     results = {}
     async with rig() as r:
-        for kind in [*contenders[:2] * runs, *contenders[2:]]:
+        for kind in [Limit, Ours] * runs + [Collector, Kopf] * slow_runs:
             async with kind(r) as contender:
                 results.setdefault(kind.name, []).append(await flood(contender, count))
     return {

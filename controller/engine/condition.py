@@ -7,8 +7,8 @@ wipes it, it is written back less and less often, so the two never fight.
 import time
 
 from controller.engine import clock
-from controller.engine.actions.base import CONFLICT_TRIES
 from controller.engine.condition_place import Place, find_place, note, note_absence
+from controller.engine.editing import CONFLICT_TRIES
 from controller.engine.outcome import Outcome
 from controller.engine.registry import KnownPolicy
 from controller.kube.client import Client

@@ -7,7 +7,7 @@ import asyncio
 import time
 
 from controller.engine import editing
-from controller.engine.actions.base import CONFLICT_TRIES
+from controller.engine.editing import CONFLICT_TRIES
 from controller.engine.outcome import HeldError, blocked
 from controller.engine.plan import Plan, make_plan
 from controller.engine.why.finding import command

@@ -1,31 +1,49 @@
-"""A merge patch that is worked out afresh after each conflict, and never lands on a successor."""
+"""Writes that are worked out afresh after each conflict, and never land on a successor."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
 
-from controller.engine.actions.base import CONFLICT_TRIES
 from controller.kube.client import Client
 from controller.kube.decoding import meta_of
-from controller.kube.errors import ConflictError, NotFoundError
+from controller.kube.errors import ConflictError, NoSuchObjectError, NotFoundError
 from controller.kube.objects import Json, Meta, Resource
+
+T = TypeVar("T")
+
+CONFLICT_TRIES = 5
+"""A fresh read wins nine races in ten against a busy writer, so five losses mean contention."""
+
+
+async def retrying(
+    client: Client, resource: Resource, seen: Meta, write: Callable[[Meta], Awaitable[T]]
+) -> T | None:
+    """What `write` returns for the object with this UID, or None if that has gone."""
+    for _ in range(CONFLICT_TRIES):
+        try:
+            return await write(seen)
+        except NoSuchObjectError:
+            return None
+        except ConflictError:
+            fresh = await client.get_meta(resource, *seen.key)
+        if not fresh or fresh.uid != seen.uid:
+            return None
+        seen = fresh
+    raise ConflictError(409, "Conflict", f"something else keeps changing {resource.ref(*seen.key)}")
 
 
 async def edit(
     client: Client, resource: Resource, seen: Meta, change: Callable[[Meta], Json | None]
 ) -> Meta | None:
-    """The object as it then is, or None if it has gone."""
-    for _ in range(CONFLICT_TRIES):
-        if not (patch := change(seen)):
-            return seen
-        try:
-            return meta_of(await client.merge_patch(resource, seen, patch))
-        except NotFoundError:
-            return None
-        except ConflictError:
-            if not (fresh := await same(client, resource, seen)):
-                return None
-            seen = fresh
-    message = f"something else keeps changing {resource.ref(*seen.key)}"
-    raise ConflictError(409, "Conflict", message)
+    """The object as it then is, or None if it has gone, or its whole kind has."""
+
+    async def write(meta: Meta) -> Meta:
+        patch = change(meta)
+        return meta_of(await client.merge_patch(resource, meta, patch)) if patch else meta
+
+    with suppress(NotFoundError):
+        return await retrying(client, resource, seen, write)
+    return None
 
 
 async def annotate(
@@ -42,19 +60,12 @@ async def delete(
     client: Client, resource: Resource, seen: Meta, propagation: str = "Background"
 ) -> None:
     """Deletes the object that has this UID, however it has changed."""
-    for tries_left in reversed(range(CONFLICT_TRIES)):
-        try:
-            await client.delete(resource, seen, propagation=propagation)
-        except NotFoundError:
-            return
-        except ConflictError:
-            if not tries_left:
-                raise
-            if not (fresh := await same(client, resource, seen)):
-                return
-            seen = fresh
-        else:
-            return
+
+    async def write(meta: Meta) -> None:
+        await client.delete(resource, meta, propagation=propagation)
+
+    with suppress(NotFoundError):
+        await retrying(client, resource, seen, write)
 
 
 async def same(client: Client, resource: Resource, seen: Meta) -> Meta | None:

@@ -3,10 +3,9 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from controller.engine.actions.base import CONFLICT_TRIES
+from controller.engine.editing import retrying
 from controller.kube.client import Client
 from controller.kube.decoding import meta_of
-from controller.kube.errors import ConflictError, NoSuchObjectError
 from controller.kube.objects import Json, Meta, Resource
 from controller.policy import names, pointer
 
@@ -40,52 +39,34 @@ async def release(
 ) -> None:
     """Removes these policies' finalizers and labels. It tests only the UID and our own entries,
     so that a subject which is written all the time can still be let go."""
-    for tries_left in reversed(range(CONFLICT_TRIES)):
+
+    async def write(meta: Meta) -> None:
         operations: list[Json] = []
-        for position, finalizer in reversed(list(enumerate(subject.finalizers))):
+        for position, finalizer in reversed(list(enumerate(meta.finalizers))):
             if names.policy_of(finalizer) in policies:
                 path = f"/metadata/finalizers/{position}"
                 operations.append({"op": "test", "path": path, "value": finalizer})
                 operations.append({"op": "remove", "path": path})
         for label in (names.IN_USE_PREFIX + policy for policy in policies):
-            if label in subject.labels:
+            if label in meta.labels:
                 path = pointer.spell(("metadata", "labels", label))
                 operations.append({"op": "remove", "path": path})
-        try:
-            if operations:
-                await client.json_patch(resource, subject, operations)
-        except NoSuchObjectError:
-            return
-        except ConflictError:
-            if not tries_left:
-                raise
-            fresh = await client.get_meta(resource, *subject.key)
-            if not fresh or fresh.uid != subject.uid:
-                return
-            subject = fresh
-        else:
-            return
+        if operations:
+            await client.json_patch(resource, meta, operations)
+
+    await retrying(client, resource, subject, write)
 
 
 async def delete_requested(client: Client, resource: Resource, subject: Meta) -> None:
     """Deletes a subject whose `BeforeDelete` steps are done, unless the request is withdrawn."""
-    for tries_left in reversed(range(CONFLICT_TRIES)):
-        try:
-            if subject.annotations.get(names.FINISHED) != subject.uid:
-                # The admission rule lets a DELETE through only once this is there.
-                patch = {"metadata": {"annotations": {names.FINISHED: subject.uid}}}
-                subject = meta_of(await client.merge_patch(resource, subject, patch))
-            await client.delete(resource, subject)
-        except NoSuchObjectError:
+
+    async def write(meta: Meta) -> None:
+        if meta.terminating or not names.is_requested(meta):
             return
-        except ConflictError:
-            if not tries_left:
-                raise
-            fresh = await client.get_meta(resource, *subject.key)
-            if not fresh or fresh.uid != subject.uid or fresh.terminating:
-                return
-            if not names.is_requested(fresh):
-                return
-            subject = fresh
-        else:
-            return
+        if meta.annotations.get(names.FINISHED) != meta.uid:
+            # The admission rule lets a DELETE through only once this is there.
+            patch = {"metadata": {"annotations": {names.FINISHED: meta.uid}}}
+            meta = meta_of(await client.merge_patch(resource, meta, patch))
+        await client.delete(resource, meta)
+
+    await retrying(client, resource, subject, write)

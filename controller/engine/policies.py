@@ -58,11 +58,14 @@ class Policies:
         else:
             del self._registry.policies[name]
         known.ours = new is not None and self._shard.matches(new.labels)
-        if known.ours:
+        edited = not old or before != (known.spec, known.meta.terminating, known.ours)
+        if not known.ours:
+            self._leave(known)
+        elif edited or names.POLICY_FINALIZER not in known.meta.finalizers:
             self._queue.add(name)
         else:
-            self._leave(known)
-        if before != (known.spec, known.meta.terminating, known.ours):
+            known.on_news()  # Our own status write comes back this way: answer it slowly.
+        if edited:
             for kind in kinds | ({known.policy.subject.kind} if known.policy else set()):
                 self._subjects.queue_all(kind)
         note_split_kinds(self._registry)

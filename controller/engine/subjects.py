@@ -12,8 +12,8 @@ A policy that is paused, invalid or unable to judge the subject changes nothing.
 from collections.abc import Hashable, Iterator
 
 from controller.engine import finalizer
-from controller.engine.actions.base import CONFLICT_TRIES
 from controller.engine.case import Case, Standing
+from controller.engine.editing import CONFLICT_TRIES
 from controller.engine.finalizer import Marks
 from controller.engine.outcome import Outcome, blocked, explain
 from controller.engine.registry import KnownPolicy

@@ -4,11 +4,11 @@ Before that rule is in force, anyone who may patch an object can annotate it. Wh
 removed, and only afterwards is the rule's binding marked, so a kill merely repeats the sweep.
 """
 
-from controller.engine.actions.base import CONFLICT_TRIES
+from controller.engine.editing import retrying
 from controller.engine.rules import MANAGED
 from controller.kube.client import Client, Query
 from controller.kube.decoding import meta_of
-from controller.kube.errors import ConflictError, NoSuchObjectError
+from controller.kube.errors import ConflictError
 from controller.kube.objects import Meta, Resource
 from controller.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES
 from controller.policy import names
@@ -78,19 +78,10 @@ def _claims(subject: Meta) -> list[str]:
 
 
 async def _strip(client: Client, events: Recorder, resource: Resource, subject: Meta) -> None:
-    for tries_left in reversed(range(CONFLICT_TRIES)):
-        patch = {"metadata": {"annotations": dict.fromkeys(_claims(subject))}}
-        try:
-            await client.merge_patch(resource, subject, patch)
-        except NoSuchObjectError:
-            return
-        except ConflictError:
-            if not tries_left:
-                raise
-            fresh = await client.get_meta(resource, *subject.key)
-            if not fresh or fresh.uid != subject.uid or not _claims(fresh):
-                return
-            subject = fresh
-        else:
-            events.emit(resource, subject, "RequestIgnored", _IGNORED, warning=True)
-            return
+    async def write(meta: Meta) -> None:
+        if claims := _claims(meta):
+            patch = {"metadata": {"annotations": dict.fromkeys(claims)}}
+            await client.merge_patch(resource, meta, patch)
+            events.emit(resource, meta, "RequestIgnored", _IGNORED, warning=True)
+
+    await retrying(client, resource, subject, write)

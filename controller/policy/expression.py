@@ -9,6 +9,7 @@ import msgspec
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_lists, ext_optional, ext_strings
 
+from controller.policy import pointer
 from controller.policy.faults import ExpressionError
 from controller.policy.fields import Fields, Projection, fields_read, tokens_of
 from controller.policy.schema import MAX_EXPRESSION
@@ -19,6 +20,7 @@ MAX_RESULT_BYTES = 8 << 20
 """Several times the largest object. Anything larger was multiplied, not read."""
 
 _COMPILE_FAULT = re.compile(r"<input>:(\d+):(\d+): ([^\n]*)")
+_PLAIN_PATH = re.compile(r"(subject|object|item)(\.[A-Za-z_]\w*)+", re.ASCII)
 _MISSING_KEY = re.compile(r'Key not found in map : "(.*)"', re.DOTALL)
 # The engine quotes data in its messages, so none is passed on: it is recognised and reworded.
 _CAUSES = (
@@ -78,6 +80,7 @@ class Expression:
             raise self.fault("it yields an optional: end it with .orValue(…) or .hasValue()")
         if boolean and yields not in ("BOOL", "DYN"):
             raise self.fault(f"it must yield a bool, not {yields.lower()}")
+        self._path = tuple(source.split(".")) if _PLAIN_PATH.fullmatch(source) else ()
         # The engine copies each variable whole, so it is given only what it will read.
         self._reads = {
             name: Projection(fields) for name in variables if (fields := fields_read(tokens, name))
@@ -91,6 +94,11 @@ class Expression:
 
     def evaluate(self, variables: Mapping[str, Any], about: object = None) -> Any:
         """The result as JSON. `about` names the candidate, for the message if it fails."""
+        if self._path:
+            # Most templates only name a field, and the engine takes ten times as long to find it.
+            found = pointer.resolve(variables, self._path)
+            if isinstance(found, str):
+                return _without_nul(found)
         data = {name: read.of(variables[name]) for name, read in self._reads.items()}
         if b"\\u0000" in (encoded := msgspec.json.encode(data)):
             data = _without_nul(msgspec.json.decode(encoded))

@@ -11,9 +11,6 @@ from controller.engine.target import Target, first
 from controller.policy.record import LISTED_OBJECTS, Reason
 from controller.policy.steps import Step
 
-CONFLICT_TRIES = 5
-"""A fresh read wins nine races in ten against a busy writer, so five losses mean contention."""
-
 
 class Survey(NamedTuple):
     """What a step has left to do."""

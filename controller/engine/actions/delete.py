@@ -6,10 +6,11 @@ An object is deleted only as it was seen, and only after all that must precede i
 from collections.abc import Callable
 
 from controller.engine import inventories
-from controller.engine.actions.base import CONFLICT_TRIES, Action, Survey
+from controller.engine.actions.base import Action, Survey
 from controller.engine.actions.recreation import Recreation
 from controller.engine.concurrency import concurrently
 from controller.engine.context import Context, Mandate
+from controller.engine.editing import CONFLICT_TRIES
 from controller.engine.outcome import EXPECTED, FINISHED, Outcome, blocked, explain, waiting
 from controller.engine.target import Target
 from controller.kube.client import Client

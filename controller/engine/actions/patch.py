@@ -9,10 +9,11 @@ from copy import copy
 import msgspec
 
 from controller.engine import inventories
-from controller.engine.actions.base import CONFLICT_TRIES, Action, Survey
+from controller.engine.actions.base import Action, Survey
 from controller.engine.actions.setbacks import Setbacks
 from controller.engine.concurrency import concurrently
 from controller.engine.context import Context, Mandate
+from controller.engine.editing import CONFLICT_TRIES
 from controller.engine.finder import Finder
 from controller.engine.outcome import EXPECTED, FINISHED, Outcome, explain, listing
 from controller.engine.target import Target

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from controller.engine import census
 from controller.engine.concurrency import concurrently
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
@@ -15,7 +16,6 @@ from controller.kube.objects import CRD, NAMESPACE, Meta, Resource
 
 # Up to this many namespaces are listed one by one. For more, one wide list is cheaper.
 _FEW_NAMESPACES = 3
-_EVENTS = (("", "Event"), ("events.k8s.io", "Event"))
 
 
 class Doomed(NamedTuple):
@@ -42,13 +42,7 @@ async def goes_along(cluster: Cluster, doomed: Sequence[Doomed]) -> Along:
     places = {each.meta.namespace for each in doomed}
     # What a namespaced object owns is in its own namespace.
     confined = "" not in places
-    kinds = [
-        each
-        for each in cluster.discovery
-        if {"list", "delete"} <= each.verbs
-        and each.group_kind not in _EVENTS
-        and (each.namespaced or not confined)
-    ]
+    kinds = census.kinds(cluster, namespaced_only=confined)
     nearby = sorted(places - {""}) if len(places - {""}) <= _FEW_NAMESPACES else []
     unread = set(cluster.discovery.stale)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from controller.engine.actions.base import CONFLICT_TRIES
+from controller.engine.editing import CONFLICT_TRIES
 from controller.engine.outcome import HeldError, Outcome, waiting
 from controller.kube.client import Client
 from controller.kube.decoding import meta_of

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from controller.engine.actions.base import CONFLICT_TRIES
 from controller.engine.concurrency import concurrently
+from controller.engine.editing import CONFLICT_TRIES
 from controller.engine.outcome import EXPECTED, Outcome, explain
 from controller.engine.target import Target
 from controller.engine.tracker.known import Basis, Known, SupersededError

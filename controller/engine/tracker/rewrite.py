@@ -5,7 +5,7 @@ Nothing is written to the target before its plan is saved, and a plan goes only 
 
 from collections.abc import Callable, Sequence
 
-from controller.engine.actions.base import CONFLICT_TRIES
+from controller.engine.editing import CONFLICT_TRIES
 from controller.engine.kinds import resolve
 from controller.engine.outcome import HeldError, blocked, explain
 from controller.engine.tracker.known import Basis
