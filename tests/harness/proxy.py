@@ -149,12 +149,16 @@ class Proxy(Faults):
         headers = incoming.headers.copy()
         request = Request(incoming.method, incoming.path, dict(incoming.query), body, headers)
         self.requests.append(request)
-        with suppress(aiohttp.ClientError, OSError):
-            answer = self._answer(incoming, request)
-            # A write that has left its sender still reaches the server when the sender dies.
-            response = await (answer if request.method == "GET" else asyncio.shield(answer))
-            if response is not None:
-                return response
+
+        async def answer():
+            with suppress(aiohttp.ClientError, OSError):
+                return await self._answer(incoming, request)
+            return None
+
+        # A write that has left its sender still reaches the server when the sender dies.
+        response = await (answer() if request.method == "GET" else asyncio.shield(answer()))
+        if response is not None:
+            return response
         if incoming.transport:
             incoming.transport.abort()
         return web.Response()
