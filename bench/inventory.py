@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from controller.policy.crds import definitions
-from controller.policy.ordering import order
+from controller.policy.order.ordering import order
 from controller.sandbox import ControlPlane
 from tests.harness import Api, Controller
 from tests.harness.kinds import CRD, TEST_CRDS

@@ -16,7 +16,7 @@ from controller.cli.support.connection import (
 from controller.cli.support.terminal import confirm, say, yes_option
 
 if TYPE_CHECKING:
-    from controller.engine.approval import Pending
+    from controller.engine.control.approval import Pending
     from controller.kube.cluster import Cluster
 
 
@@ -49,7 +49,7 @@ def command(
       teardown approve shop a -n team-a
       teardown approve --all shops
     """
-    from controller.engine import approval
+    from controller.engine.control import approval
 
     if every and (words[1:] or any("/" in each for each in words)):
         raise click.UsageError("--all takes at most a KIND, and no name")

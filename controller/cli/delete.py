@@ -14,7 +14,7 @@ from controller.cli.support.connection import (
 from controller.cli.support.terminal import HELD, INTERRUPTED, confirm, say, yes_option
 
 if TYPE_CHECKING:
-    from controller.engine.deletion import Deletion
+    from controller.engine.control.deletion import Deletion
     from controller.kube.cluster import Cluster
 
 
@@ -76,7 +76,7 @@ def command(
       teardown delete shop/a --annotate example.com/clean=true --yes --timeout 10m
     """
     from controller.cli.support.plan_tree import draw_plan
-    from controller.engine.deletion import Deletion
+    from controller.engine.control.deletion import Deletion
 
     async def find(cluster: "Cluster") -> "Deletion":
         return Deletion(*await find_existing(cluster, words, namespace), annotations, timeout)
@@ -103,7 +103,7 @@ def command(
 async def _run(cluster: "Cluster", deletion: "Deletion") -> bool:
     from controller.cli.support.progress import progress_display
     from controller.cli.support.why_tree import draw_why
-    from controller.engine.following import Following
+    from controller.engine.control.following import Following
     from controller.engine.why.chain import explain_named
     from controller.engine.why.inquiry import Inquiry
 

@@ -15,7 +15,7 @@ from controller.cli.support.connection import (
 from controller.cli.support.terminal import confirm, say, yes_option
 
 if TYPE_CHECKING:
-    from controller.engine.release import Release
+    from controller.engine.control.release import Release
     from controller.kube.cluster import Cluster
 
 
@@ -53,8 +53,8 @@ def command(
       teardown release namespace team-a --delete
       teardown release --all shops --yes
     """
-    from controller.engine import release
     from controller.engine.concurrency import concurrently
+    from controller.engine.control import release
 
     if every and (len(words) != 1 or "/" in words[0] or delete):
         raise click.UsageError("--all takes one KIND, with no name and no --delete")

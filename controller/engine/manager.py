@@ -7,15 +7,15 @@ from functools import partial
 
 import structlog
 
-from controller.engine import record
 from controller.engine.errand import Errands
-from controller.engine.expiry import Records
 from controller.engine.guests import Guests
 from controller.engine.metrics import TeardownCollector
-from controller.engine.policies import Policies
-from controller.engine.registry import POLICY_BODY, Registry
+from controller.engine.policies.reconciler import Policies
+from controller.engine.policies.registry import POLICY_BODY, Registry
+from controller.engine.records import record
+from controller.engine.records.expiry import Records
 from controller.engine.services import Services
-from controller.engine.subjects import Subjects
+from controller.engine.subjects.reconciler import Subjects
 from controller.engine.tracker.reconciler import Trackers
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster

@@ -12,7 +12,7 @@ from prometheus_client.metrics_core import (
 )
 from prometheus_client.registry import Collector
 
-from controller.engine.registry import Registry
+from controller.engine.policies.registry import Registry
 
 
 class TeardownCollector(Collector):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from controller.engine.errand import Errands
 from controller.engine.guests import Guests
-from controller.engine.registry import Registry
+from controller.engine.policies.registry import Registry
 from controller.kube.cluster import Cluster
 from controller.kube.informer import View
 from controller.kube.objects import ObjectRef

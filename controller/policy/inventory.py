@@ -11,10 +11,12 @@ from typing import Any
 import msgspec
 
 from controller.kube.objects import GroupKind, Json, Key, Resource
-from controller.policy import api, formats, pointer
-from controller.policy.expression import Expression, type_name
+from controller.policy import api
+from controller.policy.changes import pointer
+from controller.policy.expressions import formats
+from controller.policy.expressions.expression import Expression, type_name
+from controller.policy.expressions.fields import Fields, tokens_of
 from controller.policy.faults import ExpressionError, PolicyError
-from controller.policy.fields import Fields, tokens_of
 from controller.policy.selection import KindRef, Scope, Search, optional_template, optional_test
 
 MAX_ENTRIES = 50_000

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from controller.kube.objects import SECRET, GroupKind
+from controller.policy.expressions.template import SUBJECT, Template
 from controller.policy.faults import PolicyError
 from controller.policy.inventory import Entries, InventorySelection
 from controller.policy.policy import Policy
 from controller.policy.selection import KindRef, Scope
 from controller.policy.steps import Step
-from controller.policy.template import SUBJECT, Template
 
 READ = ("get", "list", "watch")
 VERBS = {

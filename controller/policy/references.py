@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from controller.kube.objects import Json, Key, Meta, ObjectRef, Resource
-from controller.policy.expression import Expression, type_name
+from controller.policy.expressions.expression import Expression, type_name
 from controller.policy.faults import ExpressionError
 
 UNKNOWN: Key = ("", "")

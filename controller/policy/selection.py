@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from controller.kube.objects import NAMESPACE, GroupKind, Json, Key, Meta, Resource
-from controller.policy import api, formats
-from controller.policy.expression import Expression
+from controller.policy import api
+from controller.policy.expressions import formats
+from controller.policy.expressions.expression import Expression
+from controller.policy.expressions.fields import Fields, visible
+from controller.policy.expressions.template import SUBJECT, Template
 from controller.policy.faults import ExpressionError, PolicyError
-from controller.policy.fields import Fields, visible
 from controller.policy.selector import Selector, SelectorTemplate
-from controller.policy.template import SUBJECT, Template
 
 
 class Scope(NamedTuple):

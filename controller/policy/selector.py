@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from controller.policy import api, formats
+from controller.policy import api
+from controller.policy.expressions import formats
+from controller.policy.expressions.fields import Fields
+from controller.policy.expressions.template import Template
 from controller.policy.faults import PolicyError
-from controller.policy.fields import Fields
-from controller.policy.template import Template
 
 _TERM = re.compile(
     r"\s*(?:(?P<not>!)?\s*(?P<key>[^\s!=,()]+)\s*"

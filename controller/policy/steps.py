@@ -4,14 +4,16 @@ from collections.abc import Callable, Collection, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Protocol, TypeVar
 
-from controller.policy import api, formats, patching, pointer
-from controller.policy.expression import Expression
+from controller.policy import api
+from controller.policy.changes import patching, pointer
+from controller.policy.expressions import formats
+from controller.policy.expressions.expression import Expression
+from controller.policy.expressions.fields import Fields, Projection, projection
+from controller.policy.expressions.template import JsonTemplate, Template
 from controller.policy.faults import InvalidPolicyError, PolicyError
-from controller.policy.fields import Fields, Projection, projection
 from controller.policy.inventory import InventorySelection
 from controller.policy.schema import seconds
 from controller.policy.selection import KindSelection, optional_template, optional_test
-from controller.policy.template import JsonTemplate, Template
 
 T = TypeVar("T")
 Selection = KindSelection | InventorySelection

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import msgspec
 
 from controller.kube.objects import SECRET, GroupKind, Json
-from controller.policy import api, formats, patching, pointer, tracker_api, undo
+from controller.policy import api, tracker_api
+from controller.policy.changes import patching, pointer, undo
+from controller.policy.expressions import formats
 from controller.policy.faults import InvalidPolicyError, PolicyError
 from controller.policy.permissions import READ, Need
 from controller.policy.policy import Account, decode_spec

@@ -4,10 +4,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from controller.engine.usage import Usage, live_use, references_of
+from controller.engine.in_use.usage import Usage, live_use, references_of
 from controller.kube.objects import Meta
 from controller.kube.store import Store
-from controller.policy.expression import Expression
+from controller.policy.expressions.expression import Expression
 from controller.policy.policy import Policy
 from tests.in_use.shops import protect, user
 from tests.kube.connecting import connect, until

@@ -3,7 +3,7 @@
 import pytest
 
 from controller.kube.objects import Meta
-from controller.policy.keep import keep_mark, kept
+from controller.policy.order.keep import keep_mark, kept
 from tests.policy.nodes import node
 
 CRD = "CustomResourceDefinition.apiextensions.k8s.io"

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from controller.policy.patching import (
+from controller.policy.changes.patching import (
     PatchError,
     Removal,
     copied,
@@ -15,7 +15,7 @@ from controller.policy.patching import (
     patched,
     same,
 )
-from controller.policy.pointer import parse, spell
+from controller.policy.changes.pointer import parse, spell
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,11 @@ import random
 import msgspec
 import pytest
 
-from controller.policy import undo
-from controller.policy.edits import field
-from controller.policy.patching import PatchError, copied, patched, same
-from controller.policy.pointer import ABSENT, parse
-from controller.policy.undo import Addition, Change, Entry
+from controller.policy.changes import undo
+from controller.policy.changes.edits import field
+from controller.policy.changes.patching import PatchError, copied, patched, same
+from controller.policy.changes.pointer import ABSENT, parse
+from controller.policy.changes.undo import Addition, Change, Entry
 
 
 class Killed(Exception):

@@ -8,16 +8,16 @@ from contextlib import suppress
 from unittest.mock import patch
 
 from controller.cli.main import main
-from controller.engine import finalizer
 from controller.engine.actions import delete
-from controller.engine.context import Context
-from controller.engine.finder import Finder
-from controller.engine.progress import Progress
-from controller.engine.usage import Use
+from controller.engine.in_use.usage import Use
+from controller.engine.steps.context import Context
+from controller.engine.steps.finder import Finder
+from controller.engine.steps.progress import Progress
+from controller.engine.subjects import finalizer
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
-from controller.policy import keep
-from controller.policy.ordering import Order
+from controller.policy.order import keep
+from controller.policy.order.ordering import Order
 
 
 async def _unconditional(request, self, method, path, **options):

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from controller.engine.context import Context, Mandate
-from controller.engine.finder import Finder
 from controller.engine.outcome import Outcome, blocked, listing
-from controller.engine.target import Target, first
+from controller.engine.steps.context import Context, Mandate
+from controller.engine.steps.finder import Finder
+from controller.engine.steps.target import Target, first
 from controller.policy.record import LISTED_OBJECTS, Reason
 from controller.policy.steps import Step
 

@@ -5,24 +5,24 @@ An object is deleted only as it was seen, and only after all that must precede i
 
 from collections.abc import Callable
 
-from controller.engine import inventories
 from controller.engine.actions.base import Action, Survey
 from controller.engine.actions.recreation import Recreation
 from controller.engine.concurrency import concurrently
-from controller.engine.context import Context, Mandate
 from controller.engine.editing import CONFLICT_TRIES
 from controller.engine.outcome import EXPECTED, FINISHED, Outcome, blocked, explain, waiting
-from controller.engine.target import Target
+from controller.engine.steps import inventories
+from controller.engine.steps.context import Context, Mandate
+from controller.engine.steps.target import Target
 from controller.kube.client import Client
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ApiError, ConflictError, NoSuchObjectError
 from controller.kube.objects import Meta, Resource
 from controller.policy import names
 from controller.policy.api import DEFAULT_OBJECT_LIMIT
-from controller.policy.explicit_order import DEPENDS_ON, SYNC_WAVE
-from controller.policy.keep import keep_mark, kept
 from controller.policy.kinds import is_workload
-from controller.policy.ordering import (
+from controller.policy.order.explicit_order import DEPENDS_ON, SYNC_WAVE
+from controller.policy.order.keep import keep_mark, kept
+from controller.policy.order.ordering import (
     CycleError,
     MalformedAnnotationError,
     has_explicit_order,

@@ -7,13 +7,13 @@ the controller makes it, and only for what the policy's `serviceAccount` could d
 import hashlib
 from collections.abc import Callable, Sequence
 
-from controller.engine import receipts
 from controller.engine.actions.base import Action, Survey
 from controller.engine.actions.freeze_rule import Exempt, freeze_rule, needs_users
 from controller.engine.concurrency import concurrently
-from controller.engine.context import Context, Mandate
 from controller.engine.outcome import FINISHED, Outcome, blocked, listing
-from controller.engine.rules import Patience
+from controller.engine.refusals.rules import Patience
+from controller.engine.steps import receipts
+from controller.engine.steps.context import Context, Mandate
 from controller.kube.client import Client
 from controller.kube.objects import Json, Resource
 from controller.kube.resources import ACCESS_REVIEWS

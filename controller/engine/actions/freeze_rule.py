@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from controller.engine.actions.job import NAME_PATTERN
-from controller.engine.rules import IS_A_PROBE, Refusal, Rule, literal, resource_rule
+from controller.engine.refusals.rules import IS_A_PROBE, Refusal, Rule, literal, resource_rule
 from controller.kube.objects import NAMESPACE, POD, GroupKind, Json, Resource
 from controller.kube.resources import JOBS
 from controller.policy import names

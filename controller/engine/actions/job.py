@@ -11,12 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from controller.engine import receipts
 from controller.engine.actions.base import Action, Survey
-from controller.engine.context import Context, Mandate
 from controller.engine.outcome import FINISHED, HeldError, Outcome, blocked, waiting
-from controller.engine.rules import MANAGED
-from controller.engine.target import listed
+from controller.engine.refusals.rules import MANAGED
+from controller.engine.steps import receipts
+from controller.engine.steps.context import Context, Mandate
+from controller.engine.steps.target import listed
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of

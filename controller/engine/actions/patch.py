@@ -8,21 +8,21 @@ from copy import copy
 
 import msgspec
 
-from controller.engine import inventories
 from controller.engine.actions.base import Action, Survey
 from controller.engine.actions.setbacks import Setbacks
 from controller.engine.concurrency import concurrently
-from controller.engine.context import Context, Mandate
 from controller.engine.editing import CONFLICT_TRIES
-from controller.engine.finder import Finder
 from controller.engine.outcome import EXPECTED, FINISHED, Outcome, explain, listing
-from controller.engine.target import Target
+from controller.engine.steps import inventories
+from controller.engine.steps.context import Context, Mandate
+from controller.engine.steps.finder import Finder
+from controller.engine.steps.target import Target
 from controller.kube.client import Client
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ConflictError, NoSuchObjectError
 from controller.kube.objects import SECRET, Json
-from controller.policy import patch_step, patching
 from controller.policy.api import DEFAULT_OBJECT_LIMIT
+from controller.policy.changes import patch_step, patching
 from controller.policy.faults import ExpressionError
 from controller.policy.steps import Step
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from controller.engine import clock
 from controller.engine.outcome import Outcome, blocked, waiting
-from controller.engine.target import Target
+from controller.engine.steps.target import Target
 from controller.kube.objects import ObjectRef
 from controller.policy.record import Reason
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from controller.engine import inventories
 from controller.engine.actions.base import Action, Survey
-from controller.engine.context import Context, Mandate
 from controller.engine.outcome import FINISHED, Outcome, waiting
-from controller.engine.target import Target
+from controller.engine.steps import inventories
+from controller.engine.steps.context import Context, Mandate
+from controller.engine.steps.target import Target
 from controller.policy.steps import Step
 
 

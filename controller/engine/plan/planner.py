@@ -14,7 +14,7 @@ from controller.kube.decoding import meta_of
 from controller.kube.errors import NoSuchObjectError
 from controller.kube.objects import CRD, NAMESPACE, Key, Meta, Resource
 from controller.policy import names, ownership
-from controller.policy.keep import keep_mark
+from controller.policy.order.keep import keep_mark
 from controller.policy.policy import Policy
 
 OTHER_FINALIZER = "Finalizer"

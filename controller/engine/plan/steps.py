@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from controller.engine import record
-from controller.engine.context import Context
 from controller.engine.guests import Guests
+from controller.engine.in_use.usage import live_use
 from controller.engine.outcome import EXPECTED, Outcome, explain
 from controller.engine.plan import rights
 from controller.engine.plan.along import Doomed
 from controller.engine.plan.governing import Governor
 from controller.engine.plan.model import Hold, PlannedObject, PolicyPlan, StepPlan
-from controller.engine.preview import Preview, preview
-from controller.engine.target import Target
-from controller.engine.usage import live_use
+from controller.engine.records import record
+from controller.engine.steps.context import Context
+from controller.engine.steps.preview import Preview, preview
+from controller.engine.steps.target import Target
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ForbiddenError

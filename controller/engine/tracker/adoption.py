@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from controller.engine.actions.base import Survey
 from controller.engine.actions.recreation import Recreation
 from controller.engine.outcome import Outcome, blocked, explain, waiting
-from controller.engine.target import Target
+from controller.engine.steps.target import Target
 from controller.engine.tracker.holdings import Findings, Holdings
 from controller.engine.tracker.known import SETTLED, Basis, Known, body_of
 from controller.engine.tracker.owner import Owner

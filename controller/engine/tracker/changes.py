@@ -16,9 +16,9 @@ from controller.kube.cluster import Cluster
 from controller.kube.errors import NotFoundError
 from controller.kube.informer import View
 from controller.kube.objects import Json, Meta, ObjectRef, Resource
-from controller.policy import undo
+from controller.policy.changes import undo
+from controller.policy.expressions.fields import Projection, visible
 from controller.policy.faults import PolicyError
-from controller.policy.fields import Projection, visible
 from controller.policy.tracker import Tracker, WantedChange
 
 TARGET_MISSING = "TargetMissing"

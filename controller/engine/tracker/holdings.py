@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from controller.engine.concurrency import concurrently
 from controller.engine.kinds import resolve
 from controller.engine.outcome import EXPECTED, Outcome, explain
-from controller.engine.target import Target
+from controller.engine.steps.target import Target
 from controller.engine.tracker.known import Basis
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
@@ -19,9 +19,9 @@ from controller.kube.informer import LINGER_SECONDS, View
 from controller.kube.live import Interest
 from controller.kube.objects import CRD, NAMESPACE, GroupKind, Meta, Resource
 from controller.kube.store import Index
+from controller.policy.expressions.fields import Projection, projection
 from controller.policy.faults import PolicyError
-from controller.policy.fields import Projection, projection
-from controller.policy.keep import keep_mark
+from controller.policy.order.keep import keep_mark
 from controller.policy.ownership import by_tracker
 from controller.policy.selection import KindRef, Search
 from controller.policy.tracker import NO_SUBJECT, Tracker

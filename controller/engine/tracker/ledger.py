@@ -24,11 +24,11 @@ from controller.kube.errors import ConflictError
 from controller.kube.live import Interest
 from controller.kube.objects import Json, Meta, ObjectRef
 from controller.policy import names
+from controller.policy.changes.undo import Entry
 from controller.policy.policy import decode_spec
 from controller.policy.record import Reason
 from controller.policy.tracker import user_of
 from controller.policy.tracker_api import SavedChange, TargetRef, TrackerSpec
-from controller.policy.undo import Entry
 
 
 def by_target(tracker: Meta) -> set[ObjectRef]:

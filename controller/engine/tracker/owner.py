@@ -8,7 +8,7 @@ from typing import NamedTuple
 from controller.engine.concurrency import concurrently
 from controller.engine.editing import CONFLICT_TRIES
 from controller.engine.outcome import EXPECTED, Outcome, explain
-from controller.engine.target import Target
+from controller.engine.steps.target import Target
 from controller.engine.tracker.known import Basis, Known, SupersededError
 from controller.engine.tracker.verdicts import Judge, Verdict
 from controller.kube.client import Client

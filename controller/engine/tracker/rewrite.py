@@ -15,13 +15,13 @@ from controller.kube.client import Client, path_of
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ApiError, ConflictError, NoSuchObjectError
 from controller.kube.objects import Json, Meta, Resource
-from controller.policy import patching, undo
-from controller.policy.patching import PatchError
+from controller.policy.changes import patching, undo
+from controller.policy.changes.patching import PatchError
+from controller.policy.changes.undo import Entry
 from controller.policy.record import Reason
 from controller.policy.selection import KindRef
 from controller.policy.tracker import WantedChange
 from controller.policy.tracker_api import TargetRef
-from controller.policy.undo import Entry
 
 Left = Callable[[str, Resource, Meta, Sequence[str]], None]
 """Told a tracker's name, a target, and pointers to what was not restored in it."""

@@ -2,13 +2,13 @@
 
 from enum import Enum
 
-from controller.engine.target import Target
+from controller.engine.steps.target import Target
 from controller.engine.tracker.holdings import CONTAINERS, Findings, Holdings
 from controller.engine.tracker.known import Basis, Known, is_orphaning, tracker_body
 from controller.kube.client import Client
 from controller.kube.objects import CRD, ObjectRef, OwnerReference
 from controller.policy import names, ownership
-from controller.policy.keep import keep_mark, kept
+from controller.policy.order.keep import keep_mark, kept
 
 _OWN_DEFINITION = ObjectRef(*CRD, "", str(names.TRACKERS))
 

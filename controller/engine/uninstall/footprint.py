@@ -7,9 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from controller.engine import approval, census
+from controller.engine import census
 from controller.engine.census import Item
 from controller.engine.concurrency import concurrently
+from controller.engine.control import approval
 from controller.engine.outcome import listing
 from controller.engine.uninstall import marks
 from controller.kube.client import Query

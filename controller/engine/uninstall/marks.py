@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from controller.engine.census import Item
-from controller.engine.rules import MANAGED
+from controller.engine.refusals.rules import MANAGED
 from controller.engine.why.liveness import LEASES, NAME_LABEL, PRODUCT, is_our_lease
 from controller.kube.objects import CRD, GroupKind, Json, Meta, OwnerReference
 from controller.kube.resources import ADMISSION_POLICIES

@@ -10,11 +10,12 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from controller.engine import census, editing, rules
+from controller.engine import census, editing
 from controller.engine.census import Item
 from controller.engine.concurrency import concurrently
 from controller.engine.guests import Guests
 from controller.engine.outcome import EXPECTED, HeldError, blocked, listing
+from controller.engine.refusals import rules
 from controller.engine.uninstall import marks
 from controller.engine.uninstall.footprint import Footprint
 from controller.engine.why.finding import command

@@ -4,8 +4,8 @@ plain DELETE would be refused."""
 from typing import NamedTuple
 
 from controller.engine.census import Item
+from controller.engine.in_use.usage import live_use
 from controller.engine.outcome import EXPECTED
-from controller.engine.usage import live_use
 from controller.engine.why.advice import advice
 from controller.engine.why.finding import Cause, Finding, command
 from controller.engine.why.inquiry import Follow, Inquiry

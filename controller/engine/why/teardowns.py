@@ -5,9 +5,10 @@ import time
 
 import msgspec
 
-from controller.engine import clock, record
+from controller.engine import clock
 from controller.engine.census import Item
-from controller.engine.publisher import PATIENCE_SECONDS
+from controller.engine.records import record
+from controller.engine.records.publisher import PATIENCE_SECONDS
 from controller.engine.why import outages, protection, webhooks
 from controller.engine.why.advice import advice
 from controller.engine.why.finding import Cause, Finding, command

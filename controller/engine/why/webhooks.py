@@ -8,7 +8,7 @@ import re
 from typing import Literal, NamedTuple
 
 from controller.engine.census import Item
-from controller.engine.rules import MANAGED
+from controller.engine.refusals.rules import MANAGED
 from controller.engine.why.finding import Cause, Finding, command
 from controller.engine.why.inquiry import Inquiry
 from controller.engine.why.outages import backend, lacks_endpoints

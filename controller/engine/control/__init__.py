@@ -1,0 +1,1 @@
+"""What a person does to one subject: delete it, follow it, approve or release it."""

@@ -1,0 +1,1 @@
+"""Who refers to a subject, and who only waits for it."""

@@ -1,0 +1,1 @@
+"""The policy reconciler, and what the controller knows of each policy."""

@@ -1,0 +1,1 @@
+"""What a teardown tells the cluster: its record, Events and the subject's condition."""

@@ -1,0 +1,1 @@
+"""The admission rules by which a request is refused."""

@@ -1,0 +1,1 @@
+"""Running steps in order, and finding the objects that they select."""

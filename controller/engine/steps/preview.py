@@ -1,0 +1,49 @@
+"""What a teardown would do, from live reads and the very surveys that a real run acts on."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from controller.engine.actions import ACTIONS
+from controller.engine.actions.base import Survey
+from controller.engine.concurrency import concurrently
+from controller.engine.in_use.usage import live_use
+from controller.engine.outcome import EXPECTED, Outcome, explain
+from controller.engine.steps.context import Context
+from controller.policy.selection import KindRef
+from controller.policy.steps import Step
+
+
+class Preview(NamedTuple):
+    step: Step
+    survey: Survey
+    """Its `hold` says why the step would hold, if it would."""
+    skipped: bool = False
+    unserved: Sequence[KindRef] = ()
+
+
+async def preview(context: Context, steps: Sequence[Step]) -> list[Preview]:
+    """Each step as things stand now, without the effects of those before it. Writes nothing."""
+
+    async def of(step: Step) -> Preview:
+        action = ACTIONS[step.action](step, context, lambda *_: None)
+        try:
+            if step.when and not step.when.holds((await context.scope(step)).variables):
+                return Preview(step, Survey(), skipped=True)
+            return Preview(step, await action.survey(live=True), unserved=action.finder.unserved)
+        except EXPECTED as error:
+            return Preview(step, Survey(hold=explain(error)))
+        finally:
+            action.close()
+
+    return await concurrently(of, steps)
+
+
+async def hold_by_use(context: Context) -> Outcome | None:
+    """What `inUseBy` would make of the subject now, were the policy enforced."""
+    if not context.policy.referrers:
+        return None
+    try:
+        use = await live_use(context.home, context.policy, context.resource, context.subject)
+    except EXPECTED as error:
+        return explain(error)
+    return use.hold()

@@ -1,0 +1,1 @@
+"""The subject reconciler: finalizers, and the teardowns of each held subject."""

@@ -1,0 +1,1 @@
+"""Changing a document, and taking a change back."""

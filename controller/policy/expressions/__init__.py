@@ -1,0 +1,1 @@
+"""CEL expressions and templates, and the fields that they read."""

@@ -1,0 +1,57 @@
+"""Which objects a `delete` step spares: marked ones, and what would take a marked one with it."""
+
+from collections.abc import Sequence
+
+from controller.kube.objects import CRD, NAMESPACE, Meta, ObjectRef
+from controller.policy.order.ordering import Node
+
+_MARKS = {
+    "teardown.dev/keep": "true",
+    "helm.sh/resource-policy": "keep",
+    "cli-utils.sigs.k8s.io/on-remove": "keep",
+    "client.lifecycle.config.k8s.io/deletion": "detach",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+    "kapp.k14s.io/delete-strategy": "orphan",
+}
+_ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
+_ARGO_KEEP = "Delete=false"
+
+
+def keep_mark(meta: Meta) -> str | None:
+    """The annotation or label that spares an object, as `key: value`.
+
+    Case and surrounding spaces are ignored: whoever wrote `Keep` meant to keep it.
+    """
+    for marks in (meta.raw_annotations, meta.raw_labels):
+        if not marks:
+            continue
+        for key, value in _MARKS.items():
+            if key in marks and marks[key].strip().lower() == value:
+                return f"{key}: {value}"
+        if (options := marks.get(_ARGO_OPTIONS)) and any(
+            option.strip().lower() == _ARGO_KEEP.lower() for option in options.split(",")
+        ):
+            return f"{_ARGO_OPTIONS}: {_ARGO_KEEP}"
+    return None
+
+
+def kept(objects: Sequence[Node]) -> dict[int, str]:
+    """Why each spared object is spared, by its index.
+
+    A Namespace or CRD has neither a Namespace nor a CRD of its own, so one pass finds them all.
+    """
+    reasons = {index: mark for index, node in enumerate(objects) if (mark := keep_mark(node.meta))}
+    if not reasons:
+        return reasons
+    contents: dict[ObjectRef, ObjectRef] = {}
+    for index in reasons:
+        node = objects[index]
+        for container in (
+            ObjectRef(*NAMESPACE, "", node.ref.namespace),
+            ObjectRef(*CRD, "", str(node.resource)),
+        ):
+            contents[container] = min(node.ref, contents.get(container, node.ref))
+    for index, node in enumerate(objects):
+        if index not in reasons and (inside := contents.get(node.ref)):
+            reasons[index] = f"deleting it would delete {inside}, which is kept"
+    return reasons
