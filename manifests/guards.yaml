@@ -83,3 +83,49 @@ spec:
   paramRef:
     selector: {}
     parameterNotFoundAction: Allow
+---
+# The same for each ResourceTracker.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kube-teardown-keep-trackers
+  labels:
+    app.kubernetes.io/name: kube-teardown
+  finalizers: [install.teardown.dev/guard]
+spec:
+  failurePolicy: Ignore
+  paramKind:
+    apiVersion: teardown.dev/v1alpha1
+    kind: ResourceTracker
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        app.kubernetes.io/name: kube-teardown
+    resourceRules:
+    - apiGroups: ["", apps, rbac.authorization.k8s.io]
+      apiVersions: ["*"]
+      resources: [deployments, serviceaccounts, roles, rolebindings, clusterroles, clusterrolebindings]
+      resourceNames: [kube-teardown, kube-teardown-base]
+      operations: [DELETE]
+  validations:
+  - expression: >-
+      oldObject.metadata.?annotations[?'teardown.dev/uninstalling'].hasValue()
+      || (namespaceObject != null && has(namespaceObject.metadata.deletionTimestamp))
+    reason: Forbidden
+    messageExpression: >-
+      'without the controller, ResourceTracker ' + params.metadata.name
+      + ' could not be deleted. Run: teardown uninstall'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kube-teardown-keep-trackers
+  labels:
+    app.kubernetes.io/name: kube-teardown
+  finalizers: [install.teardown.dev/guard]
+spec:
+  policyName: kube-teardown-keep-trackers
+  validationActions: [Deny]
+  paramRef:
+    selector: {}
+    parameterNotFoundAction: Allow

@@ -204,6 +204,7 @@ class Client:
         *,
         propagation: str = "Background",
         grace_seconds: int | None = None,
+        missing_ok: bool = True,
     ) -> bool:
         """Deletes the object only if it is still exactly as `seen`. True if it is gone already."""
         options: Json = {
@@ -216,6 +217,8 @@ class Client:
         try:
             raw = await self._write(resource, "DELETE", path, body=options)
         except NoSuchObjectError:
+            if not missing_ok:
+                raise
             return True
         # The answer is a Status or the object's last state. Only one that lingers is marked.
         return not decoding.meta(raw).terminating

@@ -87,6 +87,8 @@ def decode(decoder: msgspec.json.Decoder[T], raw: bytes | msgspec.Raw) -> T:
         return decoder.decode(raw)
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise UnreachableError("the answer is not what a Kubernetes API server sends") from None
+    except RecursionError:
+        raise UnreachableError("an object in the answer is nested too deeply to read") from None
 
 
 def stand_alone(extractors: Collection[Extractor]) -> bool:

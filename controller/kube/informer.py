@@ -5,7 +5,7 @@ extractors keep, and stops a while after its last user has left.
 """
 
 import asyncio
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Coroutine, Hashable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -24,6 +24,8 @@ Handler = Callable[[Meta | None, Meta | None], None]
 
 # Teardowns come in bursts, and listing again for each would cost more than the watch.
 LINGER_SECONDS = 60.0
+# Forgetting one only makes the cache seem older than it is.
+_WRITES_REMEMBERED = 256
 
 
 def _everything(_: Meta) -> tuple[None]:
@@ -46,6 +48,9 @@ class _Informer:
         self._users: Counter[Extractor | None] = Counter()
         self._expiries: dict[Extractor | None, asyncio.TimerHandle] = {}
         self._task: asyncio.Task[Any] | None = None
+        self._as_of = 0.0
+        self.writes: deque[tuple[float, Meta]] = deque(maxlen=_WRITES_REMEMBERED)
+        """When each of our latest writes was sent, and the cached state that it replaced."""
 
     def acquire(self, extractor: Extractor | None) -> None:
         if expiry := self._expiries.pop(extractor, None):
@@ -93,7 +98,19 @@ class _Informer:
         if not self._users:
             self.stop()
 
-    def replace(self, objects: list[Meta]) -> None:
+    def current_as_of(self) -> float:
+        """A watch is in order, so once it has shown a write, it has shown all that came before."""
+        while self.writes:
+            sent, meta = self.writes[0]
+            cached = self.store.get(meta.key)
+            if cached and cached.resource_version == meta.resource_version:
+                break
+            self._as_of = max(self._as_of, sent)
+            self.writes.popleft()
+        return self._as_of
+
+    def replace(self, objects: list[Meta], as_of: float) -> None:
+        self._as_of = max(self._as_of, as_of)
         before, self.store = self.store, Store(objects)
         first, self.listed = not self.listed, {None, *self.extractors}
         if stand_alone(self.extractors):
@@ -162,6 +179,14 @@ class View:
     def error(self) -> KubeError | None:
         """Why the cache is not following the server just now."""
         return self._informer.error
+
+    def is_current(self, moment: float) -> bool:
+        """Whether the cache has every change made before `moment`, by the monotonic clock."""
+        return self._informer.current_as_of() >= moment
+
+    def note_write(self, meta: Meta, sent: float) -> None:
+        """`meta` came from this cache, and a write that was conditional on it has succeeded."""
+        self._informer.writes.append((sent, meta))
 
     async def ready(self, patience: float | None = None) -> bool:
         """Whether the cache is filled, within `patience`. Raises if it cannot follow the server."""

@@ -41,6 +41,14 @@ class _Status(msgspec.Struct):
     details: _Details | None = None
 
 
+def discreet(message: str, code: int, reason: str) -> str:
+    """What may be repeated of the server's answer to a request that held a Secret's values."""
+    if safe := _SAFE_FOR_SECRETS.search(message):
+        return safe.group()
+    answer = f"the server answered {code} {reason}".rstrip()
+    return f"{answer} (its message is withheld, as it may quote a Secret)"
+
+
 def error_from(
     body: bytes, *, code: int | None = None, secret: bool = False, retry_after: str | None = None
 ) -> ApiError:
@@ -50,14 +58,9 @@ def error_from(
     except msgspec.DecodeError:
         status = _Status()
     code = code or status.code
-    message = status.message
-    if secret:
-        safe = _SAFE_FOR_SECRETS.search(message)
-        message = safe.group() if safe else ""
-    if not message:
-        message = f"the server answered {code} {status.reason}".rstrip()
-        if secret and status.message:
-            message += " (its message is withheld, as it may quote a Secret)"
+    message = status.message or f"the server answered {code} {status.reason}".rstrip()
+    if secret and status.message:
+        message = discreet(message, code, status.reason)
     named = code == 404 and status.details and status.details.name
     return (NoSuchObjectError if named else _ERRORS.get(code, ApiError))(
         code,

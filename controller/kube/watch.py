@@ -29,7 +29,7 @@ _MAX_EVENT_BYTES = 64 << 20
 class Sink(Protocol):
     @property
     def extractors(self) -> Collection[Extractor]: ...
-    def replace(self, objects: list[Meta]) -> None: ...
+    def replace(self, objects: list[Meta], as_of: float) -> None: ...
     def change(self, meta: Meta, *, deleted: bool) -> None: ...
     def set_error(self, error: KubeError | None) -> None: ...
 
@@ -60,8 +60,9 @@ class Watcher:
             backoff = min(backoff * 2 or _FIRST_BACKOFF, _MAX_BACKOFF)
 
     async def _list(self) -> None:
+        began = time.monotonic()
         objects, self._version = await self._client.list_meta(self._query, self._sink.extractors)
-        self._sink.replace(objects)
+        self._sink.replace(objects, began)
 
     async def _watch(self) -> None:
         seconds = random.randint(*_WATCH_SECONDS)

@@ -48,7 +48,7 @@ class _Doorbell(asyncio.Event):
 
     extractors: Collection[Extractor] = ()
 
-    def replace(self, objects: list[Meta]) -> None:
+    def replace(self, objects: list[Meta], as_of: float) -> None:
         self.set()
 
     def change(self, meta: Meta, *, deleted: bool) -> None:

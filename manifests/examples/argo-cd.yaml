@@ -68,7 +68,8 @@ spec:
           ].all(id, id == ''
             ? object.metadata.?labels['app.kubernetes.io/instance'].orValue('') == app
             : id.startsWith(app + ':') && id.contains('/' + object.kind + ':')
-              && id.endsWith(object.metadata.?namespace.orValue('') + '/' + object.metadata.name)))
+              && id.endsWith((has(object.metadata.namespace) ? ':' + object.metadata.namespace : '')
+                + '/' + object.metadata.name)))
 ---
 apiVersion: teardown.dev/v1alpha1
 kind: TeardownPolicy

@@ -71,6 +71,9 @@ def test_delete_is_the_way_out_of_a_before_delete_teardown(api, controller, rele
     assert not api.exists(order)
     assert result.returncode == 0, result.stderr
     assert api.exists(database)
+    assert (
+        "left behind: Database" in api.held(shop, "Abandoned", policy="test")["status"]["message"]
+    )
 
 
 def test_all_releases_only_the_terminating_subjects_of_a_kind(api, release):

@@ -271,3 +271,49 @@ def test_a_rule_that_cannot_be_removed_is_reported_and_goes_with_its_policy(
     api.gone(edited)
     api.gone(BINDING, RULE)
     api.gone(POLICY, RULE)
+
+
+def test_opting_out_withdraws_the_request(api, controller):
+    opted_in = SHOP | {"labelSelector": {"matchLabels": {"clean": "yes"}}}
+    api.policy({"subject": opted_in, "trigger": "BeforeDelete", "steps": [WAIT]})
+    subject, order = shop(api, labels={"clean": "yes"}), api.create("Order", "o")
+    request(api, subject)
+    api.held(subject, "WaitingForObjects")
+    api.label(subject, {"clean": None})
+    api.unguarded(subject)
+    api.delete(order)
+    api.label(subject, {"clean": "yes"})
+    assert REQUESTED not in api.guarded(subject)["metadata"].get("annotations", {})
+
+
+def test_an_approval_does_not_outlive_its_request(api, controller):
+    before_delete(api, EMPTY, WAIT, limits={"objects": 0})
+    subject, approved = shop(api), api.create("Database", "approved")
+    api.create("Order", "o")
+    request(api, subject)
+    api.annotate(api.held(subject, "LimitExceeded"), {"teardown.dev/approved": "LimitExceeded"})
+    api.gone(approved)
+    call_off(api, subject)
+    api.held(subject, "CalledOff")
+    later = api.create("Database", "later")
+    request(api, subject)
+    api.annotate(api.held(subject, "LimitExceeded"), {"teardown.dev/approved": "LimitExceeded"})
+    api.gone(later)
+
+
+def test_a_policy_that_is_still_getting_ready_is_waited_for(api, proxy, start_controller):
+    controller = start_controller(kubeconfig=proxy.kubeconfig)
+    before_delete(api, WAIT, name="quick")
+    late = before_delete(api, name="late")
+    subject, database = api.guarded(shop(api), policy="late"), api.create("Database", "a")
+    order = api.create("Order", "o")
+    controller.kill()
+    request(api, subject)
+    api.patch(late, {"metadata": {"finalizers": None}})  # so that it starts with a write
+    with proxy.hold(method="PATCH", path="teardownpolicies/late$"):
+        controller.start()
+        api.held(subject, "WaitingForObjects", policy="quick")
+        api.delete(order)
+        reaches(api, subject, "quick", wait="Done")
+    api.gone(subject)
+    assert not api.exists(database)

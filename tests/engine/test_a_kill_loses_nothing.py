@@ -126,3 +126,26 @@ def test_an_api_server_restart_in_mid_teardown(api, controller):
     api.drop_finalizer(slow)
     api.gone(subject, timeout=120)
     assert not api.exists(later)
+
+
+def test_a_target_whose_refusal_was_lifted_is_still_deleted_after_a_kill(
+    api, proxy, start_controller
+):
+    controller = start_controller(kubeconfig=proxy.kubeconfig)
+    in_use_by = [{"apiVersion": "example.com/v1", "kind": "Shop", "references": "object.spec.db"}]
+    database = {"apiVersion": "example.com/v1", "kind": "Database"}
+    api.policy({"subject": database, "inUseBy": in_use_by, "whileInUse": "Deny"}, name="guard")
+    api.policy(spec(delete("databases", owned("Database"))))
+    subject, target = shop(api, spec={"db": "db"}), part(api, "db", "Database")
+    api.until(target, lambda each: "in-use.teardown.dev/guard" in each["metadata"]["labels"])
+
+    def is_requested(_):
+        return "teardown.dev/requested" in api.get(target)["metadata"].get("annotations", {})
+
+    with proxy.hang(method="DELETE", where=is_requested) as request:
+        api.delete(subject)
+        request.wait()
+        controller.kill()
+    controller.start()
+    api.gone(subject)
+    api.gone(target)

@@ -107,3 +107,17 @@ def test_an_expression_past_the_cost_limit_holds_its_subject(api, controller):
 def test_kubectl_explain_describes_the_fields(kubectl):
     explained = kubectl("explain", "teardownpolicy.spec.steps.after").stdout
     assert "must finish first" in explained
+
+
+def test_an_object_nested_too_deeply_holds_its_step_and_not_the_process(api, controller, kubectl):
+    api.policy(spec(delete("orders", owned("Order", where="has(object.spec)"))))
+    subject, order = shop(api), part(api, "order", "Order")
+    nested = '{"spec":' + '{"a":' * 4000 + "1" + "}" * 4001
+    patch = ["patch", "order", "order", "-n", api.namespace, "--type=merge", "-p", nested]
+    assert kubectl(*patch).returncode == 0
+    api.delete(subject)
+    assert "nested too deeply" in api.held(subject, "Unreachable")["status"]["message"]
+    assert (
+        kubectl("delete", "order", order["metadata"]["name"], "-n", api.namespace).returncode == 0
+    )
+    api.gone(subject)

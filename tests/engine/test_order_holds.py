@@ -185,3 +185,50 @@ def test_the_whole_timeout_holds_by_default_and_releases_if_told_to(api, control
     message = api.record(subject)["status"]["message"]
     assert f"unfinished steps: databases, maps; left behind: Database {api.namespace}/db" in message
     assert untouched(api, later)
+
+
+def test_a_dependent_that_the_cache_has_not_seen_still_goes_first(
+    api, proxy, start_controller, witness
+):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    api.policy(spec())
+    history = witness("ConfigMap")
+    first, subject, base = shop(api, "first"), shop(api), part(api, "base")
+    part(api, "warms-the-cache", of="first")
+    api.delete(first)
+    api.gone(first)
+    with proxy.pause_watches(path="configmaps"):
+        needs = {"config.kubernetes.io/depends-on": f"/namespaces/{api.namespace}/ConfigMap/base"}
+        top = part(api, "top", annotations=needs)
+        api.delete(subject)
+        api.gone(subject)
+    history.assert_order(top, base)
+
+
+def test_a_reopened_step_gets_its_time_again(api, controller):
+    maps = delete("maps", timeout="3s", onTimeout="Continue")
+    api.policy(spec(maps, delete("databases", DATABASES, timeout="3s")))
+    subject, slow = shop(api), part(api, "db", "Database", finalizers=SLOW)
+    api.delete(subject)
+    api.held(subject, "TimedOut")  # by now the first step's time is up too
+    returned = part(api, "returned")
+    api.drop_finalizer(slow)
+    api.gone(subject)
+    assert not api.exists(returned)
+
+
+def test_waiting_for_other_policies_is_not_the_steps_time_and_ends_in_a_last_look(api, controller):
+    in_use_by = [
+        {"apiVersion": "example.com/v1", "kind": "Order", "references": "object.spec.shop"}
+    ]
+    api.policy(spec(inUseBy=in_use_by, timeout="4s", onTimeout="Release"), name="quick")
+    api.policy(spec(delete("databases", DATABASES), inUseBy=in_use_by, timeout="5s"), name="slow")
+    subject, slow = shop(api), part(api, "db", "Database", finalizers=SLOW)
+    api.delete(subject)
+    api.held(subject, "WaitingForPolicies", policy="quick")
+    api.held(subject, "TimedOut", policy="slow")
+    returned = part(api, "returned")
+    api.drop_finalizer(slow)
+    api.gone(subject)
+    assert not api.exists(returned)
+    assert api.record(subject, policy="quick")["status"]["reason"] == "Completed"

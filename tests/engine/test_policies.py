@@ -104,3 +104,22 @@ def test_a_policy_goes_only_when_the_server_shows_no_subject_left(api, proxy, st
         assert proxy.seen(path="shops$", watch=False)
     api.gone(policy)
     assert not finalizers(api.get(unseen))
+
+
+def test_a_mended_step_sees_the_fields_that_it_has_begun_to_read(api, controller):
+    reads_body = delete("orders", owned("Order"), when="has(subject.spec)")
+    api.policy(spec(reads_body), name="other")
+    api.policy(spec(delete("maps", owned(where="object.metadata.labels.typo == ''"))))
+    subject, spared, target = (
+        shop(api, spec={"keep": ["spared"]}),
+        part(api, "spared"),
+        part(api, "map"),
+    )
+    api.delete(subject)
+    api.unguarded(subject, policy="other")
+    api.held(subject, "InvalidExpression", policy="test")
+    where = "!(object.metadata.name in subject.?spec.?keep.orValue([]))"
+    api.policy(spec(delete("maps", owned(where=where))))
+    api.gone(subject)
+    assert not api.exists(target)
+    assert untouched(api, spared)

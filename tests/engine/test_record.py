@@ -2,7 +2,7 @@
 
 import base64
 
-from tests.engine.policies import SLOW, delete, owned, part, shop, spec, steps_of
+from tests.engine.policies import PAID, SLOW, delete, owned, part, shop, spec, steps_of
 from tests.harness import ALL, eventually
 
 PASSWORD = "hunter2-very-secret"
@@ -69,7 +69,7 @@ def test_a_quick_teardown_costs_no_record_and_few_requests(api, proxy, start_con
     assert api.record(subject) is None
     assert len(proxy.seen(method="DELETE")) == 5
     assert len(proxy.seen(method="PATCH", path="shops")) == 1
-    assert len(proxy.seen(method="GET", path="configmaps", watch=False)) == 1
+    assert len(proxy.seen(method="GET", path="configmaps", watch=False)) == 2  # before and after
 
 
 def test_a_restart_among_idle_subjects_makes_no_write(api, proxy, start_controller):
@@ -140,3 +140,22 @@ def test_no_secret_value_reaches_a_log_an_event_a_status_or_a_metric(api, start_
     for text in (*map(str, said), controller.logs):
         assert PASSWORD not in text
         assert encoded.rstrip("=") not in text
+
+
+def test_the_server_is_not_quoted_on_a_value_that_came_from_a_secret(api, controller):
+    labels = {"metadata": {"labels": {"a": "${subject.data.password}"}}}
+    pod = {
+        "restartPolicy": "${subject.data.password}",
+        "containers": [{"name": "c", "image": "none"}],
+    }
+    steps = (
+        {"name": "patch", "patch": {"objects": [owned()], "merge": labels}},
+        {"name": "job", "after": [], "job": {"spec": {"template": {"spec": pod}}}},
+    )
+    api.policy(spec(*steps, subject={"apiVersion": "v1", "kind": "Secret", **PAID}))
+    part(api, "map")
+    secret = api.create("Secret", "a", labels={"tier": "paid"}, stringData={"password": PASSWORD})
+    api.delete(api.guarded(secret))
+    eventually(lambda: str(api.record(secret)).count("'reason': 'Rejected'") == 3)
+    encoded = secret["data"]["password"].rstrip("=")
+    assert encoded not in str(api.record(secret)) + controller.logs

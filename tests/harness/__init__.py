@@ -46,6 +46,8 @@ proxy: start_controller(kubeconfig=proxy.kubeconfig); proxy.kubeconfig_for(token
     .refuse()  .blackhole()                                         whole connections
     each returns a Rule: .wait(n=1) -> request  .hits  .remove() = .release(); or use `with`
     .cut_watches(path)  .silence_watches(path)  .expire_watches(path)       once, on open watches
+    .interrupt_watches(path, how)    the same, without waiting for one to be open
+    .rewrite(change, MATCH)    edits a JSON answer
     .watching(path)  .heal()
     .requests  .seen(MATCH) -> [.method .path .query .body .json .watch .status]  .clear()
 """

@@ -81,12 +81,16 @@ def test_an_install_works_and_only_teardown_uninstall_takes_it_from_under_a_poli
             assert dropped.returncode == 0, dropped.stderr
 
 
-def test_with_no_policy_kubectl_delete_removes_the_controller_and_keeps_the_crds():
+def test_with_no_policy_or_tracker_kubectl_delete_removes_the_controller_and_keeps_the_crds():
     with empty_cluster() as api:
         install, undo = ways("kustomize", api.plane)
         assert install().returncode == 0
         wait_for_crds(api)
         eventually(lambda: refuses_to_delete(api, definitions()[0]))
+        tracker = api.create("ResourceTracker", "t")
+        eventually(lambda: refuses_to_delete(api, "Deployment", NAME, NAME))
+        api.delete(tracker)
+        eventually(lambda: not refuses_to_delete(api, "Deployment", NAME, NAME))
         assert "teardown uninstall" in undo().stderr
         api.gone("Deployment", NAME, NAME)
         for each in (api.get("Namespace", NAME), *definitions()):

@@ -4,10 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from controller.engine.outcome import Outcome, blocked, listing
+from controller.engine.outcome import HeldError, Outcome, blocked, explain, listing
 from controller.engine.steps.context import Context, Mandate
 from controller.engine.steps.finder import Finder
 from controller.engine.steps.target import Target, first
+from controller.kube.errors import ApiError, KubeError
+from controller.kube.objects import SECRET
+from controller.kube.status import discreet
+from controller.policy.faults import PolicyError
 from controller.policy.record import LISTED_OBJECTS, Reason
 from controller.policy.steps import Step
 
@@ -63,6 +67,14 @@ class Action(ABC):
     def close(self) -> None:
         """Lets go of its caches. A later survey opens them again."""
         self.finder.close()
+
+    def explain(self, error: HeldError | PolicyError | KubeError) -> Outcome:
+        """For a write that carries template results, which the server may quote."""
+        outcome = explain(error)
+        from_secret = self.context.resource.group_kind == SECRET and self.step.reads_subject_body
+        if from_secret and isinstance(error, ApiError):
+            return outcome.but(message=discreet(str(error), error.status, error.reason))
+        return outcome
 
     def over_limit(self, count: int) -> Outcome | None:
         limit = self.context.policy.spec.limits.objects

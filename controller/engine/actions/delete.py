@@ -3,6 +3,7 @@
 An object is deleted only as it was seen, and only after all that must precede it are gone.
 """
 
+import time
 from collections.abc import Callable
 
 from controller.engine.actions.base import Action, Survey
@@ -18,14 +19,12 @@ from controller.kube.decoding import meta_of
 from controller.kube.errors import ApiError, ConflictError, NoSuchObjectError
 from controller.kube.objects import Meta, Resource
 from controller.policy import names
-from controller.policy.api import DEFAULT_OBJECT_LIMIT
 from controller.policy.kinds import is_workload
 from controller.policy.order.explicit_order import DEPENDS_ON, SYNC_WAVE
 from controller.policy.order.keep import keep_mark, kept
 from controller.policy.order.ordering import (
     CycleError,
     MalformedAnnotationError,
-    has_explicit_order,
     order,
 )
 from controller.policy.record import Reason
@@ -67,17 +66,17 @@ class Delete(Action):
         return Survey([*layers, last] if last else layers, kept_targets, hold=hold)
 
     async def attempt(self, mandate: Mandate) -> Outcome:
+        live = False
         while True:
-            survey = await self.survey(live=False, mandate=mandate)
-            live = not survey.layers or bool(self._due(survey, mandate) and self._doubts(survey))
-            if live:
-                survey = await self.survey(live=True, mandate=mandate)
+            survey = await self.survey(live=live, mandate=mandate)
             if survey.hold:
                 return survey.describe(survey.hold, self._note)
             if not survey.layers:
-                if not await inventories.extend(self.context, self.step):
+                if live and not await inventories.extend(self.context, self.step):
                     return survey.describe(self._recreation.settling() or FINISHED)
-                await mandate.save()
+                if live:
+                    await mandate.save()
+                live = not live
                 continue
             if not self._due(survey, mandate):
                 return survey.describe(waiting(f"waiting for {survey.names()} to go"), self._note)
@@ -85,18 +84,11 @@ class Delete(Action):
             queued = turn.locked()
             async with turn:
                 if queued and (not live or self.finder.caught_up):
-                    survey = await self.survey(live=False, mandate=mandate)
-                if stop := await self._delete_due(survey, mandate):
+                    survey, live = await self.survey(live=False, mandate=mandate), False
+                # An object that the cache has yet to see could change the order, or the count.
+                live = not (live or self.finder.caught_up)
+                if not live and (stop := await self._delete_due(survey, mandate)):
                     return survey.describe(stop, self._note)
-
-    def _doubts(self, survey: Survey) -> bool:
-        """Whether an object that the cache has yet to see could change what may be deleted."""
-        return not self.finder.caught_up and (
-            self.finder.kinds > 1
-            or bool(self.step.inventories)
-            or self.context.policy.spec.limits.objects != DEFAULT_OBJECT_LIMIT
-            or any(has_explicit_order(each.meta) for each in survey.targets)
-        )
 
     def _due(self, survey: Survey, mandate: Mandate) -> list[Target]:
         if survey.hold or not survey.layers:
@@ -160,13 +152,18 @@ class Delete(Action):
     async def _ask(self, client: Client, target: Target, mandate: Mandate) -> None:
         meta = target.meta
         default = "Foreground" if is_workload(target.ref.group_kind) else "Background"
+        cache, sent = self.finder.cache_of(target), time.monotonic()
         try:
             gone = await client.delete(
                 target.resource,
                 meta,
                 propagation=self._options.propagation or default,
                 grace_seconds=self._options.grace_period_seconds,
+                missing_ok=False,
             )
+        except NoSuchObjectError:
+            self._gone.add(meta.uid)
+            return
         except ApiError as error:
             if not (why := _refusal(error)):
                 raise
@@ -178,6 +175,8 @@ class Delete(Action):
             self._asked[meta.uid] = meta.resource_version, why
             return
         mandate.deleted(target)
+        if cache:
+            cache.note_write(meta, sent)
         self._asked[meta.uid] = meta.resource_version, _ACCEPTED
         if gone:
             self._gone.add(meta.uid)

@@ -161,7 +161,7 @@ class Job(Action):
             raise HeldError(self._no_room(namespace, "does not exist")) from None
         except ApiError as error:
             if "because it is being terminated" not in str(error):
-                raise
+                raise HeldError(self.explain(error)) from None
             raise HeldError(self._no_room(namespace, "is terminating")) from None
         return meta_of(created, (_ENDING,))
 

@@ -12,7 +12,7 @@ from controller.engine.actions.base import Action, Survey
 from controller.engine.actions.setbacks import Setbacks
 from controller.engine.concurrency import concurrently
 from controller.engine.editing import CONFLICT_TRIES
-from controller.engine.outcome import EXPECTED, FINISHED, Outcome, explain, listing
+from controller.engine.outcome import EXPECTED, FINISHED, Outcome, listing
 from controller.engine.steps import inventories
 from controller.engine.steps.context import Context, Mandate
 from controller.engine.steps.finder import Finder
@@ -118,7 +118,7 @@ class Patch(Action):
             try:
                 await self._patch(client, target)
             except EXPECTED as error:
-                outcome = explain(error)
+                outcome = self.explain(error)
                 failures.append(
                     outcome.but(message=f"cannot patch {target.ref}: {outcome.message}")
                 )

@@ -54,8 +54,9 @@ class Deletion:
         """Opts in, waits for the finalizers, and plans."""
         present = self.subject.annotations
         if news := {k: present.get(k) for k, v in self._annotations.items() if present.get(k) != v}:
-            if self.subject.terminating:
-                raise _refusal(f"{self.ref} is terminating, so it is too late to opt in")
+            if names.is_ending(self.subject):
+                state = "terminating" if self.subject.terminating else "already requested"
+                raise _refusal(f"{self.ref} is {state}, so it is too late to opt in")
             self._originals = news
             await editing.annotate(cluster.client, self.resource, self.subject, self._annotations)
         await self._until_guarded(cluster)

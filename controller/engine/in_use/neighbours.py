@@ -11,7 +11,6 @@ from controller.kube.informer import LINGER_SECONDS, View
 from controller.kube.objects import POD, Key, Meta, ObjectRef
 from controller.kube.resources import NAMESPACES
 from controller.kube.store import by_key
-from controller.policy import names
 
 Wake = Callable[[], None]
 # Objects that are held through more than this many others are waited for like any other.
@@ -88,7 +87,7 @@ class Neighbours:
     def _is_held_by_us(self, meta: Meta) -> bool:
         policies = self._registry.guarding(meta)
         return (
-            names.is_ending(meta)
+            any(each.holds(meta) for each in policies)
             and 0 < len(policies) == len(meta.finalizers)
             and not any(each.paused for each in policies)
         )

@@ -32,6 +32,8 @@ def completed(steps: Sequence[StepStatus], gave_up: bool) -> Outcome:
     late = [each for each in steps if each.state == "TimedOut"]
     if late or gave_up:
         return _incomplete(Reason.TIMED_OUT, "released after a timeout", late)
+    if skipped := [each for each in steps if each.state not in ("Done", "Skipped")]:
+        return _incomplete(Reason.ABANDONED, "someone marked it as finished", skipped)
     kept = sum(each.kept for each in steps)
     spared = f"; objects kept: {kept:,}" if kept else ""
     return Outcome("finished", Reason.COMPLETED, f"every step has finished{spared}")

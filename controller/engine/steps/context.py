@@ -66,7 +66,7 @@ class Context:
         self.approved: frozenset[str] = frozenset()
         self._guests, self._on_guest_change = guests, on_guest_change
         self._links: dict[KubeconfigRef, Link] = {}
-        self._scope: tuple[Meta, Scope] | None = None
+        self._scope: tuple[Meta, Policy, Scope] | None = None
         self._accounts: dict[str, Cluster] = {"": home}
 
     @property
@@ -75,10 +75,12 @@ class Context:
 
     @property
     def own_scope(self) -> Scope:
-        if not self._scope or self._scope[0] is not self.subject:
+        cached = self._scope
+        if not cached or cached[0] is not self.subject or cached[1] is not self.policy:
             body = self.subject.extract(self.policy.body)
-            self._scope = self.subject, Scope.of(self.resource, self.subject, body)
-        return self._scope[1]
+            scope = Scope.of(self.resource, self.subject, body)
+            cached = self._scope = self.subject, self.policy, scope
+        return cached[2]
 
     async def scope(self, step: Step) -> Scope:
         scope = self.own_scope

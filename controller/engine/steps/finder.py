@@ -1,5 +1,6 @@
 """Finds a step's objects. A read that fails raises: it is never taken for an empty one."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from controller.engine.steps.context import Context
 from controller.engine.steps.source import Source
 from controller.engine.steps.target import Target
 from controller.kube.errors import NotFoundError
+from controller.kube.informer import View
 from controller.kube.objects import Meta
 from controller.policy.expressions.fields import Projection
 from controller.policy.inventory import InventorySelection
@@ -20,17 +22,14 @@ from controller.policy.steps import Step
 class Finder:
     def __init__(self, step: Step, context: Context, wake: Callable[..., None]) -> None:
         self.caught_up = False
-        """Whether a live read has shown that the cache knows all of the step's objects."""
+        """Whether the cache is known to have had all of the step's objects when the step began."""
         self.unserved: list[KindRef] = []
         self._step, self._context, self._wake = step, context, wake
         self._sources: list[Source] = []
         self._basis: tuple[Any, ...] = ()
+        self._began: float | None = None
         self._fresher: dict[str, tuple[set[str], Meta | None]] = {}
         """By UID: the resourceVersions that have met a conflict, and what was read then."""
-
-    @property
-    def kinds(self) -> int:
-        return len({each.search.resource for each in self._sources})
 
     async def find(self, *, live: bool) -> list[Target]:
         try:
@@ -59,6 +58,11 @@ class Finder:
         scope = await self._context.scope(self._step)
         return _select(target.search, target.projection, meta, scope)
 
+    def cache_of(self, target: Target) -> View | None:
+        """The cache that `target` was found in, unless it has moved on since."""
+        sources = (each for each in self._sources if each.search is target.search)
+        return next((each.view_of(target.meta) for each in sources), None)
+
     async def searches(self) -> list[Search]:
         """What the step selects, without looking for it."""
         await self._bind(await self._context.scope(self._step), live=True)
@@ -67,13 +71,14 @@ class Finder:
     def close(self) -> None:
         for source in self._sources:
             source.close()
-        self._sources, self._basis, self.caught_up = [], (), False
+        self._sources, self._basis, self.caught_up, self._began = [], (), False, None
         self._fresher.clear()
 
     async def _find(self, live: bool) -> list[Target]:
         scope = await self._context.scope(self._step)
         await self._bind(scope, live=live)
         sources = self._sources
+        self._began = began = self._began or time.monotonic()
         if live:
             found = await concurrently(Source.live, sources)
             self._fresher.clear()
@@ -83,7 +88,11 @@ class Finder:
                 for meta in metas
             )
         else:
-            found = [self._freshest(each, await each.cached(self._wake)) for each in sources]
+            found, current = [], True
+            for each in sources:
+                found.append(self._freshest(each, await each.cached(self._wake)))
+                current = current and each.is_current(began)
+            self.caught_up = self.caught_up or current
         targets: dict[object, Target] = {}
         for source, metas in zip(sources, found, strict=True):
             for meta in metas:

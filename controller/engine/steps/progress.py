@@ -63,9 +63,9 @@ class Progress:
         return min((each - now for each in deadlines if each and each > now), default=None)
 
     def advance(self) -> None:
-        self._start_clocks()
         if self.finished:
             return
+        self._start_clocks()
         if any(run.step.inventories for run in self.runs.values()) and not self._pinning.finished:
             self._pinning.poll()
         else:
@@ -76,6 +76,8 @@ class Progress:
             and self._context.policy.spec.on_timeout == "Release"
         ):
             self._give_up()
+        if self.finished and not self.gave_up:
+            self.suspend(keep_running=True)  # Waiting to be released is not the steps' time.
 
     def suspend(self, *, keep_running: bool = False) -> None:
         """Stops the clocks and, unless told otherwise, the work."""

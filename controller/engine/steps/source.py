@@ -61,7 +61,8 @@ class Source:
             self._open(wake)
             for view in self._views.values():
                 if not await view.ready(_PATIENCE_SECONDS if self._wide else None):
-                    return await self.live()
+                    found = await self.live()
+                    return found if self._views else await self.cached(wake)
         except ForbiddenError:
             if not self._narrow():
                 raise
@@ -87,6 +88,14 @@ class Source:
                 raise
             return await self.live()
         return found
+
+    def is_current(self, moment: float) -> bool:
+        return bool(self._views) and all(each.is_current(moment) for each in self._views.values())
+
+    def view_of(self, meta: Meta) -> View | None:
+        """The cache that holds this very state of the object, if one does."""
+        view = self._views.get(meta.namespace) or self._views.get("")
+        return view if view and view.store.get(meta.key) is meta else None
 
     def has_cached(self, meta: Meta) -> bool:
         """Whether the cache knows this object, with all that decides its place in the order."""

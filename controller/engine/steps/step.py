@@ -29,6 +29,7 @@ class StepRun:
         self.outcome: Outcome | None = None
         """The latest. Once the step has ended, what it kept or left behind."""
         self._context, self._mandate, self._before = context, mandate, before
+        self._reopened = False
         self.errand = errands.new(self._attempt, notify)
         self.action = ACTIONS[step.action](step, context, self.errand.wake)
 
@@ -65,7 +66,10 @@ class StepRun:
         self.stop()
 
     def reopen(self) -> None:
+        """Its clock starts again, but only once: something may bring objects back for ever."""
         self.ended = self.outcome = None
+        if not self._reopened:
+            self.started, self._reopened = None, True
 
     def stop(self) -> None:
         self.errand.cancel()

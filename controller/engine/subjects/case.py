@@ -158,6 +158,7 @@ class Case:
                 if each.known.name in self._waited and each.progress:
                     each.progress.look_again()
             self._waited.clear()
+            self.gate.look_again()
             self.notify()
             return
         elif not self._looked_last and (
@@ -169,11 +170,17 @@ class Case:
                 return
         if done and subject.terminating:
             await self._let_go(resource, subject, done)
-        elif done:
+        elif done and not self._lacks_a_policy(subject, done):
             for each in done:
                 await self.publishers[each.known.name].save_ending()
             client = self._services.home.client
             await self._try(done, partial(finalizer.delete_requested, client, resource, subject))
+
+    def _lacks_a_policy(self, subject: Meta, done: Sequence[Teardown]) -> bool:
+        """After a restart, a policy that must also finish first may still be getting ready."""
+        finished = [each.known for each in done]
+        guarding = self._services.registry.guarding(subject)
+        return any(each.ours and each.before_delete and each not in finished for each in guarding)
 
     async def _let_go(self, resource: Resource, subject: Meta, done: Sequence[Teardown]) -> None:
         endings = {each.known.name: each.conclusion() for each in done}

@@ -143,6 +143,10 @@ class Subjects:
                 marks.labels[known.label] = "true" if label else None
         if not names.is_ending(subject) and subject.annotations.get(names.FINISHED) == subject.uid:
             marks.annotations[names.FINISHED] = None
+        holders = [each.known for each in standings if each.known.holds(subject)]
+        if holders and not subject.terminating and all(p.finalizer in marks.drop for p in holders):
+            # Or whoever opted it in again would set the deletion off, with no right to delete.
+            marks.annotations.update({names.REQUESTED: None, names.FINISHED: None})
         return marks
 
     async def _mark(

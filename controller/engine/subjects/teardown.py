@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from controller.engine import clock
+from controller.engine import clock, editing
 from controller.engine.in_use.neighbours import Neighbours
 from controller.engine.outcome import FINISHED, Outcome
 from controller.engine.policies.registry import Enforcement, KnownPolicy
@@ -65,6 +65,8 @@ class Teardown:
         self._powers = Powers(services, known, neighbours, self._save)
         self._context: Context | None = None
         self._stored: Record | None = None
+        self._stale_approvals = False
+        """Whether the cache still shows approvals that were given to an earlier request."""
         self._generation = 0
         self._packed: dict[str, tuple[inventory.Entries, str]] = {}
         self._audit = services.errands.new(self._run_audit, notify)
@@ -106,11 +108,18 @@ class Teardown:
             if record.status.reason not in (Reason.CALLED_OFF, Reason.ABANDONED):
                 self._stored = record
                 self._powers.receipts |= record.status.receipts
+            elif (meta := self.file.meta) and approvals(meta):
+                client = self._services.home.client
+                await editing.annotate(client, names.RECORDS, meta, {names.APPROVED: None})
+        self._stale_approvals = not self._stored
 
     def observe(self, subject: Meta) -> None:
         """Takes in the latest subject and approvals."""
         cached = self._services.records.store.get(("", self.file.name))
         approved = approvals(cached)
+        self._stale_approvals = self._stale_approvals and bool(approved)
+        if self._stale_approvals:
+            approved = frozenset()
         changed = subject.resource_version != self.subject.resource_version
         news, self.subject, self.approved = approved != self.approved, subject, approved
         if self.progress and (changed or news):

@@ -39,7 +39,8 @@ class Rewrite:
         conflicts = 0
         while target := self._ledger.target or (wanted[0].target if wanted else None):
             kind = KindRef.of(target.api_version, target.kind)
-            resource = await resolve(self._home, kind, "target", exact=True)
+            # Restoring compares before it writes, so it can follow a kind to its next version.
+            resource = await resolve(self._home, kind, "target", exact=bool(wanted))
             document = resource and await self._client(self._name).get(resource, *target.ref.key)
             uid = document["metadata"]["uid"] if document else None
             if stale := [each for each in self._own() if each.uid != uid]:

@@ -100,9 +100,9 @@ class Expression:
             if isinstance(found, str):
                 return _without_nul(found)
         data = {name: read.of(variables[name]) for name, read in self._reads.items()}
-        if b"\\u0000" in (encoded := msgspec.json.encode(data)):
-            data = _without_nul(msgspec.json.decode(encoded))
         try:
+            if b"\\u0000" in (encoded := msgspec.json.encode(data)):
+                data = _without_nul(msgspec.json.decode(encoded))
             result = self._program.eval(data=data)
             value = result.plain_value()
         except (RuntimeError, SystemError, ValueError, TypeError) as error:
@@ -120,7 +120,7 @@ class Expression:
     def _as_json(self, value: Any, about: object) -> Any:
         try:
             encoded = msgspec.json.encode(value)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, RecursionError):
             raise self.fault(f"it yields a value that JSON cannot hold{_on(about)}") from None
         if len(encoded) > MAX_RESULT_BYTES:
             raise self.fault(f"its result is over the limit of {MAX_RESULT_BYTES >> 20} MiB")

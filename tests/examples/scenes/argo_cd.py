@@ -43,7 +43,7 @@ def stage(api, real=False, guest=None):
         api.create("ConfigMap", "labelled", labels={INSTANCE: "shop"}),
         track(api, api.create("ClusterRole", "shop:web"), "shop", {SYNC_WAVE: "-1"}),
     ]
-    copied = {TRACKING: "shop:/ConfigMap:elsewhere/copy"}
+    copied = {TRACKING: f"shop:/ConfigMap:pre-{api.namespace}/copy"}
     stays = [
         track(api, api.create("ConfigMap", "taken-over", labels={INSTANCE: "shop"}), "shop-two"),
         api.create("ConfigMap", "copy", annotations=copied),
