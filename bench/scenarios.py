@@ -52,7 +52,7 @@ async def one(ours, namespace, name):
         return await gone(1) - started
 
 
-async def bulk(count=1000, runs=3, slow_runs=1):
+async def bulk(count=1000, runs=5, slow_runs=1):
     """The two that are close take turns, and each reports its median run."""
     results = {}
     async with rig() as r:

@@ -172,6 +172,10 @@ class View:
         return self._informer.store
 
     @property
+    def users(self) -> int:
+        return len(self._informer.views)
+
+    @property
     def synced(self) -> bool:
         return self._extractor in self._informer.listed
 

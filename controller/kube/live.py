@@ -4,7 +4,7 @@ A labelled list makes the server scan the whole collection, so one list per call
 quadratic. One list asks for what all the waiting callers want, and each picks out its own.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from controller.kube.client import Client, Query
@@ -32,8 +32,10 @@ def _weight(interest: Interest) -> int:
 
 
 class LiveReads:
-    def __init__(self, spawn: Spawn) -> None:
-        self._lists: SharedReads[Interest, Store] = SharedReads(spawn, _weight, _SELECTOR_BYTES)
+    def __init__(self, spawn: Spawn, is_writing: Callable[[], bool]) -> None:
+        self._lists: SharedReads[Interest, Store] = SharedReads(
+            spawn, _weight, _SELECTOR_BYTES, is_writing
+        )
 
     async def read(
         self,

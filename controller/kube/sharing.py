@@ -19,15 +19,21 @@ A = TypeVar("A")
 
 # While questions keep coming, rest this many times as long as the last read took.
 _REST_FACTOR = 10
-_REST_BOUNDS = (0.25, 10.0)
+_REST_BOUNDS = (0.5, 10.0)
 # A pause between questions as long as the last read, within these bounds, ends the gathering.
-_LULL_BOUNDS = (0.02, 0.25)
+# With no write in flight nobody else is about to ask, so the shortest pause will do.
+_LULL_BOUNDS = (0.01, 0.25)
 
 
 class SharedReads(Generic[Q, A]):
     def __init__(
-        self, spawn: Spawn, weigh: Callable[[Q], int] = lambda _: 0, capacity: int = 0
+        self,
+        spawn: Spawn,
+        weigh: Callable[[Q], int] = lambda _: 0,
+        capacity: int = 0,
+        is_writing: Callable[[], bool] = lambda: True,
     ) -> None:
+        self._is_writing = is_writing
         self._spawn, self._weigh, self._capacity = spawn, weigh, capacity
         self._waiting: dict[Hashable, deque[tuple[Q, asyncio.Future[A]]]] = {}
         self._tasks: dict[Hashable, asyncio.Task[Any]] = {}
@@ -61,10 +67,22 @@ class SharedReads(Generic[Q, A]):
                             answer.set_result(result)
                     del result
                 batch = []
-                await _gather(waiting, time.monotonic() - started)
+                await self._gather(waiting, time.monotonic() - started)
         finally:
             _fail([*batch, *waiting], UnreachableError("the connection was closed"))
             del self._waiting[topic], self._tasks[topic]
+
+    async def _gather(self, waiting: deque[Any], took: float) -> None:
+        now = last_asked = time.monotonic()
+        deadline = now + _clamp(took * _REST_FACTOR, _REST_BOUNDS)
+        while now < deadline:
+            before = len(waiting)
+            await asyncio.sleep(_LULL_BOUNDS[0])
+            now = time.monotonic()
+            if len(waiting) > before:
+                last_asked = now
+            elif not self._is_writing() or now - last_asked >= _clamp(took, _LULL_BOUNDS):
+                return
 
     def _take(
         self, waiting: deque[tuple[Q, asyncio.Future[A]]]
@@ -82,15 +100,6 @@ def _fail(batch: list[tuple[Q, asyncio.Future[A]]], error: KubeError) -> None:
     for _, answer in batch:
         if not answer.done():
             answer.set_exception(error)
-
-
-async def _gather(waiting: deque[Any], took: float) -> None:
-    deadline = time.monotonic() + _clamp(took * _REST_FACTOR, _REST_BOUNDS)
-    while time.monotonic() < deadline:
-        before = len(waiting)
-        await asyncio.sleep(_clamp(took, _LULL_BOUNDS))
-        if len(waiting) == before:
-            return
 
 
 def _clamp(value: float, bounds: tuple[float, float]) -> float:

@@ -53,6 +53,7 @@ class Transport:
         self.options = options
         self.host = URL(credentials.server).raw_authority.rpartition("@")[2]
         self._slots = asyncio.Semaphore(_MAX_IN_FLIGHT)
+        self._writes_in_flight = 0
         self._next_turn = 0.0
         self._throttled_until = 0.0
         # Watches hold their connections for minutes, so they must not share a pool with requests.
@@ -68,6 +69,19 @@ class Transport:
         self, method: str, path: str, headers: Mapping[str, str], body: bytes | None = None
     ) -> bytes:
         """The body of a successful response. `path` is already encoded, query included."""
+        writes = method != "GET"
+        self._writes_in_flight += writes
+        try:
+            return await self._request(method, path, headers, body)
+        finally:
+            self._writes_in_flight -= writes
+
+    def is_writing(self) -> bool:
+        return self._writes_in_flight > 0
+
+    async def _request(
+        self, method: str, path: str, headers: Mapping[str, str], body: bytes | None
+    ) -> bytes:
         signed_in_again = False
         throttled = 0
         while True:
@@ -138,7 +152,7 @@ class Transport:
             method,
             URL(credentials.server + path, encoded=True),
             headers=merged,
-            data=body,
+            data=body and aiohttp.BytesPayload(body),
             ssl=credentials.ssl or True,
             server_hostname=credentials.server_hostname,
             proxy=credentials.proxy,
@@ -175,9 +189,8 @@ def _session(timeout: aiohttp.ClientTimeout) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
         timeout=timeout,
-        headers={"User-Agent": USER_AGENT},
         # Compressing a list costs the server more than sending it.
-        skip_auto_headers=("Accept-Encoding",),
+        headers={"User-Agent": USER_AGENT, "Accept-Encoding": "identity"},
         cookie_jar=aiohttp.DummyCookieJar(),
     )
 

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import pytest
 import yaml
 
+from tests.harness.client import ApiError
 from tests.harness.objects import Objects, condition
 from tests.harness.waiting import eventually
 
@@ -103,7 +105,12 @@ class Kinds(Objects):
         if real and kind != "OAuthClient":  # built into OpenShift, so it has no CRD
             (file,) = REAL_CRDS.glob(f"*{kind.lower()}s.yaml")
             (doc,) = filter(None, yaml.load_all(file.read_text(), LOADER))
-            return self.install_crd(doc)
+            try:
+                return self.install_crd(doc)
+            except ApiError as error:
+                if "undeclared reference to" not in error.message:
+                    raise
+            pytest.skip(f"the rules of the real {kind} CRD need a newer Kubernetes")
         return self.install_crd(
             kind,
             group=group,

@@ -69,8 +69,6 @@ class Delete(Action):
         live = False
         while True:
             survey = await self.survey(live=live, mandate=mandate)
-            if survey.hold:
-                return survey.describe(survey.hold, self._note)
             if not survey.layers:
                 if live and not await inventories.extend(self.context, self.step):
                     return survey.describe(self._recreation.settling() or FINISHED)
@@ -79,16 +77,28 @@ class Delete(Action):
                 live = not live
                 continue
             if not self._due(survey, mandate):
-                return survey.describe(waiting(f"waiting for {survey.names()} to go"), self._note)
+                return self._held_by(survey)
             turn = mandate.turn(self.context.guest(self.step))
             queued = turn.locked()
             async with turn:
                 if queued and (not live or self.finder.caught_up):
                     survey, live = await self.survey(live=False, mandate=mandate), False
                 # An object that the cache has yet to see could change the order, or the count.
-                live = not (live or self.finder.caught_up)
-                if not live and (stop := await self._delete_due(survey, mandate)):
+                # It keeps its turn meanwhile, since its deletions will prove the cache for the next.
+                if not (live or self.finder.caught_up):
+                    survey = await self.survey(live=True, mandate=mandate)
+                    if not survey.layers:
+                        live = True
+                        continue
+                    if not self._due(survey, mandate):
+                        return self._held_by(survey)
+                if stop := await self._delete_due(survey, mandate):
                     return survey.describe(stop, self._note)
+            live = all(each.meta.uid in self._gone for each in survey.targets)
+
+    def _held_by(self, survey: Survey) -> Outcome:
+        outcome = survey.hold or waiting(f"waiting for {survey.names()} to go")
+        return survey.describe(outcome, self._note)
 
     def _due(self, survey: Survey, mandate: Mandate) -> list[Target]:
         if survey.hold or not survey.layers:

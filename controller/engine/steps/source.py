@@ -15,8 +15,9 @@ from controller.policy.selection import Search
 
 # Up to this many namespaces are watched one by one. For more, one wide watch is cheaper.
 _FEW_NAMESPACES = 3
-# A wide cache can take seconds to fill. After this long, the subject's own namespace is read.
-_PATIENCE_SECONDS = 0.25
+# A wide cache can take seconds to fill. After this long, the subject's own namespace is read,
+# unless so many subjects wait that their reads would cost as much as filling it.
+_PATIENCE_SECONDS, _FEW_SUBJECTS = 0.25, 8
 
 
 class _ByParts(NamedTuple):
@@ -61,6 +62,9 @@ class Source:
             self._open(wake)
             for view in self._views.values():
                 if not await view.ready(_PATIENCE_SECONDS if self._wide else None):
+                    if view.users > _FEW_SUBJECTS:
+                        await view.ready()
+                        continue
                     found = await self.live()
                     return found if self._views else await self.cached(wake)
         except ForbiddenError:
