@@ -36,6 +36,7 @@ async def flood(contender, count, meanwhile=None):
             "seconds": round(seconds, 2),
             "cpu_seconds": process and round(process.cpu() - cpu, 2),
             "server_cpu_seconds": round(server.cpu() - server_cpu, 2),
+            "server_mb": server.peak(),
             "peak_mb": process and process.peak(),
             "requests_per_subject": round((await r.requests() - before).total() / count, 2),
         }
@@ -68,19 +69,21 @@ async def bulk(count=1000, runs=5, slow_runs=1):
 
 async def large(count=10_000, probes=10):
     """A tenfold flood, with single deletions under another policy spread through it."""
+
+    async def probe():
+        seconds = []
+        for name in names(probes):
+            await asyncio.sleep(count / 2500)
+            seconds.append(round(await one(ours, elsewhere, name), 2))
+        return {"other_policy_seconds": seconds}
+
     async with rig() as r, Ours(r) as ours:
         await ours.add_policy("other")
         elsewhere = await r.namespace()
         await ours.stock(elsewhere, names(probes), "other", labels={"policy": "other"})
-
-        async def probe():
-            seconds = []
-            for name in names(probes):
-                await asyncio.sleep(count / 2500)
-                seconds.append(round(await one(ours, elsewhere, name), 2))
-            return {"other_policy_seconds": seconds}
-
-        return await flood(ours, count, probe)
+        results = {Ours.name: await flood(ours, count, probe)}
+    async with rig() as r:
+        return results | {Limit.name: await flood(Limit(r), count)}
 
 
 async def guard(contender, namespace, count):

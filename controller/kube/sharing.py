@@ -18,8 +18,8 @@ Q = TypeVar("Q")
 A = TypeVar("A")
 
 # While questions keep coming, rest this many times as long as the last read took.
-_REST_FACTOR = 10
-_REST_BOUNDS = (0.5, 10.0)
+_REST_FACTOR = 20
+_REST_BOUNDS = (0.5, 20.0)
 # A pause between questions as long as the last read, within these bounds, ends the gathering.
 # With no write in flight nobody else is about to ask, so the shortest pause will do.
 _LULL_BOUNDS = (0.01, 0.25)

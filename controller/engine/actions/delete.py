@@ -84,7 +84,7 @@ class Delete(Action):
                 if queued and (not live or self.finder.caught_up):
                     survey, live = await self.survey(live=False, mandate=mandate), False
                 # An object that the cache has yet to see could change the order, or the count.
-                # It keeps its turn meanwhile, since its deletions will prove the cache for the next.
+                # It keeps its turn meanwhile: its deletions will prove the cache for the next.
                 if not (live or self.finder.caught_up):
                     survey = await self.survey(live=True, mandate=mandate)
                     if not survey.layers:
