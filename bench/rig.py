@@ -158,7 +158,10 @@ class Rig:
 @asynccontextmanager
 async def rig():
     with ControlPlane(
-        crds=[*definitions(), *TEST_CRDS], manager_flags=_COLLECTOR, apiserver_flags=_ROOM
+        crds=[*definitions(), *TEST_CRDS],
+        manager_flags=_COLLECTOR,
+        apiserver_flags=_ROOM,
+        go_tuning={},
     ) as plane:
         async with aiohttp.ClientSession(
             plane.server,

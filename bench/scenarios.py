@@ -36,7 +36,6 @@ async def flood(contender, count, meanwhile=None):
             "seconds": round(seconds, 2),
             "cpu_seconds": process and round(process.cpu() - cpu, 2),
             "server_cpu_seconds": round(server.cpu() - server_cpu, 2),
-            "server_mb": server.peak(),
             "peak_mb": process and process.peak(),
             "requests_per_subject": round((await r.requests() - before).total() / count, 2),
         }
@@ -53,7 +52,7 @@ async def one(ours, namespace, name):
         return await gone(1) - started
 
 
-async def bulk(count=1000, runs=5, slow_runs=1):
+async def bulk(count=1000, runs=3, slow_runs=1):
     """The two that are close take turns, and each reports its median run."""
     results = {}
     async with rig() as r:

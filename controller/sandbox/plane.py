@@ -8,7 +8,7 @@ import http.client
 import json
 import secrets
 import ssl
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -84,6 +84,7 @@ class ControlPlane:
         apiserver_flags: Sequence[str] = (),
         manager_flags: Sequence[str] = (),
         audit: bool = False,
+        go_tuning: Mapping[str, str] = GO_TUNING,
     ) -> None:
         self._version = version
         self._crds = crds
@@ -91,6 +92,7 @@ class ControlPlane:
         self._apiserver_flags = list(apiserver_flags)
         self._manager_flags = manager_flags
         self._audit = audit
+        self._go_tuning = go_tuning
         self.token = secrets.token_urlsafe()
         self.port = 0
 
@@ -196,7 +198,7 @@ class ControlPlane:
         if self._audit:
             flags += ["--audit-policy-file=audit.json", f"--audit-log-path={self.audit_log}"]
         command = [str(self.binaries.apiserver), *APISERVER_FLAGS, *flags, *self._apiserver_flags]
-        process = self.group.spawn(APISERVER, command, GO_TUNING)
+        process = self.group.spawn(APISERVER, command, self._go_tuning)
         process.wait_until(lambda: self._get("/readyz") and self._get("/api/v1/namespaces/default"))
 
     def _install_crds(self) -> None:
