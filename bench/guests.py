@@ -7,10 +7,8 @@ a kubeconfig. The dead guests are loopback sockets that refuse a connection, or 
 The rounds begin once the dead guests' subjects are deleted, and span several of their retries.
 """
 
-import argparse
 import asyncio
 import base64
-import json
 import socket
 import statistics
 import time
@@ -116,10 +114,3 @@ async def _stock(bench, namespace, servers):
             await bench.create_shop(namespace, name)
         if servers:
             await guarded(len(servers))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--dead", type=int, default=50)
-    parser.add_argument("--rounds", type=int, default=25)
-    print(json.dumps(measure(**vars(parser.parse_args())), indent=2))

@@ -1,10 +1,5 @@
-"""What an inventory costs: requests and time on a real control plane, and ordering alone.
+"""What an inventory costs: requests and time on a real control plane, and ordering alone."""
 
-Run it from the repository's root: `python -m bench.inventory [--objects N] [--layers N]`.
-"""
-
-import argparse
-import json
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -97,19 +92,3 @@ def measure(
         with closing(Controller(plane).start()) as controller:
             teardown = tear_down(api, controller, objects, layers)
     return {"teardown": teardown, "ordering": [time_ordering(size) for size in ordering_sizes]}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--objects", type=int, default=5_000)
-    parser.add_argument("--layers", type=int, default=5)
-    parser.add_argument("--ordering-sizes", type=int, nargs="+", default=ORDERING_SIZES)
-    options = parser.parse_args()
-    if not 1 <= options.layers <= options.objects or min(options.ordering_sizes) < 1:
-        parser.error("every number must be positive, with no more layers than objects")
-    result = measure(options.objects, options.layers, tuple(options.ordering_sizes))
-    print(json.dumps(result, indent=2))
-
-
-if __name__ == "__main__":
-    main()

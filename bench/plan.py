@@ -1,10 +1,5 @@
-"""What `teardown plan` costs for many objects, and how soon `--help` answers.
+"""What `teardown plan` costs for many objects, and how soon `--help` answers."""
 
-Run it from the repository's root: `python -m bench.plan [--objects N]`.
-"""
-
-import argparse
-import json
 import subprocess
 import time
 from collections import Counter
@@ -64,16 +59,3 @@ def measure(objects: int = 5_000) -> dict:
             "seconds_without_dependents": seconds(lambda: plan("--no-dependents")),
         }
     return result | {"help_seconds": help_seconds(), "plan_help_seconds": help_seconds("plan")}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--objects", type=int, default=5_000)
-    options = parser.parse_args()
-    if options.objects < 1:
-        parser.error("--objects must be positive")
-    print(json.dumps(measure(options.objects), indent=2))
-
-
-if __name__ == "__main__":
-    main()

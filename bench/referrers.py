@@ -5,10 +5,7 @@
 Every Order names the same held Shop, which is the worst case for a change.
 """
 
-import argparse
 import asyncio
-import inspect
-import json
 import statistics
 import time
 
@@ -103,14 +100,3 @@ async def _release(bench, namespace, last_referrer):
         start = time.monotonic()
         await bench.call("DELETE", last_referrer)
         return await gone(1) - start
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    for name, parameter in inspect.signature(measure).parameters.items():
-        parser.add_argument(f"--{name}", type=int, default=parameter.default)
-    print(json.dumps(measure(**vars(parser.parse_args())), indent=2))
-
-
-if __name__ == "__main__":
-    main()

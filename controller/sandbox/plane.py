@@ -227,7 +227,7 @@ class ControlPlane:
             *self._manager_flags,
         ]
         # Streamed lists need a newer etcd than conda-forge has; each attempt would log an error.
-        env = {**GO_TUNING, "KUBE_FEATURE_WatchListClient": "false"}
+        env = {**self._go_tuning, "KUBE_FEATURE_WatchListClient": "false"}
         process = self.group.spawn(MANAGER, command, env)
         # It has no port to ask. This account appears once all of its controllers have started.
         if "serviceaccount" in self._controllers:

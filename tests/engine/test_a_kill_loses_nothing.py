@@ -1,6 +1,8 @@
 """Promise 5, and the faults of a watch that the whole controller must ride out."""
 
 from datetime import UTC, datetime
+from pathlib import Path
+from string import Template
 
 import pytest
 
@@ -149,3 +151,18 @@ def test_a_target_whose_refusal_was_lifted_is_still_deleted_after_a_kill(
     controller.start()
     api.gone(subject)
     api.gone(target)
+
+
+def test_a_record_in_the_stored_format_resumes(api, controller):
+    api.policy(spec())
+    subject, pinned = shop(api, spec={"regions": []}), api.create("Region", "pinned")
+    spared = [api.create("Order", "no-longer-waited-for"), part(api, "not-a-pinned-step")]
+    controller.kill()
+    api.delete(subject)
+    stored = Template((Path(__file__).parent / "stored_record.yaml").read_text())
+    api.apply(stored.substitute(uid=subject["metadata"]["uid"], namespace=api.namespace))
+    controller.start()
+    api.gone(subject)
+    assert api.record(subject)["status"]["reason"] == "Completed"
+    assert not api.exists(pinned)
+    assert untouched(api, *spared)

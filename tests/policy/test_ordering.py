@@ -64,11 +64,11 @@ def test_kinds_imply_an_order(first, second):
     ],
 )
 def test_independent_objects_go_together(one, other):
-    assert order([node(*one), node(*other)]).free == [0, 1]
+    assert order([node(*one), node(*other)]).layers[0] == [0, 1]
 
 
 def test_an_empty_set_has_no_layers():
-    assert (order([]).layers, order([]).free) == ([], [])
+    assert order([]).layers == []
 
 
 def test_waves_go_from_high_to_low_whatever_the_kinds():
@@ -83,7 +83,7 @@ def test_waves_go_from_high_to_low_whatever_the_kinds():
 
 
 def test_a_dependency_outside_the_set_is_ignored():
-    assert order([node("Secret", "a/x", needs(node("Secret", "a/gone")))]).free == [0]
+    assert order([node("Secret", "a/x", needs(node("Secret", "a/gone")))]).layers[0] == [0]
 
 
 def test_a_contradiction_drops_only_the_rule_that_it_contradicts():
@@ -191,7 +191,7 @@ def test_annotations_always_hold_and_a_rule_gives_way_only_on_a_cycle():
             if depth[first] >= depth[second]:
                 dropped += 1
                 assert reaches(explicit | implicit, second, first), seed
-        for index in set(depth) - set(order(objects).free):
+        for index in set(depth) - set(order(objects).layers[0]):
             before = [first for first, second in explicit | implicit if second == index]
             assert depth[index] - 1 in [depth[first] for first in before], seed
     assert dropped
@@ -210,6 +210,6 @@ def test_as_the_set_shrinks_nothing_is_freed_before_its_dependents_are_gone():
         objects, explicit = random_set(rng)
         present = list(range(len(objects)))
         while present:
-            free = [present[at] for at in order([objects[index] for index in present]).free]
+            free = [present[at] for at in order([objects[index] for index in present]).layers[0]]
             assert not any(first in present and second in free for first, second in explicit), seed
             present.remove(rng.choice(free))

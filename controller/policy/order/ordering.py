@@ -42,11 +42,6 @@ class Order(NamedTuple):
     layers: list[list[int]]
     """Indexes into the objects. Each is in the first layer after all that must precede it."""
 
-    @property
-    def free(self) -> list[int]:
-        """The objects that wait for no other. Never empty, unless the set is."""
-        return self.layers[0] if self.layers else []
-
 
 class CycleError(ValueError):
     """The annotations ask for an order that cannot be."""
