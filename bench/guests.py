@@ -1,7 +1,5 @@
 """Whether dead guests slow a healthy one's teardown, under the same policy.
 
-    python -m bench.guests [--dead 50] [--rounds 25]
-
 A healthy subject has five ConfigMaps in its guest, which is the one control plane reached through
 a kubeconfig. The dead guests are loopback sockets that refuse a connection, or never answer one.
 The rounds begin once the dead guests' subjects are deleted, and span several of their retries.

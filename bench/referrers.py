@@ -1,7 +1,5 @@
 """What referrers cost: CPU for a change to one, memory by their size, and the wait for a release.
 
-    python -m bench.referrers [--few 100] [--many 10000] [--kilobytes 20] ...
-
 Every Order names the same held Shop, which is the worst case for a change.
 """
 
