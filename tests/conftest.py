@@ -8,7 +8,7 @@ import pytest
 from controller.policy.crds import definitions
 from controller.sandbox import ControlPlane
 from tests.harness import Api, Controller, Proxy, Witness
-from tests.harness.cleanup import Cleaner, unswept
+from tests.harness.cleanup import Cleaner, asked_for_rules, unswept
 from tests.harness.kinds import CRD, REAL_CRDS, TEST_CRDS
 from tests.harness.processes import TEARDOWN, run
 
@@ -24,13 +24,13 @@ def _session_plane(crds):
         yield plane
 
 
-def _test_api(plane, item):
+def _test_api(plane, item, *, is_guest=False):
     with closing(Api(plane)) as api:
         yield api
         for controller in item.stash.get(CONTROLLERS, []):
             controller.close()
         plane.start_apiserver()
-        plane.cleaner.clean(unswept(api))
+        plane.cleaner.clean(unswept(api), may_have_had_rules=is_guest or asked_for_rules(api))
 
 
 @pytest.fixture(scope="session")
@@ -50,7 +50,7 @@ def api(plane, request):
 
 @pytest.fixture
 def guest_api(guest_plane, request):
-    yield from _test_api(guest_plane, request.node)
+    yield from _test_api(guest_plane, request.node, is_guest=True)
 
 
 @pytest.fixture

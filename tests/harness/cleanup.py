@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from tests.harness.client import ApiError
 from tests.harness.kinds import CRD
-from tests.harness.objects import ALL, describe
+from tests.harness.objects import ALL, describe, unique
 from tests.harness.waiting import eventually
 
 # Swept whoever made them: the controller, kubectl or the controller manager. Whatever can refuse a
@@ -45,7 +45,9 @@ class Cleaner:
             for obj in api.list(kind, ALL)
         }
 
-    def clean(self, made):
+    def clean(self, made, *, may_have_had_rules=False):
+        may_have_had_rules = may_have_had_rules or self._new("ValidatingAdmissionPolicy")
+
         # A deleted admission rule goes on refusing for a moment, so failures are tried again.
         def attempt():
             try:
@@ -55,6 +57,35 @@ class Cleaner:
             return True
 
         eventually(attempt, "the clean-up after the test")
+        if may_have_had_rules:
+            self._outlast_deleted_rules()
+
+    def _outlast_deleted_rules(self):
+        """Once a new rule is in force, those that were deleted before it no longer are."""
+        api, name = self._api, unique("sentinel")
+        match = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
+        match |= {"operations": ["CREATE"], "resourceNames": [name]}
+        spec = {
+            "matchConstraints": {"resourceRules": [match]},
+            "validations": [{"expression": "false"}],
+        }
+        binding = {"policyName": name, "validationActions": ["Deny"]}
+        made = [
+            api.create("ValidatingAdmissionPolicy", name, spec=spec),
+            api.create("ValidatingAdmissionPolicyBinding", name, spec=binding),
+        ]
+
+        def is_refused():
+            path = api.path("ConfigMap", None, "kube-system")
+            try:
+                api.request("POST", path, {"metadata": {"name": name}}, query={"dryRun": "All"})
+            except ApiError as error:
+                return f"with binding '{name}'" in error.message
+            return False
+
+        eventually(is_refused, "the deleted admission rules to lapse")
+        for each in made:
+            self._remove(api.path(each))
 
     def _clean(self, made):
         api = self._api
@@ -119,6 +150,12 @@ def unswept(api):
         if obj["metadata"].get("namespace") in SYSTEM_NAMESPACES
         or (obj["kind"] not in (*SWEPT, CRD, "Namespace") and not _custom(obj))
     ]
+
+
+def asked_for_rules(api):
+    """Whether `api` made a rule, or a policy that makes them. They may be deleted already."""
+    made = str([each for each in api.made if each["kind"].endswith("Policy")])
+    return any(word in made for word in ("BeforeDelete", "Deny", "freeze", "AdmissionPolicy"))
 
 
 def _custom(obj):
