@@ -1,7 +1,6 @@
 """The controller as a process: its endpoint, its turn as leader, and its end on a signal."""
 
 import asyncio
-import gc
 import hashlib
 import secrets
 import socket
@@ -13,13 +12,11 @@ from controller.kube.client import Client
 from controller.kube.credentials import Credentials
 from controller.kube.transport import Options
 from controller.policy.selector import Selector
-from controller.runtime import loop_errors
+from controller.runtime import garbage, loop_errors
 from controller.runtime.endpoint import serve
 from controller.runtime.leader import Elector
 from controller.runtime.metrics import observe_request
 from controller.runtime.shutdown import until_signalled
-
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
 @dataclass(frozen=True)
@@ -44,9 +41,7 @@ def lease_name(shard: Selector) -> str:
 
 async def serve_until_stopped(flags: Flags) -> None:
     asyncio.get_running_loop().set_exception_handler(loop_errors.report)
-    # The caches are large and long-lived, and Python's defaults would walk them over and over.
-    gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, 5, 5)
+    garbage.tune()
     credentials = kubeconfig.load(flags.kubeconfig, flags.context)
     await until_signalled((_when_leading if flags.leader_elect else _alone)(credentials, flags))
 

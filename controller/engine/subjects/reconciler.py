@@ -23,6 +23,7 @@ from controller.kube.objects import GroupKind, Key, Meta, ObjectRef, Resource
 from controller.policy import names
 from controller.policy.faults import PolicyError
 from controller.policy.record import Reason
+from controller.runtime.garbage import Sweeper
 
 _NO_REQUESTS = blocked(
     Reason.FORBIDDEN,
@@ -34,6 +35,7 @@ class Subjects:
     def __init__(self, services: Services) -> None:
         self.cases: dict[ObjectRef, Case] = {}
         self._services, self._registry = services, services.registry
+        self._sweeper = Sweeper()
         self._marked: dict[ObjectRef, str] = {}
         """The resourceVersion that our last write replaced, until the cache has moved on."""
 
@@ -79,13 +81,13 @@ class Subjects:
         if not claim:
             self._marked.pop(ref, None)
             if case and not case.publishers:
-                self.cases.pop(ref).close()
+                self._close(ref)
             return None
         subject = claim.view.store.get(ref.key)
         if case and (not subject or subject.uid != case.uid):
             for name in list(case.publishers):
                 await case.end(name, called_off=False)
-            self.cases.pop(ref).close()
+            self._close(ref)
         if not subject:
             self._marked.pop(ref, None)
             for known in claimants:
@@ -99,6 +101,10 @@ class Subjects:
         if await self._mark(ref, claim.resource, subject, standings):
             return None
         return await self._tear_down(ref, claim.resource, subject, standings)
+
+    def _close(self, ref: ObjectRef) -> None:
+        self.cases.pop(ref).close()
+        self._sweeper.ended(len(self.cases))
 
     def _standing(
         self, known: KnownPolicy, ref: ObjectRef, subject: Meta, read_as: Resource | None = None
@@ -224,7 +230,7 @@ class Subjects:
         holding = list(_holding(subject, standings))
         if not holding:
             if case:
-                self.cases.pop(ref).close()
+                self._close(ref)
             return None
         if not case:
             case = self.cases[ref] = Case(self._services, ref, subject.uid)
