@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from bench.rig import POLICIES, Process, each, maps, shops, until
+from bench.rig import MERGE_PATCH, POLICIES, Process, each, maps, shops, until
 from controller.sandbox.processes import on_free_port
 
 ROOT = Path(__file__).parent.parent
@@ -68,9 +68,7 @@ class Limit(Contender):
         for part in range(PARTS):
             await self.rig.call("DELETE", f"{maps(namespace)}/{name}-{part}")
         patch = {"metadata": {"finalizers": None}}
-        await self.rig.call(
-            "PATCH", f"{shops(namespace)}/{name}", patch, "application/merge-patch+json"
-        )
+        await self.rig.call("PATCH", f"{shops(namespace)}/{name}", patch, MERGE_PATCH)
 
 
 class Collector(Contender):

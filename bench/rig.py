@@ -20,6 +20,7 @@ from tests.harness.kinds import TEST_CRDS
 AT_ONCE = 32
 LONGEST_WAIT = 1200
 METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+MERGE_PATCH = "application/merge-patch+json"
 POLICIES = "/apis/teardown.dev/v1alpha1/teardownpolicies"
 _REQUESTS = re.compile(r"^apiserver_request_total\{(.*)\} (\S+)$", re.MULTILINE)
 _LABEL = re.compile(r'(\w+)="([^"]*)"')

@@ -5,7 +5,7 @@ import statistics
 import time
 
 from bench.contenders import Collector, Kopf, Limit, Ours
-from bench.rig import Process, each, maps, rig
+from bench.rig import MERGE_PATCH, Process, each, maps, rig, shops
 
 # Lets the caches and the server's own collection settle, and makes every object older than its
 # subject's deletion by the clock, which counts whole seconds.
@@ -127,6 +127,21 @@ async def idle(count=10_000, contenders=(Ours, Kopf)):
                         "peak_mb": again.process.peak(),
                     }
     return results
+
+
+async def floor(count=10_000):
+    """The limit for guarding: a client that knows every name, and only sends the patches."""
+    patch = {"metadata": {"finalizers": ["example.com/limit"]}}
+    async with rig() as r:
+        namespace = await r.namespace()
+        await each(lambda name: r.create_shop(namespace, name, PADDING), names(count))
+        async with r.guardings(namespace) as guarded:
+            started = time.monotonic()
+            await each(
+                lambda name: r.call("PATCH", f"{shops(namespace)}/{name}", patch, MERGE_PATCH),
+                names(count),
+            )
+            return {"seconds": round(await guarded(count) - started, 1)}
 
 
 async def huge(count=100_000):
