@@ -30,6 +30,9 @@ from controller.policy.order.ordering import (
 from controller.policy.record import Reason
 from controller.policy.steps import Step
 
+# Surveying thousands of objects again after each of thousands of thin layers would be quadratic.
+_LARGE_SURVEY, _LARGE_SURVEY_SECONDS = 500, 2.0
+
 _ACCEPTED = "its deletion has been accepted"
 _REQUESTED = "its own teardown has been requested"
 _IN_USE = "it is in use, so its deletion is refused"
@@ -92,7 +95,7 @@ class Delete(Action):
                         continue
                     if not self._due(survey, mandate):
                         return self._held_by(survey)
-                if stop := await self._delete_due(survey, mandate):
+                if stop := await self._delete_layers(survey, mandate):
                     return survey.describe(stop, self._note)
             live = all(each.meta.uid in self._gone for each in survey.targets)
 
@@ -119,6 +122,18 @@ class Delete(Action):
         return meta.terminating and (
             grace is None or grace >= (meta.deletion_grace_period_seconds or 0)
         )
+
+    async def _delete_layers(self, survey: Survey, mandate: Mandate) -> Outcome | None:
+        """The first layer. A large survey goes on to the next while each goes at once."""
+        large = sum(map(len, survey.layers)) > _LARGE_SURVEY
+        until = time.monotonic() + (_LARGE_SURVEY_SECONDS if large else 0)
+        for depth, layer in enumerate(survey.layers):
+            rest = survey._replace(layers=survey.layers[depth:])
+            if stop := await self._delete_due(rest, mandate):
+                return stop
+            if time.monotonic() >= until or any(each.meta.uid not in self._gone for each in layer):
+                break
+        return None
 
     async def _delete_due(self, survey: Survey, mandate: Mandate) -> Outcome | None:
         due = self._due(survey, mandate)
