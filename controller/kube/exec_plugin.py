@@ -22,6 +22,7 @@ ATTENDED_TIMEOUT_SECONDS = 300.0
 """At a terminal, the plugin may be waiting for someone to sign in with a browser."""
 EXPIRY_MARGIN_SECONDS = 5.0
 """So that a token does not expire on its way to the server."""
+_DYING_SECONDS = 1.0
 LONGEST_QUOTE = 300
 CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
@@ -86,6 +87,8 @@ class ExecPlugin:
         except (TimeoutError, asyncio.CancelledError) as error:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 (os.kill if attended else os.killpg)(process.pid, signal.SIGKILL)
+            with contextlib.suppress(TimeoutError):  # A child of its own may keep the pipes open.
+                await asyncio.wait_for(process.wait(), _DYING_SECONDS)
             if isinstance(error, TimeoutError):
                 raise self._error(f"did not finish within {timeout:g} s") from None
             raise

@@ -51,6 +51,10 @@ def is_requested(subject: Meta) -> bool:
     return subject.annotations.get(REQUESTED) == subject.uid
 
 
+def is_finished(subject: Meta) -> bool:
+    return subject.annotations.get(FINISHED) == subject.uid
+
+
 def is_ending(subject: Meta) -> bool:
     """Whether its deletion has been asked for, in either way."""
     return subject.terminating or is_requested(subject)

@@ -153,7 +153,10 @@ class Elector:
 
     async def _keep_renewing(self, term: asyncio.Timeout) -> None:
         tried = _now()
-        while self.holds():
+        while not term.expired():
+            term.reschedule(self._term_ends())
+            if not self.holds():
+                return
             await asyncio.sleep(tried + self._period - _now())
             tried = _now()
             async with self._attempt():
@@ -162,8 +165,6 @@ class Elector:
                     self._held_until = until
             if not self.holds() and (holder := _holder(self._lease)) != self._identity:
                 self.error = f"{holder!r} holds it now" if holder else self.error
-            if not term.expired():
-                term.reschedule(self._term_ends())
 
     async def _renew(self) -> float:
         with suppress(ConflictError, NotFoundError):

@@ -1,5 +1,7 @@
 """Promise 3, and the rest of what steps do."""
 
+import pytest
+
 from tests.engine.policies import SLOW, delete, owned, part, shop, spec, steps_of, untouched
 from tests.harness import eventually
 
@@ -185,6 +187,26 @@ def test_the_whole_timeout_holds_by_default_and_releases_if_told_to(api, control
     message = api.record(subject)["status"]["message"]
     assert f"unfinished steps: databases, maps; left behind: Database {api.namespace}/db" in message
     assert untouched(api, later)
+
+
+@pytest.mark.parametrize("whole", [True, False], ids=["policy", "step"])
+def test_a_timeout_that_passes_while_the_record_is_written_still_fires(
+    api, proxy, start_controller, whole
+):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    if whole:
+        api.policy(spec(delete("maps"), timeout="3s", onTimeout="Release"))
+    else:
+        api.policy(spec(delete("maps", timeout="3s", onTimeout="Continue")))
+    subject, late = shop(api), part(api, "late", finalizers=SLOW)
+    part(api, "stuck", finalizers=SLOW)
+    api.delete(subject)
+    eventually(lambda: api.record(subject))
+    api.terminating(late)
+    proxy.delay(3, method="PATCH", path="/teardowns", times=1)
+    api.drop_finalizer(late)  # The last event: from here on, only the clock can end the wait.
+    api.gone(subject)
+    assert api.record(subject)["status"]["reason"] == "TimedOut"
 
 
 def test_a_dependent_that_the_cache_has_not_seen_still_goes_first(

@@ -8,6 +8,10 @@ TIMEOUT = float(os.environ.get("TEARDOWN_TEST_TIMEOUT", "60"))  # generous, for 
 FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.2
 
 
+def describe(check):
+    return inspect.getsource(check).strip() if inspect.isfunction(check) else repr(check)
+
+
 def eventually(check, what=None, *, timeout=None):
     """Returns the first true result of `check`. An AssertionError from it means "not yet"."""
     __tracebackhide__ = True
@@ -21,8 +25,7 @@ def eventually(check, what=None, *, timeout=None):
         except AssertionError as error:
             last = str(error)
         if time.monotonic() > deadline:
-            if what is None:
-                what = inspect.getsource(check).strip() if inspect.isfunction(check) else check
+            what = what or describe(check)
             raise AssertionError(f"waited {timeout:g} s for: {what}\nlast seen: {last}")
         time.sleep(pause)
         pause = min(pause * 1.5, LONGEST_PAUSE)

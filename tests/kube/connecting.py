@@ -1,13 +1,12 @@
 """Runs the controller's own client inside a test's event loop."""
 
 import asyncio
-import inspect
 from contextlib import asynccontextmanager, suppress
 
 from controller.kube import kubeconfig
 from controller.kube.cluster import Cluster
 from controller.kube.transport import Options
-from tests.harness.waiting import TIMEOUT
+from tests.harness.waiting import TIMEOUT, describe
 
 
 @asynccontextmanager
@@ -35,6 +34,6 @@ async def until(check):
     __tracebackhide__ = True
     deadline = asyncio.get_running_loop().time() + TIMEOUT
     while not (result := check()):
-        assert asyncio.get_running_loop().time() < deadline, inspect.getsource(check)
+        assert asyncio.get_running_loop().time() < deadline, describe(check)
         await asyncio.sleep(0.02)
     return result

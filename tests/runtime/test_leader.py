@@ -10,6 +10,7 @@ import pytest
 from controller.runtime import leader
 from controller.runtime.leader import Elector, LeaseLostError
 from controller.runtime.metrics import REGISTRY
+from tests.harness.waiting import TIMEOUT
 from tests.kube.connecting import connect, until
 
 PATIENT = {"duration": 900, "renew_deadline": 600, "retry_period": 300}
@@ -122,6 +123,18 @@ async def test_a_frozen_leader_knows_at_once_on_waking_and_never_resumes(start, 
     monkeypatch.setattr(leader, "_now", lambda: now() + 600)
     assert not first.elector.holds()
     await first.loses("not renewed within")
+
+
+async def test_a_leader_that_freezes_before_its_first_renewal_stops(api, monkeypatch):
+    async def freeze_at_once(elector):
+        now = leader._now
+        async with elector.leading():
+            monkeypatch.setattr(leader, "_now", lambda: now() + 600)
+            await asyncio.sleep(TIMEOUT)
+
+    async with connect(api.plane.kubeconfig) as cluster:
+        with pytest.raises(LeaseLostError, match="not renewed within"):
+            await freeze_at_once(Elector(cluster.client, api.namespace, "lock", "a", **EAGER))
 
 
 async def test_a_leader_outlasts_errors_lost_replies_and_a_deleted_lease(api, proxy, start):

@@ -44,7 +44,7 @@ class Publisher:
             self._waiting_since = (self._waiting_since or now) if summary else None
             if not self._waiting_since:
                 return None
-            clocked = teardown.progress and teardown.progress.next_deadline() is not None
+            clocked = teardown.progress and teardown.progress.next_deadline(time.time())
             if not clocked and (left := self._waiting_since + PATIENCE_SECONDS - now) > 0:
                 return left
         elif (status := teardown.record().status) != file.written.status:

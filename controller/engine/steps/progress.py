@@ -54,13 +54,12 @@ class Progress:
         timeout = self._context.policy.timeout
         return None if self.started is None or timeout is None else self.started + timeout
 
-    def next_deadline(self) -> float | None:
-        """Seconds until a clock runs out, if one is running."""
+    def next_deadline(self, after: float) -> float | None:
+        """The first moment past `after` at which a running clock runs out."""
         if self.finished or self.suspended is not None:
             return None
-        now = time.time()
         deadlines = (self.deadline, *(run.deadline for run in self.runs.values()))
-        return min((each - now for each in deadlines if each and each > now), default=None)
+        return min((each for each in deadlines if each and each > after), default=None)
 
     def advance(self) -> None:
         if self.finished:

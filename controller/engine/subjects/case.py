@@ -59,13 +59,16 @@ class Case:
         """`standings` are those of the policies that hold it. Returns when to come back."""
         for standing in standings:
             await self._open(standing.known, resource, subject)
-        if time.monotonic() >= self._retry_at:
+        # What falls due after these moments, even while a write is awaited, is owed another turn.
+        began, began_by_clock = time.monotonic(), time.time()
+        if began >= self._retry_at:
             await self._work(resource, subject, standings)
-        waits = [left if (left := self._retry_at - time.monotonic()) > 0 else None]
+        waits = [self._retry_at - time.monotonic() if self._retry_at > began else None]
         for publisher in list(self.publishers.values()):
             waits.append(await publisher.publish())
-            if progress := publisher.teardown.progress:
-                waits.append(progress.next_deadline())
+            progress = publisher.teardown.progress
+            if deadline := progress and progress.next_deadline(began_by_clock):
+                waits.append(deadline - time.time())
         return min((each for each in waits if each is not None), default=None)
 
     async def end(self, policy: str, *, called_off: bool) -> None:

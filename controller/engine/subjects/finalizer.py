@@ -64,7 +64,7 @@ async def delete_requested(client: Client, resource: Resource, subject: Meta) ->
     async def write(meta: Meta) -> None:
         if meta.terminating or not names.is_requested(meta):
             return
-        if meta.annotations.get(names.FINISHED) != meta.uid:
+        if not names.is_finished(meta):
             # The admission rule lets a DELETE through only once this is there.
             patch = {"metadata": {"annotations": {names.FINISHED: meta.uid}}}
             meta = meta_of(await client.merge_patch(resource, meta, patch))

@@ -147,7 +147,7 @@ class Subjects:
             labelled = known.label in subject.labels
             if (label := wanted and _wants_label(standing, subject, labelled)) != labelled:
                 marks.labels[known.label] = "true" if label else None
-        if not names.is_ending(subject) and subject.annotations.get(names.FINISHED) == subject.uid:
+        if not names.is_ending(subject) and names.is_finished(subject):
             marks.annotations[names.FINISHED] = None
         holders = [each.known for each in standings if each.known.holds(subject)]
         if holders and not subject.terminating and all(p.finalizer in marks.drop for p in holders):

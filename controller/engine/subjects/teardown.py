@@ -85,10 +85,7 @@ class Teardown:
 
     @property
     def finished(self) -> bool:
-        if (
-            self.known.before_delete
-            and self.subject.annotations.get(names.FINISHED) == self.subject.uid
-        ):
+        if self.known.before_delete and names.is_finished(self.subject):
             return True
         return self._audit.finished or bool(self.progress and self.progress.finished)
 
