@@ -102,18 +102,25 @@ class Client:
         return decoding.meta(raw, extractors)
 
     async def list_meta(
-        self, query: Query, extractors: Collection[Extractor] = (), *, identities: bool = False
+        self,
+        query: Query,
+        extractors: Collection[Extractor] = (),
+        *,
+        identities: bool = False,
+        not_older_than: str = "",
     ) -> tuple[list[Meta], str]:
         """A consistent read of the collection, and the resourceVersion to watch it from.
 
         With `identities`, it keeps only each object's name, namespace, UID and resourceVersion.
+        With `not_older_than`, it is only as fresh as that resourceVersion.
         """
+        accept = JSON if extractors else _METADATA_LIST
         decode = decoding.identity if identities else lambda raw: decoding.meta(raw, extractors)
         for tries_left in reversed(range(_LIST_TRIES)):
             found: list[Meta] = []
             version = ""
             try:
-                async for page in self._pages(query, JSON if extractors else _METADATA_LIST):
+                async for page in self._pages(query, accept, not_older_than):
                     found.extend(map(decode, page.items or ()))
                     version = page.metadata.resource_version
             except ApiError as error:
@@ -227,16 +234,21 @@ class Client:
         async with self._writes[resource]:
             return await self.request(method, path, **request)
 
-    async def _pages(self, query: Query, accept: str) -> AsyncIterator[decoding.Page]:
+    async def _pages(
+        self, query: Query, accept: str, not_older_than: str = ""
+    ) -> AsyncIterator[decoding.Page]:
         path = path_of(query.resource, query.namespace)
         parameters = query.parameters() | {"limit": str(_PAGE_SIZE)}
+        start = {}
+        if not_older_than:
+            start = {"resourceVersion": not_older_than, "resourceVersionMatch": "NotOlderThan"}
         while True:
-            raw = await self.request("GET", path, parameters=parameters, accept=accept)
+            raw = await self.request("GET", path, parameters=parameters | start, accept=accept)
             page = decoding.page(raw)
             yield page
             if not page.metadata.next:
                 return
-            parameters["continue"] = page.metadata.next
+            start = {"continue": page.metadata.next}
 
     def _headers(self, accept: str) -> dict[str, str]:
         if self.user:

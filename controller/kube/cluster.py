@@ -19,7 +19,7 @@ class Cluster:
         self.client = Client(credentials, options)
         self.discovery = Discovery(self.client, spawn)
         self.informers = Informers(spawn)
-        self.live = LiveReads(spawn, self.client.transport.is_writing)
+        self.live = LiveReads(spawn, self.informers, self.client.transport.is_writing)
 
     async def __aenter__(self) -> Self:
         return self

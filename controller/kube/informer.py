@@ -5,12 +5,13 @@ extractors keep, and stops a while after its last user has left.
 """
 
 import asyncio
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Coroutine, Hashable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from controller.kube.client import Client, Query
+from controller.kube.currency import Currency
 from controller.kube.decoding import stand_alone
 from controller.kube.errors import KubeError
 from controller.kube.objects import Extractor, Json, Meta
@@ -24,8 +25,6 @@ Handler = Callable[[Meta | None, Meta | None], None]
 
 # Teardowns come in bursts, and listing again for each would cost more than the watch.
 LINGER_SECONDS = 60.0
-# Forgetting one only makes the cache seem older than it is.
-_WRITES_REMEMBERED = 256
 
 
 def _everything(_: Meta) -> tuple[None]:
@@ -48,9 +47,7 @@ class _Informer:
         self._users: Counter[Extractor | None] = Counter()
         self._expiries: dict[Extractor | None, asyncio.TimerHandle] = {}
         self._task: asyncio.Task[Any] | None = None
-        self._as_of = 0.0
-        self.writes: deque[tuple[float, Meta]] = deque(maxlen=_WRITES_REMEMBERED)
-        """When each of our latest writes was sent, and the cached state that it replaced."""
+        self.currency = Currency(lambda key: self.store.get(key))
 
     def acquire(self, extractor: Extractor | None) -> None:
         if expiry := self._expiries.pop(extractor, None):
@@ -98,19 +95,8 @@ class _Informer:
         if not self._users:
             self.stop()
 
-    def current_as_of(self) -> float:
-        """A watch is in order, so once it has shown a write, it has shown all that came before."""
-        while self.writes:
-            sent, meta = self.writes[0]
-            cached = self.store.get(meta.key)
-            if cached and cached.resource_version == meta.resource_version:
-                break
-            self._as_of = max(self._as_of, sent)
-            self.writes.popleft()
-        return self._as_of
-
     def replace(self, objects: list[Meta], as_of: float) -> None:
-        self._as_of = max(self._as_of, as_of)
+        self.currency.listed(as_of)
         before, self.store = self.store, Store(objects)
         first, self.listed = not self.listed, {None, *self.extractors}
         if stand_alone(self.extractors):
@@ -127,7 +113,7 @@ class _Informer:
         self._announce_state()
 
     def change(self, meta: Meta, *, deleted: bool) -> None:
-        new = None if deleted else meta
+        new, self.currency.last_event = None if deleted else meta, meta.resource_version
         self._announce(self.store.put(meta.key, new), new)
 
     def set_error(self, error: KubeError | None) -> None:
@@ -184,13 +170,9 @@ class View:
         """Why the cache is not following the server just now."""
         return self._informer.error
 
-    def is_current(self, moment: float) -> bool:
-        """Whether the cache has every change made before `moment`, by the monotonic clock."""
-        return self._informer.current_as_of() >= moment
-
-    def note_write(self, meta: Meta, sent: float) -> None:
-        """`meta` came from this cache, and a write that was conditional on it has succeeded."""
-        self._informer.writes.append((sent, meta))
+    @property
+    def currency(self) -> Currency:
+        return self._informer.currency
 
     async def ready(self, patience: float | None = None) -> bool:
         """Whether the cache is filled, within `patience`. Raises if it cannot follow the server."""
@@ -248,6 +230,11 @@ class Informers:
         """Each informer's resource, and whether it is failing."""
         for (_, query), informer in self._running.items():
             yield str(query.resource), informer.error is not None
+
+    async def fresh_version(self, client: Client, query: Query) -> str:
+        """As `Currency.fresh_version`, for a cache that happens to be running."""
+        informer = self._running.get((client.user, query))
+        return await informer.currency.fresh_version() if informer else ""
 
     def view(
         self,

@@ -2,13 +2,18 @@
 
 A labelled list makes the server scan the whole collection, so one list per caller would be
 quadratic. One list asks for what all the waiting callers want, and each picks out its own.
+
+A list that names no resourceVersion may go to etcd, and decode every object there. Given one that
+is known to be fresh, the server answers from its memory, just as consistently.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
+from contextlib import suppress
 from typing import NamedTuple
 
 from controller.kube.client import Client, Query
-from controller.kube.informer import Spawn
+from controller.kube.errors import ApiError
+from controller.kube.informer import Informers, Spawn
 from controller.kube.objects import Extractor, Key, Meta
 from controller.kube.sharing import SharedReads
 from controller.kube.store import Store
@@ -32,7 +37,8 @@ def _weight(interest: Interest) -> int:
 
 
 class LiveReads:
-    def __init__(self, spawn: Spawn, is_writing: Callable[[], bool]) -> None:
+    def __init__(self, spawn: Spawn, informers: Informers, is_writing: Callable[[], bool]) -> None:
+        self._informers = informers
         self._lists: SharedReads[Interest, Store] = SharedReads(
             spawn, _weight, _SELECTOR_BYTES, is_writing
         )
@@ -50,8 +56,9 @@ class LiveReads:
 
         async def read(interests: list[Interest]) -> Store:
             found: list[Meta] = []
+            version = await self._informers.fresh_version(client, query)
             for narrowed in _narrow(query, interests):
-                found += (await client.list_meta(narrowed, extractors))[0]
+                found += await _list(client, narrowed, extractors, version)
             return Store(found)
 
         shape = tuple(key for key, _ in interest.labels)
@@ -59,6 +66,16 @@ class LiveReads:
 
     def stop(self) -> None:
         self._lists.stop()
+
+
+async def _list(
+    client: Client, query: Query, extractors: Collection[Extractor], version: str
+) -> list[Meta]:
+    if version:
+        # One of several API servers may be behind, and an aggregated one may not know the option.
+        with suppress(ApiError):
+            return (await client.list_meta(query, extractors, not_older_than=version))[0]
+    return (await client.list_meta(query, extractors))[0]
 
 
 def _narrow(query: Query, interests: list[Interest]) -> list[Query]:

@@ -9,6 +9,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from controller.kube.errors import KubeError, UnreachableError
@@ -75,7 +76,11 @@ class SharedReads(Generic[Q, A]):
     async def _gather(self, waiting: deque[Any], took: float) -> None:
         now = last_asked = time.monotonic()
         deadline = now + _clamp(took * _REST_FACTOR, _REST_BOUNDS)
+        before = weight = 0
         while now < deadline:
+            weight += sum(self._weigh(question) for question, _ in islice(waiting, before, None))
+            if weight > self._capacity:
+                return  # The next read is full, so resting would save none.
             before = len(waiting)
             await asyncio.sleep(_LULL_BOUNDS[0])
             now = time.monotonic()

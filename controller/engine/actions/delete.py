@@ -5,6 +5,7 @@ An object is deleted only as it was seen, and only after all that must precede i
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from controller.engine.actions.base import Action, Survey
 from controller.engine.actions.recreation import Recreation
@@ -177,15 +178,16 @@ class Delete(Action):
     async def _ask(self, client: Client, target: Target, mandate: Mandate) -> None:
         meta = target.meta
         default = "Foreground" if is_workload(target.ref.group_kind) else "Background"
-        cache, sent = self.finder.cache_of(target), time.monotonic()
+        cache = self.finder.cache_of(target)
         try:
-            gone = await client.delete(
-                target.resource,
-                meta,
-                propagation=self._options.propagation or default,
-                grace_seconds=self._options.grace_period_seconds,
-                missing_ok=False,
-            )
+            with cache.currency.writing(meta) if cache else nullcontext():
+                gone = await client.delete(
+                    target.resource,
+                    meta,
+                    propagation=self._options.propagation or default,
+                    grace_seconds=self._options.grace_period_seconds,
+                    missing_ok=False,
+                )
         except NoSuchObjectError:
             self._gone.add(meta.uid)
             return
@@ -200,8 +202,6 @@ class Delete(Action):
             self._asked[meta.uid] = meta.resource_version, why
             return
         mandate.deleted(target)
-        if cache:
-            cache.note_write(meta, sent)
         self._asked[meta.uid] = meta.resource_version, _ACCEPTED
         if gone:
             self._gone.add(meta.uid)

@@ -64,8 +64,8 @@ def combined(uses: Iterable[Use]) -> Use:
     """No user is counted twice. Where policies share a kind of referrer, and have more users
     than are listed, the count is therefore the least that it can be."""
     all_uses = list(uses)
-    if len(all_uses) == 1:
-        return all_uses[0]
+    if len(all_uses) <= 1:
+        return all_uses[0] if all_uses else Use()
     users = {user.ref: user for each in all_uses for user in each.users}
     counts = Counter(ref.group_kind for ref in users)
     for each in all_uses:

@@ -59,7 +59,7 @@ class Finder:
         return _select(target.search, target.projection, meta, scope)
 
     def cache_of(self, target: Target) -> View | None:
-        """The cache that `target` was found in, unless it has moved on since."""
+        """The cache that holds `target` as it was found, whether it was found there or live."""
         sources = (each for each in self._sources if each.search is target.search)
         return next((each.view_of(target.meta) for each in sources), None)
 

@@ -94,12 +94,14 @@ class Source:
         return found
 
     def is_current(self, moment: float) -> bool:
-        return bool(self._views) and all(each.is_current(moment) for each in self._views.values())
+        views = self._views.values()
+        return bool(views) and all(each.currency.covers(moment) for each in views)
 
     def view_of(self, meta: Meta) -> View | None:
         """The cache that holds this very state of the object, if one does."""
         view = self._views.get(meta.namespace) or self._views.get("")
-        return view if view and view.store.get(meta.key) is meta else None
+        known = view and view.store.get(meta.key)
+        return view if known and known.resource_version == meta.resource_version else None
 
     def has_cached(self, meta: Meta) -> bool:
         """Whether the cache knows this object, with all that decides its place in the order."""
