@@ -11,7 +11,7 @@ from bench import scenarios
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results.json"
-SCENARIOS = ("bulk", "large", "idle", "floor", "huge", "latency", "rounds")
+SCENARIOS = ("bulk", "large", "idle", "huge", "latency", "rounds")
 MODULES = ("referrers", "inventory", "guests", "plan")
 
 

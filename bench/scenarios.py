@@ -10,6 +10,7 @@ from bench.rig import MERGE_PATCH, Process, each, maps, rig, shops
 # Lets the caches and the server's own collection settle, and makes every object older than its
 # subject's deletion by the clock, which counts whole seconds.
 SETTLE = 2
+REST = 70  # longer than unused caches and connections are kept
 PADDING = {"padding": "x" * 2000}
 
 
@@ -52,22 +53,28 @@ async def one(ours, namespace, name):
         return await gone(1) - started
 
 
-async def bulk(count=1000, runs=3, slow_runs=1):
+def median(runs):
+    middle = sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
+    return middle | {"all_seconds": [run["seconds"] for run in runs]}
+
+
+async def fresh_flood(kind, r, count):
+    async with kind(r) as contender:
+        return await flood(contender, count)
+
+
+async def bulk(count=1000, runs=5, slow_runs=1):
     """The two that are close take turns, and each reports its median run."""
     results = {}
     async with rig() as r:
         for kind in [Limit, Ours] * runs + [Collector, Kopf] * slow_runs:
-            async with kind(r) as contender:
-                results.setdefault(kind.name, []).append(await flood(contender, count))
-    return {
-        name: sorted(all_runs, key=lambda run: run["seconds"])[len(all_runs) // 2]
-        | {"all_seconds": [run["seconds"] for run in all_runs]}
-        for name, all_runs in results.items()
-    }
+            results.setdefault(kind.name, []).append(await fresh_flood(kind, r, count))
+    return {name: median(all_runs) for name, all_runs in results.items()}
 
 
 async def large(count=10_000, probes=10):
-    """A tenfold flood, with single deletions under another policy spread through it."""
+    """A flood, with single deletions under another policy spread through it. Floods of a tenth
+    its size come before and after it, since a machine's speed drifts."""
 
     async def probe():
         seconds = []
@@ -76,23 +83,43 @@ async def large(count=10_000, probes=10):
             seconds.append(round(await one(ours, elsewhere, name), 2))
         return {"other_policy_seconds": seconds}
 
-    async with rig() as r, Ours(r) as ours:
-        await ours.add_policy("other")
-        elsewhere = await r.namespace()
-        await ours.stock(elsewhere, names(probes), "other", labels={"policy": "other"})
-        results = {Ours.name: await flood(ours, count, probe)}
     async with rig() as r:
-        return results | {Limit.name: await flood(Limit(r), count)}
+        tenths = [await fresh_flood(Ours, r, count // 10) for _ in range(2)]
+        async with Ours(r) as ours:
+            await ours.add_policy("other")
+            elsewhere = await r.namespace()
+            await ours.stock(elsewhere, names(probes), "other", labels={"policy": "other"})
+            whole = await flood(ours, count, probe)
+        tenths.append(await fresh_flood(Ours, r, count // 10))
+    return {"whole": whole, "tenth": median(tenths)}
+
+
+async def guard_at_the_limit(r, namespace, count):
+    """A client that is already running, knows every name, and only sends the patches."""
+    patch = {"metadata": {"finalizers": ["example.com/limit"]}}
+    server = Process(r.plane.pids["kube-apiserver"])
+    async with r.guardings(namespace) as guarded:
+        server_cpu, started = server.cpu(), time.monotonic()
+        await each(
+            lambda name: r.call("PATCH", f"{shops(namespace)}/{name}", patch, MERGE_PATCH),
+            names(count),
+        )
+        return {
+            "seconds": round(await guarded(count) - started, 1),
+            "server_cpu_seconds": round(server.cpu() - server_cpu, 1),
+        }
 
 
 async def guard(contender, namespace, count):
+    server = Process(contender.rig.plane.pids["kube-apiserver"])
     async with contender.rig.guardings(namespace) as guarded:
-        started = time.monotonic()
+        server_cpu, started = server.cpu(), time.monotonic()
         async with contender:
             seconds = await guarded(count) - started
             result = {
                 "seconds": round(seconds, 1),
                 "cpu_seconds": round(contender.process.cpu(), 1),
+                "server_cpu_seconds": round(server.cpu() - server_cpu, 1),
             }
             if isinstance(contender, Ours):
                 await contender.settled(count)
@@ -105,14 +132,18 @@ async def guard(contender, namespace, count):
             return result | {"peak_mb": contender.process.peak()}
 
 
-async def idle(count=10_000, contenders=(Ours, Kopf)):
+async def idle(count=10_000, contenders=(Limit, Ours, Kopf)):
     """From a cold start until every subject has the finalizer; for ours, a restart too."""
     results = {}
     for kind in contenders:
         async with rig() as r:
             namespace = await r.namespace()
             await each(lambda name, n=namespace, r=r: r.create_shop(n, name, PADDING), names(count))
-            results[kind.name] = await guard(kind(r), namespace, count)
+            results[kind.name] = await (
+                guard_at_the_limit(r, namespace, count)
+                if kind is Limit
+                else guard(kind(r), namespace, count)
+            )
             if kind is Ours:
                 manager = Process(r.plane.pids["kube-controller-manager"])
                 results[Collector.name] = {"peak_mb": manager.peak()}
@@ -127,21 +158,6 @@ async def idle(count=10_000, contenders=(Ours, Kopf)):
                         "peak_mb": again.process.peak(),
                     }
     return results
-
-
-async def floor(count=10_000):
-    """The limit for guarding: a client that knows every name, and only sends the patches."""
-    patch = {"metadata": {"finalizers": ["example.com/limit"]}}
-    async with rig() as r:
-        namespace = await r.namespace()
-        await each(lambda name: r.create_shop(namespace, name, PADDING), names(count))
-        async with r.guardings(namespace) as guarded:
-            started = time.monotonic()
-            await each(
-                lambda name: r.call("PATCH", f"{shops(namespace)}/{name}", patch, MERGE_PATCH),
-                names(count),
-            )
-            return {"seconds": round(await guarded(count) - started, 1)}
 
 
 async def huge(count=100_000):
@@ -174,17 +190,25 @@ async def latency(count=51, unrelated=50_000):
 
 
 async def rounds(count=1000, times=20):
-    """After each round, what the controller still holds."""
-    levels = []
+    """What the controller holds: before, a second after each round, and when it has come to rest
+    after the first and the last."""
+
+    async def level(pause):
+        await asyncio.sleep(pause)
+        return {
+            "mb": ours.process.megabytes(),
+            "tasks": await ours.metric("teardown_tasks"),
+            "sockets": ours.process.sockets(),
+        }
+
+    levels, at_rest = [], []
     async with rig() as r, Ours(r) as ours:
-        for _ in range(times):
+        await ours.settled(0)
+        before = await level(SETTLE)
+        for number in range(times):
             await flood(ours, count)
-            await asyncio.sleep(1)
-            levels.append(
-                {
-                    "mb": ours.process.megabytes(),
-                    "tasks": await ours.metric("teardown_tasks"),
-                    "sockets": ours.process.sockets(),
-                }
-            )
-    return {key: [level[key] for level in levels] for key in levels[0]}
+            levels.append(await level(1))
+            if number in (0, times - 1):
+                at_rest.append(await level(REST))
+    after_each = {key: [each[key] for each in levels] for key in before}
+    return {"before": before, "after_each": after_each, "at_rest": at_rest}

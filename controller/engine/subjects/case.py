@@ -50,6 +50,11 @@ class Case:
         self._pause = self._retry_at = 0.0
         self._refusal: Outcome | None = None
 
+    @property
+    def waits_only_for_us(self) -> bool:
+        publishers = self.publishers.values()
+        return bool(publishers) and not any(each.teardown.summary() for each in publishers)
+
     def notify(self) -> None:
         self._services.subject_queue.add(self._ref)
 

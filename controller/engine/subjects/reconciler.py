@@ -18,6 +18,7 @@ from controller.engine.services import Services
 from controller.engine.subjects import finalizer
 from controller.engine.subjects.case import Case, Standing
 from controller.engine.subjects.finalizer import Marks
+from controller.engine.subjects.intake import Intake
 from controller.kube.errors import ConflictError, KubeError, NoSuchObjectError
 from controller.kube.objects import GroupKind, Key, Meta, ObjectRef, Resource
 from controller.policy import names
@@ -25,6 +26,8 @@ from controller.policy.faults import PolicyError
 from controller.policy.record import Reason
 from controller.runtime.garbage import Sweeper
 
+# Enough to keep every worker writing while full shared reads gather on either side of the writes.
+_OPEN_PER_WORKER = 128
 _NO_REQUESTS = blocked(
     Reason.FORBIDDEN,
     f"the admission rule that reserves {names.REQUESTED} is not in force; see the policy's status",
@@ -36,6 +39,7 @@ class Subjects:
         self.cases: dict[ObjectRef, Case] = {}
         self._services, self._registry = services, services.registry
         self._sweeper = Sweeper()
+        self._intake = Intake(services.workers * _OPEN_PER_WORKER, services.subject_queue.add)
         self._marked: dict[ObjectRef, str] = {}
         """The resourceVersion that our last write replaced, until the cache has moved on."""
 
@@ -72,6 +76,17 @@ class Subjects:
             self.queue_all(kind)
 
     async def reconcile(self, ref: ObjectRef) -> float | None:
+        failed = True
+        try:
+            again_in = await self._reconcile(ref)
+            failed = False
+            return again_in
+        finally:
+            case = self.cases.get(ref)
+            if ref in self._intake and (failed or not case or not case.waits_only_for_us):
+                self._intake.leave(ref)
+
+    async def _reconcile(self, ref: ObjectRef) -> float | None:
         claimants = self._registry.claimants(ref.group_kind)
         case = self.cases.get(ref)
         for name, publisher in list(case.publishers.items()) if case else ():
@@ -233,6 +248,8 @@ class Subjects:
                 self._close(ref)
             return None
         if not case:
+            if not self._intake.admit(ref, tuple(each.known.name for each in holding)):
+                return None
             case = self.cases[ref] = Case(self._services, ref, subject.uid)
         holding = [each for each in holding if each.known.name not in case.released]
         return await case.advance(resource, subject, holding) if holding else None
