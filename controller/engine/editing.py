@@ -1,6 +1,6 @@
 """Writes that are worked out afresh after each conflict, and never land on a successor."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import TypeVar
 
@@ -66,6 +66,17 @@ async def delete(
 
     with suppress(NotFoundError):
         await retrying(client, resource, seen, write)
+
+
+def dropping_finalizers(meta: Meta, unwanted: Collection[str]) -> list[Json]:
+    """A JSON patch that tests only the entries which it removes, so other edits cannot fail it."""
+    operations: list[Json] = []
+    for position, finalizer in reversed(list(enumerate(meta.finalizers))):
+        if finalizer in unwanted:
+            path = f"/metadata/finalizers/{position}"
+            operations.append({"op": "test", "path": path, "value": finalizer})
+            operations.append({"op": "remove", "path": path})
+    return operations
 
 
 async def same(client: Client, resource: Resource, seen: Meta) -> Meta | None:

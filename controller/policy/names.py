@@ -34,6 +34,11 @@ BEFORE_DELETE_RULE = ".before-delete.teardown.dev"
 """After a policy's name, these name the admission policies that refuse a DELETE."""
 
 
+def refused_by(rule: str, error: Exception) -> bool:
+    """Whether the server's error names one of our admission policies with this suffix."""
+    return f"{rule}' with binding" in str(error)
+
+
 def finalizer(policy: str) -> str:
     return FINALIZER_PREFIX + policy
 

@@ -257,6 +257,20 @@ def test_it_sees_that_a_controller_with_no_lease_has_stopped(api, controller, wh
     assert "finishes its teardowns before it goes; under way: 2" in why("teardownpolicy", "test")
 
 
+def test_a_subject_in_a_flood_is_told_that_it_waits_its_turn(api, proxy, start_controller, why):
+    lease = "--leader-elect", "--leader-election-namespace", api.namespace
+    start_controller("--workers=1", *lease, kubeconfig=proxy.kubeconfig)
+    policy = api.policy(shops())
+    subjects = [shop_with_database(api, f"s{number}")[0] for number in range(100)]
+    with proxy.hold(method="DELETE", path="/databases/"):
+        for each in subjects:
+            api.delete(each)
+        api.until(policy, lambda live: live["status"]["subjects"]["held"] == 100)
+        output = why("shop", "s99")
+    assert "one of 100 subjects that policy test works through" in output
+    assert "kubectl get teardownpolicy test --watch" in next_thing(output)
+
+
 def test_a_lease_tells_whether_the_controller_is_running(api, start_controller, why):
     controller = start_controller("--leader-elect", "--leader-election-namespace", api.namespace)
     api.policy(shops())

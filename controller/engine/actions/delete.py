@@ -231,8 +231,8 @@ def _place(meta: Meta) -> tuple[str | None, str | None]:
 
 def _refusal(error: ApiError) -> str | None:
     """Recognises the refusals of another teardown policy, which are not failures."""
-    if f"{names.BEFORE_DELETE_RULE}' with binding" in str(error):
+    if names.refused_by(names.BEFORE_DELETE_RULE, error):
         return _REQUESTED
-    if f"{names.IN_USE_RULE}' with binding" in str(error):
+    if names.refused_by(names.IN_USE_RULE, error):
         return _IN_USE
     return None

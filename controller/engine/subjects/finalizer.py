@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from controller.engine.editing import retrying
+from controller.engine.editing import dropping_finalizers, retrying
 from controller.kube.client import Client
 from controller.kube.decoding import meta_of
 from controller.kube.objects import Json, Meta, Resource
@@ -42,12 +42,7 @@ async def release(
     so that a subject which is written all the time can still be let go."""
 
     async def write(meta: Meta) -> None:
-        operations: list[Json] = []
-        for position, finalizer in reversed(list(enumerate(meta.finalizers))):
-            if names.policy_of(finalizer) in policies:
-                path = f"/metadata/finalizers/{position}"
-                operations.append({"op": "test", "path": path, "value": finalizer})
-                operations.append({"op": "remove", "path": path})
+        operations = dropping_finalizers(meta, [names.finalizer(each) for each in policies])
         for label in (names.IN_USE_PREFIX + policy for policy in policies):
             if label in meta.labels:
                 path = pointer.spell(("metadata", "labels", label))

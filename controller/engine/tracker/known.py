@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from controller.engine.editing import CONFLICT_TRIES
+from controller.engine import editing
 from controller.engine.outcome import HeldError, Outcome, waiting
 from controller.kube.client import Client
 from controller.kube.decoding import meta_of
@@ -102,26 +102,18 @@ class Known:
 
 async def release(client: Client, tracker: Meta) -> None:
     """Drops our finalizer. It tests only the UID and our own entry."""
-    for _ in range(CONFLICT_TRIES):
-        live = await client.get_meta(names.TRACKERS, *tracker.key)
-        if not live or live.uid != tracker.uid or ownership.FINALIZER not in live.finalizers:
-            return
-        path = f"/metadata/finalizers/{live.finalizers.index(ownership.FINALIZER)}"
-        operations: list[Json] = [
-            {"op": "test", "path": path, "value": ownership.FINALIZER},
-            {"op": "remove", "path": path},
-        ]
-        try:
-            await client.json_patch(names.TRACKERS, live, operations)
-        except (ConflictError, NoSuchObjectError):
-            continue
-        return
-    raise ConflictError(409, "Conflict", f"something keeps changing ResourceTracker {tracker.name}")
+
+    async def write(meta: Meta) -> None:
+        if operations := editing.dropping_finalizers(meta, [ownership.FINALIZER]):
+            await client.json_patch(names.TRACKERS, meta, operations)
+
+    if live := await editing.same(client, names.TRACKERS, tracker):
+        await editing.retrying(client, names.TRACKERS, live, write)
 
 
 async def update_status(client: Client, tracker: Meta, decide: Callable[[Meta], Json]) -> Meta:
     """Reads, decides and writes, again after a conflict."""
-    for _ in range(CONFLICT_TRIES):
+    for _ in range(editing.CONFLICT_TRIES):
         live = await client.get_meta(names.TRACKERS, "", tracker.name, (tracker_body,))
         if not live or live.uid != tracker.uid:
             raise SupersededError

@@ -117,7 +117,7 @@ class Owner:
         try:
             await client.delete(target.resource, target.meta, propagation=propagation)
         except ApiError as error:
-            if f"{names.BEFORE_DELETE_RULE}' with binding" in str(error):
+            if names.refused_by(names.BEFORE_DELETE_RULE, error):
                 return False
             raise
         self.deleted.add(target.meta.uid)

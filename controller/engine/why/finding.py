@@ -23,6 +23,7 @@ class Cause(StrEnum):
     POLICY_SUBJECTS = "PolicySubjects"
     TRACKER = "TrackerHeld"
     CONTROLLER_NOT_RUNNING = "ControllerNotRunning"
+    IN_LINE = "InLine"
     FINALIZER = "ForeignFinalizer"
     DEPENDENTS = "ForegroundDependents"
     CLAIM_IN_USE = "ClaimInUse"

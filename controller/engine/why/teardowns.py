@@ -22,6 +22,8 @@ from controller.policy.record import ListedObject, Reason, Record, StepStatus
 RECORD_DUE_SECONDS = PATIENCE_SECONDS + 3.0
 """By this long after a deletion, a controller has released the subject or written a record."""
 _LOOKS = 5
+# Fewer subjects than this are through before a record is due.
+_A_FLOOD = 100
 
 
 async def held_by(inquiry: Inquiry, item: Item, name: str, follow: Follow) -> list[Finding]:
@@ -44,6 +46,8 @@ async def held_by(inquiry: Inquiry, item: Item, name: str, follow: Follow) -> li
         symptom = f"policy {name} has written no record of it"
     if symptom and not await _still_held(inquiry, item, name):
         return []
+    if symptom and controller.running and not written and (line := await _line(inquiry, name)):
+        return [*found, line]
     if symptom or (controller.running is False):
         return [controller.finding(symptom), *found]
     if controller.running is None:
@@ -51,6 +55,20 @@ async def held_by(inquiry: Inquiry, item: Item, name: str, follow: Follow) -> li
     message = f"policy {name} holds it, and its record cannot be read"
     events = "read the object's Events, or ask again as someone who may get teardowns.teardown.dev"
     return found or [Finding(Cause.UNKNOWN, message, events)]
+
+
+async def _line(inquiry: Inquiry, name: str) -> Finding | None:
+    """A subject that waits only for its turn has no record."""
+    document = await inquiry.document(names.POLICIES, ("", name)) or {}
+    held = document.get("status", {}).get("subjects", {}).get("held", 0)
+    if held < _A_FLOOD:
+        return None
+    return Finding(
+        Cause.IN_LINE,
+        f"it has no record yet, and is one of {held:,} subjects that policy {name} works through",
+        f"wait while HELD falls in `kubectl get teardownpolicy {name} --watch`; if it does not, "
+        "read the controller's log",
+    )
 
 
 async def _by_policy(
