@@ -1,10 +1,22 @@
 """From a kind that a policy names to the resource that a cluster serves."""
 
+import asyncio
+from collections.abc import Callable
+
 from controller.engine.outcome import HeldError, blocked
 from controller.kube.cluster import Cluster
 from controller.kube.objects import Resource
 from controller.policy.record import Reason
 from controller.policy.selection import KindRef
+
+# Discovery learns of a CRD a moment after its event, and of an APIService later still.
+_DISCOVERY_DELAYS = (0.1, 1.0, 5.0)
+
+
+def as_discovery_catches_up(look: Callable[[], None]) -> None:
+    """Calls `look` a few times, after a CRD or an APIService has come, gone or changed."""
+    for delay in _DISCOVERY_DELAYS:
+        asyncio.get_running_loop().call_later(delay, look)
 
 
 async def resolve(cluster: Cluster, kind: KindRef, field: str, *, exact: bool) -> Resource | None:

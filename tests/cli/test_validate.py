@@ -152,6 +152,25 @@ def test_an_unfamiliar_built_in_kind_is_only_a_warning():
     assert "did you mean ConfigMap?" in report["findings"][0]["message"]
 
 
+@pytest.mark.parametrize("kind", ["TeardownPolicy", "ResourceTracker"])
+def test_a_null_that_kubectl_apply_would_drop_is_warned_of(kind):
+    target = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "a", "name": "b"}
+    merge = {"data": {"stays": "x", "goes": None}, "list": [None]}
+    if kind == "ResourceTracker":
+        spec, field = {"changes": [{"target": target, "merge": merge}]}, "changes[0]"
+    else:
+        steps = [{"name": "undo", "patch": {"objects": [target], "merge": merge}}]
+        spec, field = DOC["spec"] | {"steps": steps}, "steps[0].patch"
+    document = json.dumps(DOC | {"kind": kind, "spec": spec})
+
+    report = json.loads(validate("-f", "-", "-o", "json", stdin=document).stdout)
+
+    (finding,) = report["findings"]
+    assert (finding["severity"], finding["field"]) == ("warning", f"spec.{field}.merge.data.goes")
+    assert report["valid"]
+    assert "--server-side" in finding["message"]
+
+
 @pytest.mark.parametrize("text", ["", yaml.dump(OTHER), "just words", "kind: List\nitems: []"])
 def test_a_file_with_no_policy_is_not_called_valid(text):
     result = validate("-f", "-", stdin=text)

@@ -257,6 +257,15 @@ def test_it_sees_that_a_controller_with_no_lease_has_stopped(api, controller, wh
     assert "finishes its teardowns before it goes; under way: 2" in why("teardownpolicy", "test")
 
 
+def test_a_running_job_is_waited_for_and_not_for_its_deletion(api, controller, why):
+    pod = {"spec": {"restartPolicy": "Never", "containers": CONTAINERS}}
+    api.policy(shops() | {"steps": [{"name": "bill", "job": {"spec": {"template": pod}}}]})
+    shop = api.guarded(api.create("Shop", "a"))
+    api.delete(shop)
+    api.held(shop, "WaitingForObjects")
+    assert "to succeed; `kubectl describe job" in next_thing(why("shop", "a"))
+
+
 def test_a_subject_in_a_flood_is_told_that_it_waits_its_turn(api, proxy, start_controller, why):
     lease = "--leader-elect", "--leader-election-namespace", api.namespace
     start_controller("--workers=1", *lease, kubeconfig=proxy.kubeconfig)

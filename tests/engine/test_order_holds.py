@@ -199,10 +199,10 @@ def test_a_timeout_that_passes_while_the_record_is_written_still_fires(
     else:
         api.policy(spec(delete("maps", timeout="3s", onTimeout="Continue")))
     subject, late = shop(api), part(api, "late", finalizers=SLOW)
-    part(api, "stuck", finalizers=SLOW)
-    api.delete(subject)
+    stuck = part(api, "stuck", finalizers=SLOW)
+    for each in (late, stuck, subject):
+        api.delete(each)
     eventually(lambda: api.record(subject))
-    api.terminating(late)
     proxy.delay(3, method="PATCH", path="/teardowns", times=1)
     api.drop_finalizer(late)  # The last event: from here on, only the clock can end the wait.
     api.gone(subject)

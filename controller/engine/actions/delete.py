@@ -9,6 +9,7 @@ from contextlib import nullcontext
 
 from controller.engine.actions.base import Action, Survey
 from controller.engine.actions.recreation import Recreation
+from controller.engine.actions.reminder import Reminder
 from controller.engine.concurrency import concurrently
 from controller.engine.editing import CONFLICT_TRIES
 from controller.engine.outcome import EXPECTED, FINISHED, Outcome, blocked, explain, waiting
@@ -48,7 +49,7 @@ class Delete(Action):
         """UIDs that the server has said are gone, though the cache may still have them."""
         self._asked: dict[str, tuple[str, str]] = {}
         """For each UID that is not worth asking again as it is: its resourceVersion, and why."""
-        self._recreation = Recreation()
+        self._recreation, self._reminder = Recreation(), Reminder()
 
     async def survey(self, *, live: bool, mandate: Mandate | None = None) -> Survey:
         found = await self.finder.find(live=live)
@@ -70,6 +71,8 @@ class Delete(Action):
         return Survey([*layers, last] if last else layers, kept_targets, hold=hold)
 
     async def attempt(self, mandate: Mandate) -> Outcome:
+        if self._reminder.take():
+            self._asked = {uid: was for uid, was in self._asked.items() if was[1] != _REQUESTED}
         live = False
         while True:
             survey = await self.survey(live=live, mandate=mandate)
@@ -102,7 +105,7 @@ class Delete(Action):
 
     def _held_by(self, survey: Survey) -> Outcome:
         outcome = survey.hold or waiting(f"waiting for {survey.names()} to go")
-        return survey.describe(outcome, self._note)
+        return survey.describe(self._reminder.arm(outcome, survey.layers[0]), self._note)
 
     def _due(self, survey: Survey, mandate: Mandate) -> list[Target]:
         if survey.hold or not survey.layers:

@@ -54,7 +54,7 @@ class Neighbours:
 
     def waits_for_subject(self, ref: ObjectRef, meta: Meta, wake: Wake) -> bool:
         """Whether it is on its way out, and only our policies hold it, for the subject's use."""
-        return self._is_held_by_us(meta) and self.only_subject_uses(ref, meta, wake)
+        return self._is_held_by_us(meta, wake) and self.only_subject_uses(ref, meta, wake)
 
     def cycle(self) -> list[ObjectRef]:
         """A chain of held objects, each used by the next, from the subject back to itself.
@@ -84,8 +84,11 @@ class Neighbours:
                     if meta and ref != user and known.holds(meta):
                         yield ref
 
-    def _is_held_by_us(self, meta: Meta) -> bool:
+    def _is_held_by_us(self, meta: Meta, wake: Wake) -> bool:
         policies = self._registry.guarding(meta)
+        for each in policies:
+            if each.paused:
+                each.on_enforcement.add(wake)
         return (
             any(each.holds(meta) for each in policies)
             and 0 < len(policies) == len(meta.finalizers)
@@ -102,7 +105,7 @@ class Neighbours:
             if not held or held.uid != user.meta.uid or len(verdicts) > _LONGEST_CHAIN:
                 return False
             # The referrers' cache may be the first to learn that it is terminating.
-            ending = self._is_held_by_us(user.meta) or self._is_held_by_us(held)
+            ending = self._is_held_by_us(user.meta, wake) or self._is_held_by_us(held, wake)
             return ending and self._only_subject_uses(user.ref, held, wake, verdicts)
 
         if meta.uid not in verdicts:

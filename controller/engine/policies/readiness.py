@@ -47,8 +47,6 @@ async def check_kinds(cluster: Cluster, policy: Policy, subjects: Resource) -> l
 class Readiness:
     def __init__(self) -> None:
         self.misses_kinds = False
-        self.looks: list[float] = []
-        """The delays after which discovery is yet to be asked again."""
         self._denial: Outcome | None = None
         self._reviewed: tuple[Policy | None, bool] = None, False
         self._pause = 0.0
@@ -87,12 +85,11 @@ class Readiness:
 
     def waits(self) -> list[float]:
         """The delays after which the policy should be looked at again."""
-        waits = [self.looks.pop(0)] if self.looks and self.misses_kinds else []
         if not self._retry:
             self._pause = 0.0
-            return waits
+            return []
         self._pause = min(self._pause * 2 or _FIRST_PAUSE, _LONGEST_PAUSE)
-        return [*waits, self._pause]
+        return [self._pause]
 
     async def _review(self, cluster: Cluster, known: KnownPolicy, policy: Policy) -> Outcome | None:
         basis = policy, self.misses_kinds

@@ -8,6 +8,7 @@ from functools import partial
 import msgspec
 import structlog
 
+from controller.engine.kinds import as_discovery_catches_up
 from controller.engine.outcome import EXPECTED, explain
 from controller.engine.policies.claims import Claims
 from controller.engine.policies.enforcer import Enforcer
@@ -28,8 +29,6 @@ log = structlog.get_logger()
 
 # Counts change with every subject, so the status follows them at this pace.
 _STATUS_SECONDS = 1.0
-# Discovery learns of a CRD a moment after its event, and of an APIService later still.
-_DISCOVERY_DELAYS = (0.1, 1.0, 5.0)
 _SOON = 0.2
 
 
@@ -71,11 +70,12 @@ class Policies:
         note_split_kinds(self._registry)
 
     def kinds_changed(self, *_: object) -> None:
-        """A CRD or an APIService has come, gone or changed."""
+        as_discovery_catches_up(self._look_for_missing_kinds)
+
+    def _look_for_missing_kinds(self) -> None:
         for name, readiness in self._readiness.items():
             if readiness.misses_kinds:
-                readiness.looks = list(_DISCOVERY_DELAYS)
-                self._queue.add_after(name, readiness.looks.pop(0))
+                self._queue.add(name)
 
     async def reconcile(self, name: str) -> float | None:
         known = self._registry.policies.get(name)

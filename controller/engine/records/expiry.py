@@ -30,6 +30,8 @@ from controller.runtime.queue import WorkQueue
 log = structlog.get_logger()
 
 _NOT_YET = waiting("the record or its subject has to change first")
+# The teardown should write the ending itself, but nothing announces that it has failed to.
+_TAKEN = _NOT_YET.but(again_in=1.0)
 
 
 class Records:
@@ -93,14 +95,18 @@ class Records:
         )
         if resource:
             cached = await self._watch_subject(name, resource, _ref(spec.subject))
-            if self._is_taken(summary) or not _is_over(summary, cached):
+            if not _is_over(summary, cached):
                 return _NOT_YET
+            if self._is_taken(summary):
+                return _TAKEN
         document = await self._home.client.get(names.RECORDS, "", name)
         current = record.parse(document)
         key = _ref(spec.subject).key
         subject = await self._home.client.get_meta(resource, *key) if resource else None
-        if not document or not current or self._is_taken(current) or not _is_over(current, subject):
+        if not document or not current or not _is_over(current, subject):
             return _NOT_YET
+        if self._is_taken(current):
+            return _TAKEN
         status = current.status
         if status.phase == "Done":
             for freeze in status.freezes:

@@ -39,6 +39,7 @@ class Source:
         self.search, self.projection = search, projection
         self._cluster, self._lane = cluster, lane
         self._views: dict[str, View] = {}
+        self._wake: Callable[..., None] | None = None
         self._index: Index = by_key
         self._values: dict[str, list[Hashable]] = {}
         """For each namespace that can hold a match, what to look up in the index."""
@@ -112,11 +113,12 @@ class Source:
     def close(self) -> None:
         for view in self._views.values():
             view.close(LINGER_SECONDS)
-        self._views = {}
+        self._views, self._wake = {}, None
 
     def _open(self, wake: Callable[..., None]) -> None:
         if self._views:
             return
+        self._wake = wake
         for place in self._places():
             view = self._views[place] = self._cluster.view(
                 self._query(place), self.projection, wake
@@ -128,6 +130,8 @@ class Source:
         """The wide read was only an economy, and the rights may be namespace by namespace."""
         was_wide, self._wide = self._wide, False
         if was_wide:
+            if self._wake:
+                self._wake()  # Nothing is watching until the next survey.
             self.close()
         return was_wide
 

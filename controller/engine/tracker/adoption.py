@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from controller.engine.actions.base import Survey
 from controller.engine.actions.recreation import Recreation
+from controller.engine.actions.reminder import Reminder
 from controller.engine.outcome import Outcome, blocked, explain, waiting
 from controller.engine.steps.target import Target
 from controller.engine.tracker.holdings import Findings, Holdings
@@ -42,12 +43,13 @@ class Adoption:
         self.owned, self.misses_kinds, self.saw_every_kind = 0, False, False
         self._home, self._known = home, known
         self._holdings, self._owner, self._recreation = Holdings(home), Owner(known), Recreation()
+        self._reminder = Reminder()
         self._claimed = set(body_of(known.meta).status.kinds)
         self._swept: Basis | None = None
         self._busy_since_sweep = False
 
     async def attempt(self, tracker: Tracker, basis: Basis, wake: Callable[..., None]) -> Outcome:
-        known, live = self._known, False
+        known, live, reminding = self._known, False, self._reminder.take()
         account = self._home.as_user(tracker.user)
         self._owner.forget_old_writes()
         if basis.terminating and self._swept != basis:
@@ -58,7 +60,13 @@ class Adoption:
             self.misses_kinds = bool(findings.unserved)
             await self._claim(basis, self._claimed | findings.places)
             judge = Judge(
-                self._home.client, known, basis, self._holdings, findings, self._owner.deleted
+                self._home.client,
+                known,
+                basis,
+                self._holdings,
+                findings,
+                self._owner.deleted,
+                reminding=reminding,
             )
             agenda = await self._agenda(judge, findings, live=live)
             describe = Survey([agenda.doomed]).describe
@@ -70,9 +78,9 @@ class Adoption:
                     return describe(_recreated(pause))
                 if failure := await self._owner.carry_out(account.client, basis, judge, agenda.due):
                     return describe(failure)
-                live = False
+                live = reminding = False
             elif hindrance := _hindrance(findings, agenda):
-                return describe(hindrance)
+                return describe(self._reminder.arm(hindrance, agenda.doomed))
             elif not live and (basis.terminating or self._claimed != findings.places):
                 live = True
             elif not basis.terminating:
@@ -137,7 +145,8 @@ class Adoption:
 
 def _hindrance(findings: Findings, agenda: _Agenda) -> Outcome | None:
     if problems := findings.problems + agenda.faults:
-        return min(problems, key=lambda each: (not each.retry, each.message))
+        problem = min(problems, key=lambda each: (not each.retry, each.message))
+        return problem.but(again_in=min(agenda.paused)[0]) if agenda.paused else problem
     if agenda.paused:
         seconds, what = min(agenda.paused)
         message = f"it has to {what} again and again: something keeps reversing that"

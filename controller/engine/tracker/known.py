@@ -58,10 +58,10 @@ class Basis(NamedTuple):
 
 
 class SupersededError(HeldError):
-    """The tracker is not as the work took it to be. Its event will start the work again."""
+    """The tracker is not as the work took it to be. It may change back, so the work is retried."""
 
     def __init__(self) -> None:
-        super().__init__(waiting("the tracker has changed"))
+        super().__init__(waiting("the tracker has changed", retry=True))
 
 
 class Known:

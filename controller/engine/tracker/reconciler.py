@@ -4,7 +4,6 @@ A tracker has its finalizer before it adopts or changes anything. At its end the
 restored first, since a shared object may refer to what the tracker owns.
 """
 
-import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ import structlog
 
 from controller.engine import clock
 from controller.engine.errand import Errands
+from controller.engine.kinds import as_discovery_catches_up
 from controller.engine.outcome import Outcome, explain, listing, waiting
 from controller.engine.tracker.adoption import Adoption
 from controller.engine.tracker.changes import Changes
@@ -42,8 +42,6 @@ from controller.runtime.queue import WorkQueue
 
 log = structlog.get_logger()
 
-# Discovery learns of a CRD a moment after its event, and of an APIService later still.
-_DISCOVERY_DELAYS = (0.1, 1.0, 5.0)
 # Counts change with every object, so the status follows them at this pace.
 _STATUS_SECONDS = 0.5
 _HANDED_OVER = waiting(
@@ -64,11 +62,13 @@ class Trackers:
         self._view.subscribe(self._changed)
 
     def kinds_changed(self, *_: object) -> None:
-        """A CRD or an APIService has come, gone or changed."""
+        as_discovery_catches_up(self._look_for_missing_kinds)
+
+    def _look_for_missing_kinds(self) -> None:
         for work in self._work.values():
             for part, chore in ((work.changes, work.changing), (work.adoption, work.adopting)):
-                for delay in _DISCOVERY_DELAYS if part.misses_kinds else ():
-                    asyncio.get_running_loop().call_later(delay, chore.errand.wake)
+                if part.misses_kinds:
+                    chore.errand.wake()
 
     async def reconcile(self, name: str) -> None:
         if work := self._work.get(name):

@@ -32,8 +32,12 @@ class Judge:
         holdings: Holdings,
         findings: Findings,
         deleted: set[str],
+        *,
+        reminding: bool,
     ) -> None:
-        """`deleted` has the UIDs of what this tracker has deleted."""
+        """`deleted` has the UIDs of what this tracker has deleted. When `reminding`, an object
+        whose teardown has been requested is deleted again."""
+        self._reminding = reminding
         self._client, self._known, self._basis = client, known, basis
         self._holdings, self._findings = holdings, findings
         objects = list(findings.objects.values())
@@ -70,7 +74,8 @@ class Judge:
                 # The reference is left for the collector, which would lose track of the object
                 # if it took off the other owner's while we took off ours.
                 return Verdict.UNMARK if adopted else None
-        return Verdict.AWAIT if doubtful or names.is_ending(meta) else Verdict.DELETE
+        ending = meta.terminating if self._reminding else names.is_ending(meta)
+        return Verdict.AWAIT if doubtful or ending else Verdict.DELETE
 
     async def _has_departed(self, owner: OwnerReference) -> bool:
         """Two trackers that go together must not each leave an object to the other."""

@@ -10,7 +10,8 @@ _ADVICE: dict[str, str] = {
     Reason.WAITING_FOR_OBJECTS: "wait; or, to leave the rest behind, run {release}",
     Reason.FORBIDDEN: (
         "grant what the message names; `kubectl get teardownpolicy {policy} -o yaml | "
-        "teardown rbac -f -` prints all that the policy needs"
+        "teardown rbac -f -` prints the controller's role, and with --service-account "
+        "that of the policy's own account"
     ),
     Reason.UNREACHABLE: "bring back what the message names; if it is gone for good, run {release}",
     Reason.REJECTED: "remove the cause that the server gives; it is tried again by itself",

@@ -173,6 +173,9 @@ async def _step(
     def idle(target: Item) -> str:
         if until := spec.get("waitFor", {}).get("until"):
             return f"step {step.name} only waits for {target.ref} to go, or to satisfy: {until}"
+        if "job" in spec:
+            look = command("kubectl describe", target.resource, target.meta.key)
+            return f"step {step.name} waits for {target.ref} to succeed; {look} shows how far it is"
         if "waitFor" not in spec:
             return advice(step.reason, policy, item)
         delete = command("kubectl delete", target.resource, target.meta.key)

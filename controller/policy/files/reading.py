@@ -113,6 +113,7 @@ class Contents:
             return Finding(file, node.line_of(path), path, fault.cause, severity)
 
         warnings = [f for f, certain in doubts if not (certain or _follows_from(f, shape.invented))]
+        warnings += _nulls_in_merges(spec, "spec")
         return [*(placed(f, "error") for f in faults), *(placed(f, "warning") for f in warnings)]
 
     def _note_plural(self, document: Any) -> None:
@@ -175,6 +176,24 @@ def _check_head(document: Json, kind: str) -> Iterator[PolicyError]:
             continue
         for key in (key for key, value in marks.items() if not isinstance(value, str | None)):
             yield PolicyError(f"metadata.{part}.{key}", "it must be a string; put it in quotes")
+
+
+def _nulls_in_merges(value: Any, field: str, *, merging: bool = False) -> Iterator[PolicyError]:
+    if value is None and merging:
+        yield PolicyError(
+            field,
+            "plain `kubectl apply` drops this null, and the field would stay; "
+            "install it with `kubectl apply --server-side`",
+        )
+    elif isinstance(value, list) and not merging:
+        for index, each in enumerate(value):
+            yield from _nulls_in_merges(each, f"{field}[{index}]")
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            if merging or key in ("steps", "patch", "changes"):
+                yield from _nulls_in_merges(each, f"{field}.{key}", merging=merging)
+            elif key == "merge" and each:
+                yield from _nulls_in_merges(each, f"{field}.{key}", merging=True)
 
 
 def _is_within(path: str, outer: str) -> bool:
