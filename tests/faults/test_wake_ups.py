@@ -81,7 +81,7 @@ def test_a_step_watches_again_after_its_wide_read_is_refused(api, proxy, start_c
     api.delete(first)
     api.held(first, "WaitingForObjects")
     eventually(lambda: proxy.watching("/api/v1/configmaps"))
-    proxy.fail(403, path="^/api/v1/configmaps$", watch=False)
+    proxy.fail(403, query=r"shop in \(b\)", times=1)  # as a read shared across namespaces would be
     with proxy.pause_watches(path="^/api/v1/configmaps$"):
         leaving = part(api, "leaving", of="b", finalizers=SLOW)
         api.delete(leaving)
