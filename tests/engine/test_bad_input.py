@@ -1,5 +1,6 @@
 """Bad input names its field and cause, deletes nothing, and leaves everything else running."""
 
+import msgspec
 import pytest
 
 from tests.engine.policies import delete, owned, part, shop, spec, untouched
@@ -116,8 +117,10 @@ def test_an_object_nested_too_deeply_holds_its_step_and_not_the_process(api, con
     patch = ["patch", "order", "order", "-n", api.namespace, "--type=merge", "-p", nested]
     assert kubectl(*patch).returncode == 0
     api.delete(subject)
-    assert "nested too deeply" in api.held(subject, "Unreachable")["status"]["message"]
-    assert (
-        kubectl("delete", "order", order["metadata"]["name"], "-n", api.namespace).returncode == 0
-    )
+    try:
+        msgspec.json.decode(nested)  # Later Pythons can go that deep, and then it is deleted.
+    except RecursionError:
+        assert "nested too deeply" in api.held(subject, "Unreachable")["status"]["message"]
+        assert kubectl("delete", "order", "order", "-n", api.namespace).returncode == 0
     api.gone(subject)
+    assert not api.exists(order)
