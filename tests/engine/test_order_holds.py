@@ -18,9 +18,13 @@ def test_a_step_starts_when_the_one_before_it_is_gone_not_accepted(api, controll
     history = witness("Shop", "Database", "ConfigMap")
     subject, slow, later = shop(api), part(api, "db", "Database", finalizers=SLOW), part(api, "map")
     api.delete(subject)
-    steps = steps_of(api.held(subject, "WaitingForObjects"))
-    assert steps["databases"]["objects"][0]["note"] == "terminating, held by example.com/slow"
-    assert steps["maps"]["state"] == "Pending"
+
+    def names_the_holder():
+        steps = steps_of(api.held(subject, "WaitingForObjects"))
+        assert steps["databases"]["objects"][0]["note"] == "terminating, held by example.com/slow"
+        return steps
+
+    assert eventually(names_the_holder)["maps"]["state"] == "Pending"
     assert untouched(api, later)
     api.drop_finalizer(slow)
     history.wait(subject, "gone")

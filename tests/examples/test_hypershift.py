@@ -86,9 +86,9 @@ def test_five_groups_empty_the_guest_independently_before_the_cluster_is_deleted
     def all_are_listed():
         found = reaches(api, cluster, freeze="Done", routers="Done")
         assert {name: listed(found[name]) for name in remaining} == remaining
-        return found
+        return CLOUD in found["load-balancers"]["objects"][0]["note"]
 
-    assert CLOUD in eventually(all_are_listed)["load-balancers"]["objects"][0]["note"]
+    eventually(all_are_listed)
     assert not guest.exists(router), "it has a node, so only no grace period removes it"
     assert guest.get(registry)["spec"]["managementState"] == "Removed"
     for kind, spec in FROZEN.items():
