@@ -32,7 +32,7 @@ class Currency:
 
     @contextmanager
     def writing(self, meta: Meta) -> Iterator[None]:
-        """Around a write that is conditional on `meta`, which came from this cache."""
+        """Around a write that is conditional on `meta`, a state that this cache holds."""
         sent = time.monotonic()
         self._in_flight += 1
         try:

@@ -113,7 +113,8 @@ class _Informer:
         self._announce_state()
 
     def change(self, meta: Meta, *, deleted: bool) -> None:
-        new, self.currency.last_event = None if deleted else meta, meta.resource_version
+        self.currency.last_event = meta.resource_version
+        new = None if deleted else meta
         self._announce(self.store.put(meta.key, new), new)
 
     def set_error(self, error: KubeError | None) -> None:

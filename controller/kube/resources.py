@@ -8,6 +8,7 @@ NAMESPACES = Resource("", "v1", "Namespace", "namespaces", False)
 SECRETS = Resource("", "v1", "Secret", "secrets", True)
 CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", True)
 JOBS = Resource("batch", "v1", "Job", "jobs", True)
+LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases", True)
 CRDS = Resource(
     "apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions", False
 )

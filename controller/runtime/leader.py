@@ -17,11 +17,10 @@ import structlog
 
 from controller.kube.client import Client, Query
 from controller.kube.errors import ConflictError, KubeError, NotFoundError, UnreachableError
-from controller.kube.objects import Extractor, Json, Meta, Resource
+from controller.kube.objects import Extractor, Json, Meta
+from controller.kube.resources import LEASES
 from controller.kube.watch import Watcher
 from controller.runtime.metrics import LEADER
-
-LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases", True)
 
 RELEASE_SECONDS = 2.0
 """Past this, stopping matters more than sparing the next leader its wait."""

@@ -100,20 +100,23 @@ class Source:
 
     def view_of(self, meta: Meta) -> View | None:
         """The cache that holds this very state of the object, if one does."""
-        view = self._views.get(meta.namespace) or self._views.get("")
-        known = view and view.store.get(meta.key)
+        view, known = self._look_up(meta)
         return view if known and known.resource_version == meta.resource_version else None
 
     def has_cached(self, meta: Meta) -> bool:
         """Whether the cache knows this object, with all that decides its place in the order."""
-        view = self._views.get(meta.namespace) or self._views.get("")
-        known = view and view.store.get(meta.key)
+        _, known = self._look_up(meta)
         return bool(known and known.uid == meta.uid and known.annotations == meta.annotations)
 
     def close(self) -> None:
         for view in self._views.values():
             view.close(LINGER_SECONDS)
         self._views, self._wake = {}, None
+
+    def _look_up(self, meta: Meta) -> tuple[View | None, Meta | None]:
+        """The cache that would hold an object of this name, and what it holds."""
+        view = self._views.get(meta.namespace) or self._views.get("")
+        return view, view.store.get(meta.key) if view else None
 
     def _open(self, wake: Callable[..., None]) -> None:
         if self._views:

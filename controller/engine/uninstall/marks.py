@@ -6,9 +6,9 @@ import msgspec
 
 from controller.engine.census import Item
 from controller.engine.refusals.rules import MANAGED
-from controller.engine.why.liveness import LEASES, NAME_LABEL, PRODUCT, is_our_lease
+from controller.engine.why.liveness import NAME_LABEL, PRODUCT, is_our_lease
 from controller.kube.objects import CRD, GroupKind, Json, Meta, OwnerReference
-from controller.kube.resources import ADMISSION_POLICIES
+from controller.kube.resources import ADMISSION_POLICIES, LEASES
 from controller.policy import names, ownership
 
 GUARD_FINALIZER = "install.teardown.dev/guard"

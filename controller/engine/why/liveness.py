@@ -10,9 +10,9 @@ from controller.engine.why.inquiry import Inquiry
 from controller.kube.client import Query
 from controller.kube.errors import ForbiddenError, KubeError
 from controller.kube.objects import Json, Resource
+from controller.kube.resources import LEASES
 from controller.policy import names
 
-LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases", True)
 DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments", True)
 PRODUCT = "kube-teardown"
 """The default namespace, the start of each Lease's name, and the value of `NAME_LABEL`."""

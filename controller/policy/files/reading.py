@@ -178,22 +178,29 @@ def _check_head(document: Json, kind: str) -> Iterator[PolicyError]:
             yield PolicyError(f"metadata.{part}.{key}", "it must be a string; put it in quotes")
 
 
-def _nulls_in_merges(value: Any, field: str, *, merging: bool = False) -> Iterator[PolicyError]:
-    if value is None and merging:
+def _nulls_in_merges(value: Any, field: str) -> Iterator[PolicyError]:
+    if isinstance(value, list):
+        for index, each in enumerate(value):
+            yield from _nulls_in_merges(each, f"{field}[{index}]")
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            if key in ("steps", "patch", "changes"):
+                yield from _nulls_in_merges(each, f"{field}.{key}")
+            elif key == "merge" and each:
+                yield from _nulls(each, f"{field}.{key}")
+
+
+def _nulls(patch: Any, field: str) -> Iterator[PolicyError]:
+    """Only in maps: within a list, a null removes no field."""
+    if patch is None:
         yield PolicyError(
             field,
             "plain `kubectl apply` drops this null, and the field would stay; "
             "install it with `kubectl apply --server-side`",
         )
-    elif isinstance(value, list) and not merging:
-        for index, each in enumerate(value):
-            yield from _nulls_in_merges(each, f"{field}[{index}]")
-    elif isinstance(value, dict):
-        for key, each in value.items():
-            if merging or key in ("steps", "patch", "changes"):
-                yield from _nulls_in_merges(each, f"{field}.{key}", merging=merging)
-            elif key == "merge" and each:
-                yield from _nulls_in_merges(each, f"{field}.{key}", merging=True)
+    elif isinstance(patch, dict):
+        for key, each in patch.items():
+            yield from _nulls(each, f"{field}.{key}")
 
 
 def _is_within(path: str, outer: str) -> bool:
