@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from controller.engine.crds import definitions
-from controller.policy.order.ordering import order
+from controller.graph.order.ordering import order
 from controller.sandbox import ControlPlane
 from tests.harness import Api, Controller
 from tests.harness.kinds import CRD, TEST_CRDS

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def _reason(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
     if text is None:
         return None
-    from controller.policy.locks import MAX_REASON
+    from controller.graph.locks import MAX_REASON
 
     if len(text) > MAX_REASON or not text.isprintable():
         raise click.BadParameter(f"it must be one line of at most {MAX_REASON} characters")

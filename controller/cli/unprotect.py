@@ -28,10 +28,10 @@ def command(targets: Targets, dry_run: bool, kubeconfig: str | None, context: st
       teardown unprotect pvc data -n shop
       teardown unprotect pvc -l teardown.dev/protected -n shop --dry-run
     """
+    from controller.graph.locks import Lock, is_protected, why_locked
     from controller.ops.phrases import unlock_command
     from controller.ops.plan.catalog import Catalog
     from controller.ops.protect import locking
-    from controller.policy.locks import Lock, is_protected, why_locked
 
     targets.check()
     unprotected = "would no longer be protected" if dry_run else "is no longer protected"

@@ -13,12 +13,12 @@ from controller.api import names
 from controller.engine.batch import Failure, write_each
 from controller.engine.change_log import Change
 from controller.engine.target import Target
+from controller.graph.keep import keep_mark
+from controller.graph.kinds import is_workload
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ApiError, NoSuchObjectError
 from controller.kube.objects import Meta
 from controller.kube.retry import Backoff, retry_on_conflict
-from controller.policy.kinds import is_workload
-from controller.policy.order.keep import keep_mark
 from controller.policy.outcome import Outcome
 
 # The policy that refused a DELETE may be edited or removed, and no event on the object shows that.

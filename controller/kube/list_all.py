@@ -1,41 +1,16 @@
 """Reads every object of every kind, as metadata. What could not be read is never left unsaid."""
 
 import asyncio
-from collections.abc import Mapping
-from typing import NamedTuple
 
 from controller.kube.client import Client, Query
 from controller.kube.cluster import Cluster
-from controller.kube.decoding import meta_of
 from controller.kube.errors import NotFoundError, UnreachableError
-from controller.kube.objects import Json, Meta, ObjectRef, Resource
+from controller.kube.item import Item
+from controller.kube.objects import Resource
 
 # A kind behind a dead conversion webhook answers "come back later" for minutes. A healthy one
 # lists a hundred thousand objects well within this.
 _LIST_SECONDS = 90.0
-
-
-class Item(NamedTuple):
-    resource: Resource
-    meta: Meta
-    setters: Mapping[str, str] = {}
-    """For each finalizer, the field manager that set it, if that is known."""
-
-    @classmethod
-    def of(cls, resource: Resource, document: Json) -> "Item":
-        meta = meta_of(document)
-        setters = {
-            finalizer: entry.get("manager", "")
-            for entry in document["metadata"].get("managedFields") or ()
-            for finalizer in meta.finalizers
-            if f'v:"{finalizer}"'
-            in (entry.get("fieldsV1") or {}).get("f:metadata", {}).get("f:finalizers", {})
-        }
-        return cls(resource, meta, setters)
-
-    @property
-    def ref(self) -> ObjectRef:
-        return self.resource.ref(*self.meta.key)
 
 
 def kinds(cluster: Cluster, *, namespaced_only: bool = False) -> list[Resource]:

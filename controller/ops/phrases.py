@@ -3,9 +3,9 @@
 import shlex
 import time
 
-from controller.kube.list_all import Item
+from controller.graph import locks
+from controller.kube.item import Item
 from controller.kube.objects import Key, Resource
-from controller.policy import locks
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"))
 

@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple
 import msgspec
 
 from controller.api import policy as api
+from controller.graph.builtin_references import field_names, references_in, referrer_kinds
 from controller.kube.objects import GroupKind, Json, Key, Meta, ObjectRef, Resource
-from controller.policy.builtin_references import field_names, references_in, referrer_kinds
 from controller.policy.expressions.expression import Expression, type_name
 from controller.policy.expressions.fields import Projection, fields_named, text_literals, tokens_of
 from controller.policy.faults import ExpressionError, PolicyError

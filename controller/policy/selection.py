@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from controller.api import policy as api
+from controller.graph.kinds import is_builtin
 from controller.kube.objects import NAMESPACE, GroupKind, Json, Key, Meta, Resource
 from controller.kube.resources import ANY_RESOURCE
 from controller.policy.expressions import formats
@@ -17,7 +18,6 @@ from controller.policy.expressions.expression import Expression
 from controller.policy.expressions.fields import Fields, visible
 from controller.policy.expressions.template import SUBJECT, Template
 from controller.policy.faults import ExpressionError, PolicyError
-from controller.policy.kinds import is_builtin
 from controller.policy.selector import Selector, SelectorTemplate
 
 

@@ -6,14 +6,14 @@ import random
 import pytest
 
 from controller.engine.actions import ACTIONS
-from controller.kube.list_all import Item
+from controller.graph.order.explicit_order import SYNC_WAVE
+from controller.kube.item import Item
 from controller.kube.objects import Meta, Resource
 from controller.kube.resources import CRDS, JOBS, NAMESPACES, SECRETS
 from controller.ops.plan import manifests
 from controller.ops.plan.along import containers_of
 from controller.ops.plan.layering import layers_of
 from controller.policy.faults import PolicyError
-from controller.policy.order.explicit_order import SYNC_WAVE
 from controller.policy.policy import Policy
 
 SHOPS = Resource("example.com", "v1", "Shop", "shops", True)

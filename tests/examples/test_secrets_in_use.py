@@ -2,8 +2,8 @@
 
 import yaml
 
+from controller.graph.builtin_references import referrer_kinds
 from controller.kube.objects import GroupKind
-from controller.policy.builtin_references import referrer_kinds
 from tests.examples.scenes.secrets_in_use import PROTECT, stage
 from tests.harness.kinds import ROOT
 from tests.in_use.shops import labelled, refusal

@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from controller.kube.objects import POD, SECRET, GroupKind
-from controller.policy.builtin_references import (
+from controller.graph.builtin_references import (
     MAX_STATEFUL_SET_CLAIMS,
     references_in,
     referrer_kinds,
 )
+from controller.kube.objects import POD, SECRET, GroupKind
 
 RBAC = "rbac.authorization.k8s.io"
 POD_SPEC = {

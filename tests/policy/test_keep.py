@@ -2,8 +2,8 @@
 
 import pytest
 
+from controller.graph.keep import keep_mark, kept
 from controller.kube.objects import Meta
-from controller.policy.order.keep import keep_mark, kept
 from tests.policy.nodes import node
 
 CRD = "CustomResourceDefinition.apiextensions.k8s.io"

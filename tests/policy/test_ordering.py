@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from controller.policy.order.explicit_order import DEPENDS_ON, SYNC_WAVE
-from controller.policy.order.ordering import CycleError, MalformedAnnotationError, order
+from controller.graph.order.explicit_order import DEPENDS_ON, SYNC_WAVE
+from controller.graph.order.ordering import CycleError, MalformedAnnotationError, order
 from tests.policy.nodes import node
 
 CRD = "CustomResourceDefinition.apiextensions.k8s.io"

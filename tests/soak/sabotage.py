@@ -12,11 +12,11 @@ from controller.engine import finalizer
 from controller.engine.actions import delete
 from controller.engine.in_use.usage import Use
 from controller.engine.selecting.finder import Finder
+from controller.graph import keep
+from controller.graph.order.ordering import Order
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
 from controller.policy import decision
-from controller.policy.order import keep
-from controller.policy.order.ordering import Order
 from controller.policy.progress import Progress
 from controller.reconcilers.breaker import PolicyBreaker, Verdict
 from controller.reconcilers.registry import PolicyEntry

@@ -3,7 +3,7 @@
 import gzip
 from contextlib import suppress
 
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Meta
 from controller.kube.resources import CONFIG_MAPS
 from controller.ops.fix.choices import Choices

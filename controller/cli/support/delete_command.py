@@ -26,7 +26,7 @@ from controller.cli.support.terminal import (
 from controller.cli.support.why_tree import draw_why
 from controller.engine.snapshots.format import SnapshotError
 from controller.kube.cluster import Cluster
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.ops.delete import report
 from controller.ops.delete.deletion import Deletion

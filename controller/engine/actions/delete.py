@@ -22,16 +22,16 @@ from controller.engine.selecting.many_kinds import Emptying
 from controller.engine.selecting.shared_objects import SharedObjects
 from controller.engine.target import Target
 from controller.engine.writer import StepWriter
-from controller.kube.objects import Meta
-from controller.policy.expressions.fields import Projection, projection
-from controller.policy.need import READ
-from controller.policy.order.explicit_order import DEPENDS_ON, SYNC_WAVE
-from controller.policy.order.keep import kept
-from controller.policy.order.ordering import (
+from controller.graph.keep import kept
+from controller.graph.order.explicit_order import DEPENDS_ON, SYNC_WAVE
+from controller.graph.order.ordering import (
     CycleError,
     MalformedAnnotationError,
     order,
 )
+from controller.kube.objects import Meta
+from controller.policy.expressions.fields import Projection, projection
+from controller.policy.need import READ
 from controller.policy.outcome import FINISHED, Outcome, blocked, waiting
 from controller.policy.selection import KindsSelection
 from controller.policy.steps import Selection, Step

@@ -6,12 +6,12 @@ from contextlib import suppress
 from controller.api import names
 from controller.engine.context import Context
 from controller.engine.target import Target
+from controller.graph.kinds import is_builtin
+from controller.graph.order.emptying import deleted_directly, with_owners
 from controller.kube import list_all
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
 from controller.kube.objects import NAMESPACE, GroupKind, Resource
-from controller.policy.kinds import is_builtin
-from controller.policy.order.emptying import deleted_directly, with_owners
 from controller.policy.selection import KindsSelection
 from controller.policy.steps import Step
 

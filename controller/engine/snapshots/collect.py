@@ -8,13 +8,13 @@ from contextlib import suppress
 import msgspec
 
 from controller.engine.snapshots.format import WITHOUT_VALUES, ClusterIdentity
+from controller.graph.order.ordering import Node
 from controller.kube import decoding
 from controller.kube.client import Client, path_of
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, ForbiddenError, NotFoundError
 from controller.kube.objects import SECRET, Meta, Resource
 from controller.kube.resources import CONFIG_MAPS, NAMESPACES
-from controller.policy.order.ordering import Node
 
 # Up to this many objects of one kind and namespace are read one by one.
 _FEW_OBJECTS = 16

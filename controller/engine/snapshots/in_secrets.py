@@ -20,13 +20,13 @@ from controller.engine.change_log import log_change
 from controller.engine.snapshots import collect
 from controller.engine.snapshots import format as snapshot
 from controller.engine.snapshots.format import ClusterIdentity, Header, Saved, SnapshotError
+from controller.graph.order.ordering import Node
 from controller.kube import editing
 from controller.kube.client import Client, Query
 from controller.kube.decoding import meta_of
 from controller.kube.errors import KubeError
 from controller.kube.objects import Json, Meta
 from controller.kube.resources import SECRETS
-from controller.policy.order.ordering import Node
 
 _TYPE, _KEY = "teardown.dev/snapshot", "snapshot"
 _BATCH = "teardown.dev/snapshot"

@@ -7,8 +7,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from controller.api import names
 from controller.api.record import Reason
 from controller.engine.deleter import Result
+from controller.graph.keep import keep_mark
+from controller.graph.kinds import is_workload
+from controller.graph.order.emptying import deleted_directly
 from controller.kube.cluster import Cluster
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import POD, Resource
 from controller.ops.delete import newcomers, volumes
 from controller.ops.delete.garbage_collection import GarbageCollection, waits_for_its_users
@@ -22,9 +25,6 @@ from controller.ops.plan import refusals
 from controller.ops.plan.along import is_container
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.object_set import Hook
-from controller.policy.kinds import is_workload
-from controller.policy.order.emptying import deleted_directly
-from controller.policy.order.keep import keep_mark
 from controller.policy.outcome import HeldError, blocked, listing, refusal
 
 # A controller that has not noticed the deletion yet may create an object again once or twice.

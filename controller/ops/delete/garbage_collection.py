@@ -9,11 +9,11 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from controller.api import names
-from controller.kube.list_all import Item
+from controller.graph.keep import keep_mark
+from controller.graph.kinds import is_builtin
+from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Meta
 from controller.ops.plan.deletion_plan import DeletionPlan
-from controller.policy.kinds import is_builtin
-from controller.policy.order.keep import keep_mark
 
 # A collector that knows the owner's kind acts within milliseconds.
 _COLLECTOR_SECONDS = 2.0

@@ -8,7 +8,7 @@ from controller.api import names
 from controller.kube import editing
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.ops.plan.governing import Policies
 from controller.ops.plan.model import Plan
 from controller.policy.faults import PolicyError

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from controller.graph.keep import keep_mark
 from controller.kube import editing
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Resource
 from controller.ops.delete.remaining import Remaining, is_inside
 from controller.ops.plan.along import contents_of, is_container
 from controller.ops.plan.catalog import Catalog
-from controller.policy.order.keep import keep_mark
 from controller.policy.outcome import refusal
 
 

@@ -6,7 +6,7 @@ from controller.api import names
 from controller.kube import editing
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json, Meta
 from controller.policy.outcome import refusal
 

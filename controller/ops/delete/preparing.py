@@ -1,5 +1,6 @@
 """What `delete` does before it asks: it opts in, waits for the finalizers, and plans."""
 
+from controller.graph.keep import keep_mark
 from controller.kube.concurrency import concurrently
 from controller.ops.delete.guards import Guards
 from controller.ops.delete.opt_in import OptIn
@@ -8,7 +9,6 @@ from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.governing import Policies
 from controller.ops.plan.object_set import ObjectSet
 from controller.ops.plan.set_planner import PlanOptions, plan_deletion
-from controller.policy.order.keep import keep_mark
 from controller.policy.outcome import refusal
 
 

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.ops.plan.deletion_plan import DeletionPlan
 
 Display = Callable[[Sequence[str], Sequence[str]], None]

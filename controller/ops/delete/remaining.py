@@ -15,7 +15,7 @@ from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, KubeError, NotFoundError
 from controller.kube.informer import View
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Meta, ObjectRef, Resource
 from controller.ops.plan.along import containers_of, is_container
 from controller.ops.plan.catalog import Catalog

@@ -1,12 +1,12 @@
 """What a deletion has come to. Each object of the plan is deleted, kept or left."""
 
 from controller.engine.target import Target
-from controller.kube.list_all import Item
+from controller.graph.keep import keep_mark
+from controller.kube.item import Item
 from controller.ops.delete.deletion import Deletion
 from controller.ops.delete.remaining import is_inside
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.model import PlannedObject, Report
-from controller.policy.order.keep import keep_mark
 
 UNCONFIRMED = "its deletion is under way, but you may no longer read it"
 _NOT_DELETED = "not deleted"

@@ -6,12 +6,12 @@ from controller.api import names
 from controller.engine.batch import first_failure
 from controller.engine.deleter import Deleter, Result
 from controller.engine.target import Target
+from controller.graph.keep import keep_mark
 from controller.kube.cluster import Cluster
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.ops.delete.guards import Guards
 from controller.ops.delete.remaining import Remaining
 from controller.ops.plan.deletion_plan import DeletionPlan
-from controller.policy.order.keep import keep_mark
 from controller.policy.outcome import HeldError, refusal
 
 

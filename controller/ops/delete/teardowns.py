@@ -11,7 +11,7 @@ from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import KubeError
 from controller.kube.informer import View
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json, Meta
 from controller.policy.outcome import HeldError, blocked
 

@@ -6,7 +6,7 @@ from controller.kube import editing, list_all
 from controller.kube.client import Client, Query
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CLAIM, NAMESPACE, Json
 from controller.kube.resources import CLAIMS, VOLUMES
 from controller.ops.plan.forecast.volumes import RECLAIM_POLICY

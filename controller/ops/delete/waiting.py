@@ -10,7 +10,7 @@ from controller.api.record import Reason
 from controller.engine.deleter import Result
 from controller.engine.target import Target
 from controller.kube.cluster import Cluster
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.ops.delete.garbage_collection import GarbageCollection, waits_for_its_users
 from controller.ops.delete.progress import Progress
 from controller.ops.delete.remaining import Remaining

@@ -6,7 +6,7 @@ from controller.kube import editing
 from controller.kube.client import Client, path_of
 from controller.kube.cluster import Cluster
 from controller.kube.errors import KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json, Meta
 from controller.ops import approve, release
 from controller.ops.why.remedies import (

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD
 from controller.ops.helm import storage
 from controller.ops.helm.members import Lookup

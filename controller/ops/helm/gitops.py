@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError, KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Json, ObjectRef
 from controller.ops.helm.release import ReleaseName
 

@@ -3,9 +3,10 @@
 import hashlib
 
 from controller.api.record import Reason
+from controller.graph.keep import keep_mark
 from controller.kube.cluster import Cluster
 from controller.kube.errors import KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD, ObjectRef
 from controller.ops.helm.hooks import (
     BEFORE_CREATION,
@@ -19,7 +20,6 @@ from controller.ops.helm.release import Release, ReleaseName, release_of
 from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.model import Hold
 from controller.ops.plan.object_set import ObjectSet
-from controller.policy.order.keep import keep_mark
 from controller.policy.outcome import explain, listing
 
 UNTRUSTED = "UntrustedHook"

@@ -12,20 +12,20 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from controller.api.record import Reason
+from controller.graph.keep import keep_mark
+from controller.graph.kinds import is_workload
 from controller.kube import clock, editing
 from controller.kube.client import Client
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ApiError, ForbiddenError, NoSuchNamespaceError, NotFoundError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD, POD, Json, Key, Meta, ObjectRef, Resource
 from controller.kube.resources import JOBS
 from controller.kube.retry import Backoff
 from controller.kube.status import discreet
 from controller.ops.helm.release import Manifest
 from controller.ops.plan.model import PlannedHook, PlannedObject
-from controller.policy.kinds import is_workload
-from controller.policy.order.keep import keep_mark
 from controller.policy.outcome import HeldError, blocked
 
 BEFORE_CREATION, SUCCEEDED, FAILED = "before-hook-creation", "hook-succeeded", "hook-failed"

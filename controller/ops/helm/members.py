@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, KubeError, UnknownKindError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Key, Meta, ObjectRef, Resource
 from controller.ops.helm.release import RESOURCE_POLICY, Manifest, ReleaseName, release_of
 from controller.ops.plan.catalog import Catalog

@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from controller.kube.client import Client, Query
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Resource
 from controller.kube.resources import CONFIG_MAPS, SECRETS
 from controller.ops.helm.release import DamagedRecordError, Release, ReleaseName, decode

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from controller.graph.kinds import is_builtin
 from controller.kube.access import Permission
 from controller.kube.objects import Resource
 from controller.ops.operators.workloads import Grant, Workload
-from controller.policy.kinds import is_builtin
 
 # Every operator that is built with one of these frameworks uses the framework's own finalizer.
 _FRAMEWORK_DOMAINS = ("zalando.org", "javaoperatorsdk.io", "operatorframework.io")

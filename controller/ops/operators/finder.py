@@ -8,7 +8,7 @@ from typing import NamedTuple
 from controller.kube.client import Client, Query
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json, Resource
 from controller.kube.resources import CLUSTER_ROLES, LEASES, PODS
 from controller.ops.operators import workloads

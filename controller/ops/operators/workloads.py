@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from controller.kube import clock
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json, Resource
 from controller.ops.phrases import age
 

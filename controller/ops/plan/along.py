@@ -10,7 +10,7 @@ from typing import NamedTuple
 from controller.kube import list_all
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import (
     CRD,
     NAMESPACE,

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from controller.graph.order.emptying import with_owners
 from controller.kube.access import Permission, denied, whoami
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ApiError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json, ObjectRef, Resource
-from controller.policy.order.emptying import with_owners
 
 _RBAC = "rbac.authorization.k8s.io"
 _ACCOUNT_PREFIX = "system:serviceaccount:"

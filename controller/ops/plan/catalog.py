@@ -8,7 +8,7 @@ from controller.kube.client import FEW_NAMESPACES, Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, KubeError, NotFoundError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Extractor, Key, Resource
 
 # Up to this many objects of one kind are read one by one, since their collection may be huge.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.ops.plan.along import Along
 from controller.ops.plan.model import Hold, Plan
 from controller.ops.plan.object_set import Kept, ObjectSet

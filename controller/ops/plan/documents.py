@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.ops.plan.along import containers_of, nearest_cause
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.governing import Policies

@@ -13,7 +13,7 @@ from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ForbiddenError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Json, Meta, Resource
 from controller.policy.faults import PolicyError
 from controller.policy.matching import is_triggered, match

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from controller.kube.list_all import Item
+from controller.graph.keep import keep_mark, kept
+from controller.kube.item import Item
 from controller.kube.objects import ObjectRef
 from controller.ops.plan.along import Deleted, containers_of, contents_of, goes_along, is_container
 from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.object_set import Kept, ObjectSet
-from controller.policy.order.keep import keep_mark, kept
 
 
 async def spared_members(catalog: Catalog, target: ObjectSet) -> list[Kept]:

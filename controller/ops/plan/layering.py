@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from controller.kube.list_all import Item
+from controller.graph.order.ordering import order
+from controller.kube.item import Item
 from controller.kube.objects import ObjectRef
 from controller.ops.plan.along import containers_of, is_container
-from controller.policy.order.ordering import order
 
 
 def layers_of(items: Sequence[Item], own_access: Collection[str] = ()) -> list[list[Item]]:

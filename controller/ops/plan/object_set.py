@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from controller.kube.cluster import Cluster
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Meta, ObjectRef
 from controller.ops.plan.model import Hold, PlannedHook
 

@@ -6,16 +6,16 @@ operator's finalizer, or for an operator that a custom resource owns, as under O
 
 from collections import defaultdict
 
+from controller.graph.kinds import is_workload
+from controller.graph.order.implicit_order import Part, part_of
+from controller.graph.order.ordering import has_explicit_order
 from controller.kube.cluster import Cluster
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Resource
 from controller.ops.operators import OperatorFinder
 from controller.ops.plan.along import Along, is_container, nearest_cause
 from controller.ops.plan.forecast.hangs import needs_an_operator
 from controller.ops.why.reader import ClusterReader
-from controller.policy.kinds import is_workload
-from controller.policy.order.implicit_order import Part, part_of
-from controller.policy.order.ordering import has_explicit_order
 
 
 async def before_their_operators(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from controller.api import names
 from controller.engine.guests import Guests
+from controller.graph.keep import keep_mark
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import NoSuchObjectError
@@ -16,7 +17,6 @@ from controller.ops.plan.model import Hold, Plan, PlannedObject, PolicyPlan
 from controller.ops.plan.steps import PolicyPlanner, what_precedes
 from controller.policy import ownership
 from controller.policy.namesakes import served_namesake_warnings
-from controller.policy.order.keep import keep_mark
 from controller.policy.outcome import listing
 
 OTHER_FINALIZER = "Finalizer"

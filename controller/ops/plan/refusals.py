@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 from controller.api import names
 from controller.api.record import Reason
+from controller.graph.keep import UNDELETABLE
+from controller.graph.locks import Lock, is_protected, recorded_on, why_locked
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, ConflictError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Resource
 from controller.ops.phrases import unlock_command
 from controller.ops.plan.along import is_container
 from controller.ops.plan.caller import Caller
 from controller.ops.plan.model import Hold, PlannedObject
-from controller.policy.locks import Lock, is_protected, recorded_on, why_locked
-from controller.policy.order.keep import UNDELETABLE
 from controller.policy.outcome import explain, listing
 
 PROTECTED = "Protected"

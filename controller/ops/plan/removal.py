@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.model import Break, Hold, Plan
 

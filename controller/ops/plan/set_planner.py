@@ -3,7 +3,11 @@
 from typing import NamedTuple
 
 from controller.api.record import Reason
-from controller.kube.list_all import Item
+from controller.graph.keep import UNDELETABLE, keep_mark
+from controller.graph.locks import why_locked
+from controller.graph.order.emptying import deleted_directly, with_owners
+from controller.graph.order.ordering import CycleError, MalformedAnnotationError
+from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE, ObjectRef
 from controller.ops.plan import refusals
 from controller.ops.plan.along import (
@@ -26,10 +30,6 @@ from controller.ops.plan.object_set import ObjectSet
 from controller.ops.plan.operator_order import before_their_operators
 from controller.ops.plan.removal import Removal
 from controller.ops.plan.subjects import Subjects
-from controller.policy.locks import why_locked
-from controller.policy.order.emptying import deleted_directly, with_owners
-from controller.policy.order.keep import UNDELETABLE, keep_mark
-from controller.policy.order.ordering import CycleError, MalformedAnnotationError
 from controller.policy.outcome import listing
 
 _ORPHAN = "orphan"

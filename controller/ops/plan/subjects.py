@@ -8,7 +8,7 @@ from controller.api.record import Reason
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, NoSuchObjectError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.ops.plan import rights
 from controller.ops.plan.along import Deleted
 from controller.ops.plan.governing import Policies

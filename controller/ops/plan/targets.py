@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
+from controller.graph.kinds import is_builtin
 from controller.kube.client import Query
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import NoSuchObjectError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Key, Resource
 from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.manifests import Manifest, ManifestError
 from controller.ops.plan.object_set import ObjectSet
-from controller.policy.kinds import is_builtin
 from controller.policy.outcome import listing
 from controller.policy.selector import Selector
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError, UnknownKindError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, GroupKind, ObjectRef
 from controller.policy.files.known_kinds import BUILT_IN
 

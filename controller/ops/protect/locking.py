@@ -12,20 +12,20 @@ from typing import NamedTuple
 
 from controller.api import names
 from controller.api.names import PROTECT_RULE
+from controller.graph import locks
+from controller.graph.locks import Lock
 from controller.kube import editing
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.decoding import meta_of
 from controller.kube.errors import KubeError, UnusableNameError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json, Meta, ObjectRef
 from controller.kube.resources import is_exempt_from_rules
 from controller.ops.protect import rule
 from controller.ops.protect.holders import HolderFinder
 from controller.ops.protect.survey import labelled
-from controller.policy import locks
 from controller.policy.changes.patching import patched
-from controller.policy.locks import Lock
 from controller.policy.outcome import HeldError, refusal
 
 

@@ -9,7 +9,7 @@ from controller.engine import admission
 from controller.kube import editing
 from controller.kube.client import Client
 from controller.kube.errors import ApiError, ForbiddenError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json, Meta
 from controller.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES
 from controller.policy.outcome import HeldError, blocked, refusal

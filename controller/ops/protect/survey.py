@@ -5,18 +5,18 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from controller.api.names import PROTECT_RULE
+from controller.graph import locks
+from controller.graph.locks import Lock
 from controller.kube import list_all
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, KubeError, NotFoundError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json, Resource
 from controller.kube.resources import is_exempt_from_rules
 from controller.ops.protect import rule
 from controller.ops.protect.holders import HolderFinder, Holders
-from controller.policy import locks
-from controller.policy.locks import Lock
 from controller.policy.outcome import listing
 
 # Kubernetes copies a Service's labels to these.

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from controller.api import names
+from controller.graph.kinds import is_builtin
 from controller.kube.objects import CLAIM, POD, SECRET, VOLUME, GroupKind, Json
 from controller.ops.restore.model import Entry
 from controller.policy import ownership
-from controller.policy.kinds import is_builtin
 
 _SERVICE = GroupKind("", "Service")
 _KEPT_METADATA = ("name", "namespace", "generateName", "labels", "annotations", "finalizers")

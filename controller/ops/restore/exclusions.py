@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from controller.api import names
 from controller.engine.snapshots.collect import is_helm_record
 from controller.engine.snapshots.format import OF_CLUSTER, WITHOUT_VALUES
+from controller.graph.kinds import has_finished
 from controller.kube.objects import CLAIM, POD, SECRET, VOLUME, GroupKind, ObjectRef
 from controller.ops.restore.model import Entry
 from controller.policy import ownership
-from controller.policy.kinds import has_finished
 
 ACCOUNT = GroupKind("", "ServiceAccount")
 

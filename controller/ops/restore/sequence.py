@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from controller.graph.order import digraph
+from controller.graph.order.implicit_order import part_of
+from controller.graph.order.ordering import CycleError, MalformedAnnotationError, order
 from controller.kube.objects import CLAIM, CRD, NAMESPACE, SECRET, GroupKind, ObjectRef
 from controller.kube.resources import API_SERVICES
 from controller.ops.restore.exclusions import ACCOUNT
 from controller.ops.restore.model import Entry
-from controller.policy.order import graph
-from controller.policy.order.implicit_order import part_of
-from controller.policy.order.ordering import CycleError, MalformedAnnotationError, order
 
 _RBAC = "rbac.authorization.k8s.io"
 _LIMIT_RANGE = GroupKind("", "LimitRange")
@@ -30,7 +30,7 @@ def layers(planned: Sequence[Entry], by_ref: Mapping[ObjectRef, Entry]) -> list[
         (-earliest if entry.ref.group_kind == _LIMIT_RANGE else -depth,)
         for entry, depth in zip(planned, depths, strict=True)
     ]
-    for position in graph.postorder(edges):
+    for position in digraph.postorder(edges):
         latest = max((ranks[need] for need in edges[position]), default=())
         if latest >= ranks[position]:
             # Right after what it needs, and in the usual order among the others that wait for that.

@@ -16,7 +16,7 @@ from controller.kube.errors import (
     NotFoundError,
     UnknownKindError,
 )
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, Extractor, GroupKind, ObjectRef, Resource
 from controller.kube.resources import NAMESPACES
 from controller.ops.scan import uses

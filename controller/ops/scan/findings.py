@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.ops.phrases import command_line
 from controller.ops.plan.model import PlannedObject

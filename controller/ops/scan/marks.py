@@ -3,9 +3,9 @@
 import re
 
 from controller.api import names
-from controller.kube.list_all import Item
+from controller.graph.keep import UNDELETABLE
+from controller.kube.item import Item
 from controller.kube.objects import Meta
-from controller.policy.order.keep import UNDELETABLE
 
 _SYSTEM_NAMESPACE = re.compile("kube-(system|public|node-lease)|openshift(-.*)?")
 _SYSTEM_NAME = re.compile("(system|kubeadm|eks):.*")

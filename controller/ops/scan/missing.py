@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD, VOLUME, Extractor, GroupKind, Json, Key
 from controller.kube.resources import API_SERVICES
 from controller.ops.scan.contents import Contents

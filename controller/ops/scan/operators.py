@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 from controller.api import names
+from controller.graph.kinds import is_builtin
 from controller.kube.errors import ForbiddenError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD, Extractor, GroupKind, Json, Meta, Resource
 from controller.ops.operators import OperatorFinder
 from controller.ops.scan import marks
 from controller.ops.scan.contents import Contents
 from controller.ops.scan.findings import Cause, Leak
-from controller.policy.kinds import is_builtin
 from controller.policy.outcome import listing
 
 

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 
+from controller.graph.keep import keep_mark
 from controller.kube.errors import KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.ops.helm import storage
 from controller.ops.helm.release import DamagedRecordError, ReleaseName, release_of
 from controller.ops.helm.storage import History
 from controller.ops.scan.contents import Contents
 from controller.ops.scan.findings import Cause, Leak
-from controller.policy.order.keep import keep_mark
 
 
 async def find(contents: Contents) -> tuple[list[Leak], set[str]]:

@@ -11,15 +11,15 @@ from contextlib import suppress
 
 from controller.api import names
 from controller.engine.actions import ACTIONS
+from controller.graph.keep import keep_mark
 from controller.kube.errors import UnknownKindError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Extractor, GroupKind, Json, Meta, Resource
 from controller.ops.scan.contents import Contents
 from controller.ops.scan.findings import Cause, Leak
 from controller.policy.expressions.fields import projection, visible
 from controller.policy.expressions.template import Template
 from controller.policy.faults import PolicyError
-from controller.policy.order.keep import keep_mark
 from controller.policy.policy import Policy
 from controller.policy.selection import KindSelection, Scope, Search
 from controller.policy.selector import Selector

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator
 
+from controller.graph.keep import keep_mark
 from controller.kube.objects import CLAIM
 from controller.ops.scan import marks, uses
 from controller.ops.scan.contents import Contents
 from controller.ops.scan.findings import Cause, Leak
-from controller.policy.order.keep import keep_mark
 
 
 def find(contents: Contents, managed: Collection[str]) -> Iterator[Leak]:

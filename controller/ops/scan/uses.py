@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from controller.graph.builtin_references import references_in, referrer_kinds
+from controller.graph.kinds import WORKLOADS, is_builtin
 from controller.kube.objects import CLAIM, POD, SECRET, GroupKind, Json, Meta, ObjectRef
-from controller.policy.builtin_references import references_in, referrer_kinds
-from controller.policy.kinds import WORKLOADS, is_builtin
 
 USED_BY_NAME = (GroupKind("", "ConfigMap"), SECRET, CLAIM)
 """The kinds that do nothing unless something uses them."""

@@ -14,11 +14,11 @@ from controller.api import names
 from controller.engine.snapshots import collect
 from controller.engine.snapshots import format as snapshot
 from controller.engine.snapshots.format import Header, SnapshotError
+from controller.graph.order.ordering import Node
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
 from controller.kube.objects import CLAIM, VOLUME
 from controller.ops.snapshots import files
-from controller.policy.order.ordering import Node
 from controller.policy.outcome import listing
 
 

@@ -10,16 +10,16 @@ from typing import Self
 from controller.api import names
 from controller.api.record import FreezeRef
 from controller.engine import records
+from controller.graph import locks
 from controller.kube import list_all
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, GroupKind, Json, Resource
 from controller.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES
 from controller.ops.uninstall import marks
-from controller.policy import locks
 from controller.policy.need import MUTATING_ADMISSION_KINDS
 from controller.policy.outcome import listing
 

@@ -6,7 +6,7 @@ import msgspec
 
 from controller.api import names
 from controller.engine.admission import MANAGED
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD, GroupKind, Json, Meta, OwnerReference
 from controller.kube.resources import ADMISSION_POLICIES, LEASES
 from controller.ops.why.liveness import NAME_LABEL, PRODUCT, is_our_lease

@@ -14,16 +14,17 @@ from controller.api import names
 from controller.api.record import FreezeRef
 from controller.engine import admission
 from controller.engine.guests import Guests
+from controller.graph import locks
 from controller.kube import editing, list_all
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE, Json, Meta
 from controller.ops.phrases import command
 from controller.ops.uninstall import marks
 from controller.ops.uninstall.footprint import Footprint
-from controller.policy import locks, ownership
+from controller.policy import ownership
 from controller.policy.outcome import EXPECTED, listing, refusal
 
 # A running controller answers well within this. There is no sure way to tell that none runs.

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from controller.api import names
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE, Json, Resource
 from controller.kube.resources import ADMISSION_POLICIES, NAMESPACES
 from controller.ops.why.reader import ClusterReader

@@ -2,7 +2,7 @@
 
 from controller.api import names
 from controller.api.record import Reason
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.ops.phrases import command
 from controller.ops.why import remedies
 from controller.ops.why.explanation import Advice

@@ -3,9 +3,10 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from controller.api import names
+from controller.graph.keep import UNDELETABLE
 from controller.kube import clock
 from controller.kube.errors import KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, POD, VOLUME, Key, Resource
 from controller.ops.phrases import age, command
 from controller.ops.why import (
@@ -25,7 +26,6 @@ from controller.ops.why import (
 from controller.ops.why.explanation import Advice, CauseName, Explanation
 from controller.ops.why.reader import AdviseOn, ClusterReader, Follow
 from controller.policy import ownership
-from controller.policy.order.keep import UNDELETABLE
 
 FOLLOWED = 8
 """How many of the objects that one waits for are explained. Unlike ones are chosen first."""

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import POD, GroupKind, Json, Resource
 from controller.kube.status import cause_in
 from controller.ops.phrases import count

@@ -3,7 +3,7 @@
 import time
 
 from controller.kube import clock
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.resources import LEASES
 from controller.ops.operators.workloads import is_held, renewed_at
 from controller.ops.phrases import age

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from controller.kube import list_all
 from controller.kube.concurrency import concurrently
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.ops.phrases import count
 from controller.ops.why import dry_runs, outages

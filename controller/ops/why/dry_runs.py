@@ -13,7 +13,7 @@ from controller.kube.errors import (
     NoSuchNamespaceError,
     NotFoundError,
 )
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.kube.resources import NAMESPACES
 from controller.ops.why import admission_rules, backends, outages, refusals

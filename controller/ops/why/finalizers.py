@@ -1,6 +1,7 @@
 """Another party's finalizer: which workload should remove it, and whether that is running."""
 
-from controller.kube.list_all import Item
+from controller.graph.kinds import is_builtin
+from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.ops.operators import Operator, OperatorSearch
 from controller.ops.operators.workloads import DAEMON_SETS
@@ -9,7 +10,6 @@ from controller.ops.why import remedies, reported
 from controller.ops.why.explanation import CauseName, Explanation, Sentence
 from controller.ops.why.reader import ClusterReader
 from controller.ops.why.remedies import DropFinalizer, FinalizeNamespace, Impact, Patch
-from controller.policy.kinds import is_builtin
 from controller.policy.outcome import listing
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from controller.api.record import Reason
 from controller.kube.errors import UnknownKindError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Json
 from controller.ops.phrases import count
 from controller.ops.why.explanation import Explanation

@@ -1,7 +1,8 @@
 """Servers that the API server depends on: aggregated APIs and conversion webhooks."""
 
+from controller.graph.kinds import is_builtin
 from controller.kube.errors import ForbiddenError, KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Resource
 from controller.kube.resources import API_SERVICES, CRDS
 from controller.kube.status import nobody_listens
@@ -10,7 +11,6 @@ from controller.ops.why import backends, remedies
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.reader import ClusterReader
 from controller.ops.why.remedies import Patch
-from controller.policy.kinds import is_builtin
 
 
 async def api_services(reader: ClusterReader, group: str | None = None) -> list[Explanation]:

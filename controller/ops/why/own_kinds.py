@@ -6,7 +6,7 @@ import msgspec
 
 from controller.api import names
 from controller.api.tracker import TrackerStatus
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import GroupKind
 from controller.kube.status import cause_in
 from controller.ops.phrases import count

@@ -3,7 +3,7 @@
 import time
 
 from controller.kube import clock
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Resource
 from controller.kube.resources import PODS
 from controller.ops.why.control_plane import nothing_holds

@@ -8,7 +8,8 @@ from controller.api import names
 from controller.api.record import Reason
 from controller.engine.actions import ACTIONS
 from controller.engine.in_use.usage import live_use
-from controller.kube.list_all import Item
+from controller.graph.locks import why_locked
+from controller.kube.item import Item
 from controller.kube.resources import NAMESPACES
 from controller.ops.phrases import count, unlock_command
 from controller.ops.why import advice
@@ -18,7 +19,6 @@ from controller.ops.why.reader import ClusterReader, Follow
 from controller.ops.why.remedies import Delete, Impact
 from controller.ops.why.removal import stop_using
 from controller.policy.faults import PolicyError
-from controller.policy.locks import why_locked
 from controller.policy.outcome import EXPECTED
 from controller.policy.policy import Policy
 

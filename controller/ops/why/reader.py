@@ -18,7 +18,7 @@ from controller.kube.errors import (
     NotFoundError,
     UnknownKindError,
 )
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Json, Key, Meta, ObjectRef, Resource
 from controller.kube.sharing import SharedReads
 from controller.ops.operators import OperatorFinder

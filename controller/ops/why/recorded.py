@@ -7,7 +7,7 @@ from typing import cast
 from controller.api import names
 from controller.api.record import ListedObject, Reason, Record, RecordStatus, StepStatus
 from controller.engine.actions.base import Action
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.status import cause_in
 from controller.ops.phrases import command
 from controller.ops.why import advice, dry_runs, outages, protection, refusals, remedies

@@ -4,8 +4,9 @@ import zlib
 from collections.abc import Sequence
 
 from controller.api import names
+from controller.graph.kinds import is_builtin
 from controller.kube.errors import Cause, KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json, Meta
 from controller.kube.resources import ADMISSION_POLICIES, NAMESPACES
 from controller.ops.phrases import command
@@ -15,7 +16,6 @@ from controller.ops.why.explanation import Advice, CauseName, Explanation
 from controller.ops.why.liveness import PRODUCT
 from controller.ops.why.reader import ClusterReader
 from controller.ops.why.remedies import CreateNamespace, Impact, Patch
-from controller.policy.kinds import is_builtin
 from controller.policy.outcome import listing
 
 

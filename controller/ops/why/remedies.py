@@ -8,7 +8,7 @@ from typing import Literal
 
 from controller.api import names
 from controller.kube.editing import dropping_finalizers
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.ops.phrases import command_line
 

@@ -1,14 +1,14 @@
 """How to get rid of an object that something waits for, without destroying more than needed."""
 
-from controller.kube.list_all import Item
+from controller.graph.keep import UNDELETABLE, keep_mark
+from controller.graph.kinds import is_workload
+from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, POD, GroupKind, ObjectRef, Resource
 from controller.ops.why import remedies
 from controller.ops.why.control_plane import has_waited_long
 from controller.ops.why.explanation import Advice, Sentence
 from controller.ops.why.reader import ClusterReader
 from controller.ops.why.remedies import Delete, Impact, Scale
-from controller.policy.kinds import is_workload
-from controller.policy.order.keep import UNDELETABLE, keep_mark
 from controller.policy.outcome import listing
 
 CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from controller.kube import clock, decoding
 from controller.kube.client import path_of
 from controller.kube.errors import KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE, POD, SECRET, Json
 from controller.kube.resources import EVENTS
 from controller.ops.why.liveness import PRODUCT

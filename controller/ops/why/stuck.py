@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from controller.api import names
 from controller.kube import clock
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.kube.resources import NAMESPACES
 from controller.ops.why import outages

@@ -12,7 +12,7 @@ from controller.engine import records
 from controller.engine.records import PATIENCE_SECONDS
 from controller.kube import clock
 from controller.kube.decoding import meta_of
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.ops.why import advice, protection, remedies
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.liveness import liveness

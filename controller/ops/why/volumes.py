@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import Json, Resource
 from controller.kube.resources import PODS
 from controller.ops.phrases import count

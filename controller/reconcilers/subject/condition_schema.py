@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from controller.api.openapi import KEEP_UNKNOWN
+from controller.graph.kinds import is_builtin
 from controller.kube.client import Client, Query
 from controller.kube.errors import KubeError
 from controller.kube.objects import Json, Resource
 from controller.kube.resources import CRDS
-from controller.policy.kinds import is_builtin
 from controller.policy.policy import Policy
 from controller.reconcilers.registry import PolicyEntry
 

@@ -18,13 +18,13 @@ from controller.api.schema import seconds
 from controller.engine.change_log import log_change
 from controller.engine.deleter import Deleter, Result
 from controller.engine.target import Target
+from controller.graph.locks import why_locked
 from controller.kube import clock, editing
 from controller.kube.errors import ApiError, ConflictError
 from controller.kube.objects import Json, Meta, ObjectRef, Resource
 from controller.kube.offloading import compute
 from controller.policy import expiry
 from controller.policy.faults import PolicyError
-from controller.policy.locks import why_locked
 from controller.policy.policy import Policy
 from controller.reconcilers.registry import PolicyEntry
 from controller.reconcilers.services import Services

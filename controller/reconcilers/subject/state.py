@@ -7,11 +7,11 @@ from controller.api import names
 from controller.api.record import Reason
 from controller.engine import finalizer, report
 from controller.engine.change_log import log_change
+from controller.graph.kinds import is_builtin
 from controller.kube.errors import KubeError
 from controller.kube.objects import Meta, ObjectRef, Resource
 from controller.kube.retry import Backoff
 from controller.policy.decision import Do, Facts, PolicyFacts, decide
-from controller.policy.kinds import is_builtin
 from controller.policy.outcome import Outcome, explain
 from controller.policy.progress import Moment, next_moment
 from controller.reconcilers.registry import PolicyEntry

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from controller.api.tracker import Place
 from controller.engine.kinds import resolve
 from controller.engine.target import Target
+from controller.graph.keep import keep_mark
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
@@ -21,7 +22,6 @@ from controller.kube.offloading import compute
 from controller.kube.store import Index
 from controller.policy.expressions.fields import Projection, projection
 from controller.policy.faults import PolicyError
-from controller.policy.order.keep import keep_mark
 from controller.policy.outcome import EXPECTED, Outcome, explain
 from controller.policy.ownership import by_tracker
 from controller.policy.selection import KindRef, Search

@@ -5,10 +5,10 @@ from enum import Enum
 from controller.api import names
 from controller.engine.deleter import Deleter, Result
 from controller.engine.target import Target
+from controller.graph.keep import keep_mark, kept
 from controller.kube.client import Client
 from controller.kube.objects import CRD, ObjectRef, OwnerReference
 from controller.policy import ownership
-from controller.policy.order.keep import keep_mark, kept
 from controller.reconcilers.tracker.candidates import CONTAINERS, CandidateFinder, Candidates
 from controller.reconcilers.tracker.state import Revision, TrackerState, is_orphaning, tracker_body
 

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from controller.graph.builtin_references import referrer_kinds
+from controller.graph.kinds import WORKLOADS, is_builtin
 from controller.kube.concurrency import concurrently
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, POD, GroupKind, ObjectRef, Resource
 from controller.ops.operators import Operator
 from controller.ops.plan.forecast.surroundings import Surroundings, planned
 from controller.ops.plan.model import Break
-from controller.policy.builtin_references import referrer_kinds
-from controller.policy.kinds import WORKLOADS, is_builtin
 
 SERVICE = GroupKind("", "Service")
 API_SERVICE = GroupKind("apiregistration.k8s.io", "APIService")

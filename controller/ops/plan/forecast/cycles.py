@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from controller.api.record import Reason
 from controller.kube.errors import KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CLAIM, POD, VOLUME, GroupKind, ObjectRef
 from controller.ops.plan.forecast.surroundings import Surroundings, planned
 from controller.ops.plan.forecast.timeline import steps_before

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from itertools import islice
 
 from controller.api import names
+from controller.graph.kinds import is_builtin
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, ObjectRef, Resource
 from controller.ops.plan.forecast.breaks import API_SERVICE, SERVICE
 from controller.ops.plan.forecast.surroundings import Surroundings, planned
 from controller.ops.plan.model import Hold
 from controller.ops.why import dry_runs, outages
 from controller.ops.why.explanation import Explanation
-from controller.policy.kinds import is_builtin
 from controller.policy.outcome import listing
 
 NO_OPERATOR = "NoOperator"

@@ -5,17 +5,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import ClassVar
 
+from controller.graph.builtin_references import Reference, references_in
+from controller.graph.kinds import has_finished
 from controller.kube.client import Query
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, KubeError, UnknownKindError
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CRD, GroupKind, Json, Meta, Resource
 from controller.ops.plan.forecast.timeline import Timeline
 from controller.ops.plan.model import PlannedObject
 from controller.ops.plan.removal import Removal
 from controller.ops.why.reader import ClusterReader
-from controller.policy.builtin_references import Reference, references_in
-from controller.policy.kinds import has_finished
 
 
 @dataclass(frozen=True)

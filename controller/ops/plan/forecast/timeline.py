@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import ObjectRef
 from controller.ops.plan.along import containers_of, is_container
 from controller.ops.plan.model import PolicyPlan

@@ -1,6 +1,6 @@
 """The PersistentVolumes whose data a deletion would destroy."""
 
-from controller.kube.list_all import Item
+from controller.kube.item import Item
 from controller.kube.objects import CLAIM, VOLUME, Json, Key
 from controller.kube.resources import VOLUMES
 from controller.ops.plan.forecast.surroundings import Surroundings

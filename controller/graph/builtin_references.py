@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
+from controller.graph.kinds import is_builtin
 from controller.kube.objects import CRD, POD, SECRET, GroupKind, Json, ObjectRef, is_path_segment
-from controller.policy.kinds import is_builtin
 
 MAX_STATEFUL_SET_CLAIMS = 1_000
 """`replicas` may be two billion. Claims past this many are known only from their Pods."""

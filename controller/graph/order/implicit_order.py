@@ -6,8 +6,8 @@ make a cycle. Waiting for a group rather than for each member keeps the graph li
 
 from enum import IntEnum
 
+from controller.graph.kinds import WORKLOADS, is_builtin
 from controller.kube.objects import CRD, NAMESPACE, POD, GroupKind, ObjectRef, Resource
-from controller.policy.kinds import WORKLOADS, is_builtin
 
 
 class Part(IntEnum):

@@ -6,10 +6,10 @@ the API server never lets it be deleted.
 
 from collections.abc import Sequence
 
+from controller.graph.locks import is_protected, why_locked
+from controller.graph.order.emptying import with_owners
+from controller.graph.order.ordering import Node
 from controller.kube.objects import CRD, NAMESPACE, Meta, ObjectRef
-from controller.policy.locks import is_protected, why_locked
-from controller.policy.order.emptying import with_owners
-from controller.policy.order.ordering import Node
 
 _MARKS = {
     "teardown.dev/keep": "true",

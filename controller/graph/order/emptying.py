@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
+from controller.graph.kinds import is_builtin
+from controller.graph.order.ordering import Node
 from controller.kube.objects import GroupKind, Meta, Resource
-from controller.policy.kinds import is_builtin
-from controller.policy.order.ordering import Node
 
 N = TypeVar("N", bound=Node)
 

@@ -11,9 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from controller.kube.objects import Meta, ObjectRef, Resource
-from controller.policy.order import graph
-from controller.policy.order.explicit_order import (
+from controller.graph.order import digraph
+from controller.graph.order.explicit_order import (
     DEPENDS_ON,
     SYNC_WAVE,
     MalformedAnnotationError,
@@ -21,7 +20,8 @@ from controller.policy.order.explicit_order import (
     has_explicit_order,
     wave,
 )
-from controller.policy.order.implicit_order import Group, groups_before, groups_of, part_of
+from controller.graph.order.implicit_order import Group, groups_before, groups_of, part_of
+from controller.kube.objects import Meta, ObjectRef, Resource
 
 __all__ = ["CycleError", "MalformedAnnotationError", "Node", "Order", "has_explicit_order", "order"]
 
@@ -103,8 +103,8 @@ def _read_annotations(
     return waves, needs
 
 
-def _refuse_cycles(refs: list[ObjectRef], needs: graph.Edges) -> None:
-    component = graph.components(needs)
+def _refuse_cycles(refs: list[ObjectRef], needs: digraph.Edges) -> None:
+    component = digraph.components(needs)
 
     def onward(index: int) -> list[int]:
         return [need for need in needs[index] if component[need] == component[index]]
@@ -127,7 +127,7 @@ def _refuse_cycles(refs: list[ObjectRef], needs: graph.Edges) -> None:
     )
 
 
-def _refuse_backward_waves(refs: list[ObjectRef], needs: graph.Edges, waves: list[int]) -> None:
+def _refuse_backward_waves(refs: list[ObjectRef], needs: digraph.Edges, waves: list[int]) -> None:
     backward = [
         (refs[index], refs[need], waves[index], waves[need])
         for index, needed in enumerate(needs)
@@ -169,7 +169,7 @@ class _Wave:
                         edges[member].append(len(edges))
                     edges.append([])
                 edges[barriers[group]].append(index)
-        self._before = graph.reverse(edges)
+        self._before = digraph.reverse(edges)
         self._waiting = [len(predecessors) for predecessors in self._before]
         self._depths = [0] * len(edges)
 
@@ -200,7 +200,7 @@ class _Wave:
         It still follows those that have been passed, so only rules on a cycle are dropped.
         """
         priorities = self._priorities()
-        dependents = [len(predecessors) for predecessors in graph.reverse(self._explicit)]
+        dependents = [len(predecessors) for predecessors in digraph.reverse(self._explicit)]
         candidates = [priorities[index] for index, count in enumerate(dependents) if not count]
         heapq.heapify(candidates)
 
@@ -225,9 +225,9 @@ class _Wave:
 
     def _priorities(self) -> list[tuple[int, int, int, ObjectRef, int]]:
         """Upstream cycles first; on a cycle, the object that holds back the earliest part."""
-        component = graph.components(self._edges)
+        component = digraph.components(self._edges)
         holds_back = list(self._parts)
-        for index in graph.postorder(self._explicit):
+        for index in digraph.postorder(self._explicit):
             for need in self._explicit[index]:
                 if component[need] == component[index]:
                     holds_back[index] = min(holds_back[index], holds_back[need])

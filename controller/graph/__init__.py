@@ -1,0 +1,1 @@
+"""Objects, their relations, and what a deletion does to them. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""The order in which a set of objects is deleted."""
