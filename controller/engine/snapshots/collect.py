@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
-from controller.engine.snapshots.format import WITHOUT_VALUES, ClusterIdentity
+from controller.engine.snapshots.format import WITHOUT_VALUES, ClusterIdentity, Saved
 from controller.graph.order.ordering import Node
 from controller.kube import decoding
 from controller.kube.client import Client, path_of
@@ -38,14 +38,14 @@ async def identify(client: Client) -> ClusterIdentity:
     return ClusterIdentity(client.transport.credentials.server, meta.uid if meta else "")
 
 
-def holds_secret_values(node: Node) -> bool:
+def holds_secret_values(node: Node | Saved) -> bool:
     """True of a Secret, and of a ConfigMap in which Helm stores a release."""
-    return node.resource.group_kind == SECRET or is_helm_record(node)
+    return node.ref.group_kind == SECRET or is_helm_record(node)
 
 
-def is_helm_record(node: Node) -> bool:
+def is_helm_record(node: Node | Saved) -> bool:
     return (
-        node.resource.group_kind in (SECRET, CONFIG_MAPS.group_kind)
+        node.ref.group_kind in (SECRET, CONFIG_MAPS.group_kind)
         and node.meta.labels.get("owner") == "helm"
         and node.meta.name.startswith("sh.helm.release.")
     )

@@ -152,7 +152,7 @@ def _parts(stream: BufferedIOBase) -> Iterator[Header | Saved]:
     header = msgspec.json.decode(listed.snapshot, type=Header)
     clock.moment(header.saved_at)  # It raises ValueError for anything but a time.
     yield header
-    yield from map(_saved, _lines(text) if in_lines else map(bytes, listed.items))
+    yield from map(parse_object, _lines(text) if in_lines else map(bytes, listed.items))
 
 
 def _lines(text: BufferedIOBase) -> Iterator[bytes]:
@@ -170,7 +170,7 @@ def _lines(text: BufferedIOBase) -> Iterator[bytes]:
         raise ValueError("something follows the List")
 
 
-def _saved(raw: bytes) -> Saved:
+def parse_object(raw: bytes) -> Saved:
     found = msgspec.json.decode(raw, type=_Object)
     meta = found.metadata
     if not (meta.uid and is_path_segment(meta.name) and is_path_segment(meta.namespace or "-")):

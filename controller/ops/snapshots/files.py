@@ -1,5 +1,6 @@
 """Where snapshot files are kept, and how one is written so that a kill never leaves half of it."""
 
+import fcntl
 import os
 import re
 import secrets
@@ -65,6 +66,17 @@ def check_writable(directory: Path) -> None:
     """Raises `OSError`."""
     with tempfile.TemporaryFile(dir=directory, buffering=0) as probe:
         probe.write(b"\0")
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Keeps other commands from writing snapshots there. The lock ends with a killed process."""
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

@@ -1,24 +1,24 @@
 """Saves what a command is about to delete. Call `prepare` before asking, and `save` after a yes.
 
-A command that is run again after an interruption adds to the snapshot of its first run, so that
-one `restore` brings everything back. If objects have been put back since that run, their present
-state is what counts, so the sum goes into a new file and the first one stays as it is.
+All runs of one deletion add to one file, so that one `restore` brings everything back. A run reads
+its objects first, and then holds a lock while it merges them into the file as it is by then. No
+merge drops an object. If objects have been put back since an earlier run, their present state is
+what counts, so the sum goes into a new file and the earlier one stays as it is.
 """
 
-from collections import defaultdict
+import asyncio
+import tempfile
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from controller.api import names
 from controller.engine.snapshots import collect
-from controller.engine.snapshots import format as snapshot
 from controller.engine.snapshots.format import Header, SnapshotError
 from controller.graph.order.ordering import Node
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
 from controller.kube.objects import CLAIM, VOLUME
-from controller.ops.snapshots import files
+from controller.ops.snapshots import files, merging
 from controller.policy.outcome import listing
 
 
@@ -29,7 +29,12 @@ class Saver:
     enabled: bool = True
     with_secrets: bool = False
     _written: Path | None = None
-    """Further calls of `save` add to this file."""
+    """Further saves add to this file."""
+    _header: Header | None = None
+    _versions: dict[str, str] = field(default_factory=dict)
+    """By UID, the resourceVersion at which each object was last read and saved."""
+    _waiting: dict[str, Node] = field(default_factory=dict)
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def prepare(
         self, doomed: Sequence[Node], *, keeps_volumes: bool = False, has_unread_kinds: bool = False
@@ -67,32 +72,85 @@ class Saver:
 
     async def save(self, client: Client, target: str, doomed: Sequence[Node]) -> Path | None:
         """The file, if one was wanted. If it raises `SnapshotError`, nothing may be deleted."""
-        if not self.enabled or not doomed:
-            return None
-        path = self.file.resolve() if self.file else files.new_path(target)
-        try:
-            cluster = await collect.identify(client)
-            header = Header.now(cluster, target, (each.resource for each in doomed))
-            earlier = self._written or self._first_run(header, doomed)
-            outdated = _outdated(earlier, doomed) if earlier and not self._written else set()
-            if outdated and self.file:
-                raise SnapshotError("that file has objects that have been created again since")
-            path = earlier if earlier and not outdated else path
-            await self._write(client, path, header, doomed, earlier, outdated)
-        except OSError as error:
-            raise self._failure(path, error.strerror) from None
-        except (KubeError, SnapshotError) as error:
-            raise self._failure(path, error) from None
-        files.remove_expired()
-        self._written = path
-        return path
+        await self.save_changed(client, target, doomed)
+        return self._written
+
+    async def save_changed(
+        self, client: Client, target: str, current: Sequence[Node]
+    ) -> dict[str, str]:
+        """Saves those that are new to this run, or have a later resourceVersion than was saved.
+
+        Returns, by UID, the resourceVersion on which the DELETE of each must be conditional. One
+        that turned out to be gone is left out. If nothing has changed, it does no I/O. Calls that
+        are made at the same time share a write. Raises `SnapshotError`.
+        """
+        if not self.enabled:
+            return {each.meta.uid: each.meta.resource_version for each in current}
+        if changed := {each.meta.uid: each for each in current if self._has_changed(each)}:
+            self._waiting |= changed
+            async with self._turn:
+                if due := dict(self._waiting):
+                    await self._save(client, target, due.values())
+                self._waiting = {u: n for u, n in self._waiting.items() if due.get(u) is not n}
+        uids = (each.meta.uid for each in current)
+        return {uid: self._versions[uid] for uid in uids if uid in self._versions}
+
+    def _has_changed(self, node: Node) -> bool:
+        saved, seen = self._versions.get(node.meta.uid), node.meta.resource_version
+        return saved is None or not (seen == saved or merging.is_older(seen, saved))
 
     def _omits_values(self, node: Node) -> bool:
         return not self.with_secrets and collect.holds_secret_values(node)
 
-    def _first_run(self, header: Header, doomed: Sequence[Node]) -> Path | None:
-        """The snapshot of an earlier attempt at this deletion, which has some of these UIDs."""
+    async def _save(self, client: Client, target: str, doomed: Collection[Node]) -> None:
+        path = self._written or (self.file.resolve() if self.file else files.new_path(target))
         uids = {each.meta.uid for each in doomed}
+        try:
+            cluster = self._header.cluster if self._header else await collect.identify(client)
+            with tempfile.TemporaryFile(dir=path.parent) as spool:
+                fresh = merging.FreshCopies(spool)
+                await self._read(client, doomed, fresh)
+                with files.locked(path.parent):
+                    self._header = Header.now(cluster, target, (each.resource for each in doomed))
+                    self._written = self._write(path, self._header, uids, fresh)
+        except OSError as error:
+            raise self._failure(path, error.strerror) from None
+        except (KubeError, SnapshotError) as error:
+            raise self._failure(path, error) from None
+        for uid in uids - fresh.versions.keys():
+            self._versions.pop(uid, None)
+        self._versions |= fresh.versions
+
+    async def _read(
+        self, client: Client, doomed: Collection[Node], fresh: merging.FreshCopies
+    ) -> None:
+        async def add(raw: bytes) -> None:
+            fresh.add(raw)
+
+        for each in filter(self._omits_values, doomed):
+            fresh.add(collect.without_values(each))
+        await collect.collect(client, (n for n in doomed if not self._omits_values(n)), add)
+
+    def _write(
+        self, path: Path, header: Header, uids: Collection[str], fresh: merging.FreshCopies
+    ) -> Path | None:
+        """Returns the file that has this deletion's objects, if there are any."""
+        earlier = self._written or self._earlier_run(header, uids)
+        if not fresh.versions:
+            return earlier  # An empty snapshot would hide the last one from `restore --last`.
+        outdated: Collection[str] = ()
+        if not self._written:
+            outdated = merging.created_again(earlier, fresh) if earlier else ()
+            if outdated and self.file:
+                raise SnapshotError("that file has objects that have been created again since")
+            path = earlier if earlier and not outdated else path
+        merging.write(path, header, fresh, earlier, outdated)
+        if not self._written:
+            files.remove_expired()
+        return path
+
+    def _earlier_run(self, header: Header, uids: Collection[str]) -> Path | None:
+        """The snapshot of another attempt at this deletion, which has some of these UIDs."""
 
         def overlaps(path: Path) -> bool:
             try:
@@ -116,67 +174,8 @@ class Saver:
         ]
         return max(alike)[1] if alike and overlaps(max(alike)[1]) else None
 
-    async def _write(
-        self,
-        client: Client,
-        path: Path,
-        header: Header,
-        doomed: Sequence[Node],
-        earlier: Path | None,
-        outdated: Collection[str],
-    ) -> None:
-        fresh = {each.meta.uid: each for each in doomed}
-        if earlier:
-            with files.reading(earlier) as (first, _):
-                header.kinds.update(first.kinds)
-        encoder = snapshot.Encoder(header)
-        with files.writing(path) as stream:
-
-            async def add(raw: bytes) -> None:
-                stream.write(encoder.add(raw))
-
-            if earlier:
-                with files.reading(earlier) as (_, objects):
-                    for saved in (each for each in objects if each.meta.uid not in outdated):
-                        # What the first run saved is better than what is left of an object now.
-                        live = fresh.get(saved.meta.uid)
-                        has_values = snapshot.WITHOUT_VALUES not in saved.meta.annotations
-                        if not live or (
-                            has_values and (names.is_ending(live.meta) or self._omits_values(live))
-                        ):
-                            fresh.pop(saved.meta.uid, None)
-                            await add(saved.raw)
-            for each in filter(self._omits_values, fresh.values()):
-                await add(collect.without_values(each))
-            whole = (each for each in fresh.values() if not self._omits_values(each))
-            await collect.collect(client, whole, add)
-            stream.write(encoder.finish())
-
     def _failure(self, path: Path, cause: object) -> SnapshotError:
         return SnapshotError(
             f"cannot save a snapshot in {path}: {cause}. Nothing {'more ' * bool(self._written)}"
             "was deleted. Name another file with --snapshot, or pass --no-snapshot"
         )
-
-
-def _outdated(earlier: Path, doomed: Sequence[Node]) -> set[str]:
-    """The UIDs of the saved objects that somebody has put back, and of all that those owned.
-
-    What a controller has made again does not count: it may be only an empty stand-in.
-    """
-    uncontrolled = {
-        each.ref: each.meta.uid
-        for each in doomed
-        if not any(owner.controller for owner in each.meta.owner_references)
-    }
-    found: list[str] = []
-    owned: defaultdict[str, list[str]] = defaultdict(list)
-    with files.reading(earlier) as (_, objects):
-        for each in objects:
-            if uncontrolled.get(each.ref, each.meta.uid) != each.meta.uid:
-                found.append(each.meta.uid)
-            for owner in each.meta.owner_references:
-                owned[owner.uid].append(each.meta.uid)
-    for uid in found:
-        found += owned.pop(uid, ())
-    return set(found)

@@ -1,0 +1,105 @@
+"""Adds objects that have just been read to a snapshot file, which keeps one copy of each UID."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+from controller.api import names
+from controller.engine.snapshots import format as snapshot
+from controller.engine.snapshots.collect import is_helm_record
+from controller.engine.snapshots.format import WITHOUT_VALUES, Header, Saved
+from controller.kube.objects import ObjectRef
+from controller.ops.snapshots import files
+
+
+class FreshCopies:
+    """Objects that wait to be merged. They are in a temporary file, so memory stays small."""
+
+    def __init__(self, spool: IO[bytes]) -> None:
+        self.versions: dict[str, str] = {}
+        """The resourceVersion of each, by UID."""
+        self.uncontrolled: dict[ObjectRef, str] = {}
+        """The UID of each that has no controller."""
+        self._spool = spool
+        self._places: dict[str, tuple[int, int]] = {}
+
+    def add(self, raw: bytes) -> None:
+        _, ref, meta, _ = snapshot.parse_object(raw)
+        self.versions[meta.uid] = meta.resource_version
+        if not any(owner.controller for owner in meta.owner_references):
+            self.uncontrolled[ref] = meta.uid
+        self._places[meta.uid] = self._spool.seek(0, os.SEEK_END), len(raw)
+        self._spool.write(raw)
+
+    def read(self, uid: str) -> bytes:
+        offset, size = self._places[uid]
+        self._spool.seek(offset)
+        return self._spool.read(size)
+
+
+def write(
+    path: Path, header: Header, fresh: FreshCopies, earlier: Path | None, left_out: Collection[str]
+) -> None:
+    """`path` gets the fresh copies, and all objects of `earlier` but the UIDs in `left_out`."""
+    with ExitStack() as stack:
+        saved: Iterable[Saved] = ()
+        if earlier:
+            first, objects = stack.enter_context(files.reading(earlier))
+            header.kinds.update(first.kinds)
+            saved = (each for each in objects if each.meta.uid not in left_out)
+        encoder = snapshot.Encoder(header)
+        with files.writing(path) as stream:
+            stream.writelines(map(encoder.add, _merged(saved, fresh)))
+            stream.write(encoder.finish())
+
+
+def _merged(saved: Iterable[Saved], fresh: FreshCopies) -> Iterator[bytes]:
+    """Each object keeps its place, because `restore` takes the first of two with one name."""
+    unused = dict(fresh.versions)
+    for each in saved:
+        if unused.pop(each.meta.uid, None) is not None:
+            copy = snapshot.parse_object(fresh.read(each.meta.uid))
+            yield copy.raw if is_better(copy, each) else each.raw
+        else:
+            yield each.raw
+    yield from map(fresh.read, unused)
+
+
+def is_better(copy: Saved, saved: Saved) -> bool:
+    """Whether a copy of the same object should replace the saved one.
+
+    The latest state wins, except for what is left of an object once its deletion has begun.
+    """
+    lacks_values = WITHOUT_VALUES in copy.meta.annotations
+    if lacks_values != (WITHOUT_VALUES in saved.meta.annotations):
+        return not lacks_values
+    is_uninstalling = is_helm_record(copy) and copy.meta.labels.get("status") == "uninstalling"
+    if names.is_ending(copy.meta) or is_uninstalling:
+        return False
+    return not is_older(copy.meta.resource_version, saved.meta.resource_version)
+
+
+def is_older(version: str, other: str) -> bool:
+    """Compares two resourceVersions of one object. An aggregated API's need not be numbers."""
+    return version.isdecimal() and other.isdecimal() and int(version) < int(other)
+
+
+def created_again(earlier: Path, fresh: FreshCopies) -> set[str]:
+    """The UIDs of the saved objects that somebody has put back, and of all that those owned.
+
+    What a controller has made again does not count: it may be only an empty stand-in.
+    """
+    found: list[str] = []
+    owned: defaultdict[str, list[str]] = defaultdict(list)
+    with files.reading(earlier) as (_, objects):
+        for each in objects:
+            if fresh.uncontrolled.get(each.ref, each.meta.uid) != each.meta.uid:
+                found.append(each.meta.uid)
+            for owner in each.meta.owner_references:
+                owned[owner.uid].append(each.meta.uid)
+    for uid in found:
+        found += owned.pop(uid, ())
+    return set(found)
