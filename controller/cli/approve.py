@@ -1,6 +1,5 @@
 """`teardown approve`: lets a subject past a hold that waits for a person."""
 
-import os
 from typing import TYPE_CHECKING
 
 import click
@@ -51,7 +50,7 @@ def command(
     Approves a teardown that holds with LimitExceeded, DefinitionDeleted, NamespaceDeleted or
     TooManyDeletions. The approval is for that subject and that reason alone, but
     `--all --reason TooManyDeletions` also lifts the circuit breaker. With --all, it lists the
-    subjects and asks first. In a script, it asks only if --reason is given too.
+    subjects and asks first.
 
     \b
     Examples:
@@ -66,8 +65,7 @@ def command(
         raise click.UsageError("--all takes at most a KIND, and no name")
     if every and reason == "LimitExceeded":
         raise click.UsageError("LimitExceeded is about what one subject selects: name the subject")
-    # Scripts written for the first release run a plain `approve --all` without --yes.
-    asks = every and not yes and (reason is not None or os.isatty(0))
+    asks = every and not yes
     if every:
         refuse_empty_namespace(namespace)
         reason = reason or "DefinitionDeleted"

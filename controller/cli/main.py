@@ -7,6 +7,7 @@ import click
 
 from controller import __version__
 from controller.cli.support.options import cluster_options, namespace_option
+from controller.cli.support.streams import guard_streams, require_output
 from controller.cli.support.terminal import INTERRUPTED
 
 _JOBS = {
@@ -38,11 +39,28 @@ class _Commands(click.Group):
             with formatter.section(job):
                 formatter.write_dl(rows)
 
+    def main(self, *args: Any, **options: Any) -> Any:
+        guard_streams()
+        try:
+            return super().main(*args, **options)
+        except SystemExit as ending:
+            if not ending.code:
+                _fail_if_output_was_lost()
+            raise
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
+
+
+def _fail_if_output_was_lost() -> None:
+    try:
+        require_output("Apart from that, the command has succeeded.", needs_reader=False)
+    except click.ClickException as error:
+        error.show()
+        raise SystemExit(error.exit_code) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

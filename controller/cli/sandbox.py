@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from controller.cli.support.options import kubernetes_version_option
+from controller.cli.support.streams import require_output
 
 if TYPE_CHECKING:
     from controller.sandbox import Sandbox
@@ -38,6 +39,7 @@ def command(kubernetes_version: str | None, no_controller: bool) -> None:
         click.echo("Starting the sandbox...", err=True)
         with Sandbox(kubernetes_version, run_controller=not no_controller) as sandbox:
             _announce(sandbox)
+            require_output("The sandbox is stopped.", needs_reader=False)
             while True:
                 sandbox.plane.check()
                 time.sleep(HEALTH_INTERVAL)

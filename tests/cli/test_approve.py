@@ -31,10 +31,10 @@ def test_a_deleted_definition_holds_until_approved(api, controller, teardown):
     assert "No subject" in teardown("approve", "--all", "-n", "default").stdout
     assert api.names("Database") == ["b-db", "c-db", "d-db", "s-db"]
 
-    unconfirmed = teardown("approve", "--all", "--reason", "DefinitionDeleted")
-    assert unconfirmed.returncode == 1
+    unconfirmed = teardown("approve", "--all")
+    assert (unconfirmed.returncode, "pass --yes" in unconfirmed.stderr) == (1, True)
     assert unconfirmed.stdout.count("would approve") == 2
-    result = teardown("approve", "--all")
+    result = teardown("approve", "--all", "--yes")
     assert result.stdout.count("approved DefinitionDeleted") == 2
     api.gone(crd)
     assert api.names("Database") == ["b-db", "s-db"]

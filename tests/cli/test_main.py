@@ -178,3 +178,24 @@ def test_kubectl_can_ask_for_completions_and_a_dead_cluster_gives_none(api):
     assert api.namespace in run(hook, api.plane, "why", "-n", "").stdout.split()
     dead = run(hook, api.plane, "why", "sho", env={"KUBECONFIG": "/nonexistent"})
     assert (dead.stdout, dead.stderr) == (":4\n", "")
+
+
+def test_output_that_cannot_be_written_ends_in_one_line_and_never_halfway(api):
+    shop, settings = api.create("Shop", "a"), api.create("ConfigMap", "settings")
+    delete = "delete", "shop/a", "cm/settings", "-n", api.namespace
+
+    def redirected(to, *words, stdin=""):
+        shell = "bash", "-o", "pipefail", "-c", f'"$@" {to}', "bash"
+        return run([*shell, *TEARDOWN], api.plane, *words, stdin=stdin)
+
+    for to in (">&-", *([">/dev/full"] if os.path.exists("/dev/full") else [])):
+        assert "cannot write to standard output" in one_line(redirected(to, "manifests"))
+        assert "stopped before" in one_line(redirected(to, *delete, "--yes"))
+    assert "stopped before" in one_line(redirected("| true", *delete, stdin="y\n"))
+    assert api.exists(shop)
+
+    result = redirected("<&- 2>&- | grep -m1 Shop", *delete, "--yes")
+
+    assert result.returncode == 0
+    assert not api.exists(shop)
+    assert not api.exists(settings)

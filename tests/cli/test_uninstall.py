@@ -23,12 +23,13 @@ from tests.cli.staging import (
     shop_with_database,
     shops,
 )
-from tests.harness import ALL, Api, finalizers
+from tests.harness import ALL, Api, finalizers, rule
 from tests.harness.cleanup import Cleaner
 from tests.harness.kinds import CRD, TEST_CRDS
 from tests.inventory.objects import intact
 
 OURS = "app.kubernetes.io/name=kube-teardown"
+AGGREGATE = "teardown.dev/aggregate-to-controller"
 RULES = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
 FREEZE = {"name": "freeze", "freeze": {"objects": [DATABASES]}}
 
@@ -173,7 +174,9 @@ def test_it_lifts_a_guests_freeze_or_says_that_it_cannot(api, guest_api, control
 
 
 @pytest.mark.parametrize("shared", [False, True])
-def test_it_removes_the_install_but_no_namespace_that_holds_more(api, teardown, kubectl, shared):
+def test_it_removes_the_install_but_no_namespace_that_holds_more(
+    api, teardown, kubectl, proxy, shared
+):
     namespace = f"{api.namespace}-install"
     manifests = teardown("manifests", "-n", namespace).stdout
     kubectl("apply", "--server-side", "-f", "-", stdin=manifests).check_returncode()
@@ -181,9 +184,20 @@ def test_it_removes_the_install_but_no_namespace_that_holds_more(api, teardown, 
     api.create("Lease", "kube-teardown", namespace=namespace)
     theirs = shared and api.create("ConfigMap", "theirs", namespace=namespace)
 
-    result = teardown("uninstall", "--yes")
+    rules, labels = [rule("get", "shops", "example.com")], {AGGREGATE: "true"}
+    api.create("ClusterRole", "of-a-policy", rules=rules, labels=labels)
+    api.until(api.get("ClusterRole", "kube-teardown"), lambda role: rules[0] in role["rules"])
+    sums = []
+
+    def note_the_sum(_):
+        sums.append(api.get("ClusterRole", "kube-teardown"))
+
+    with proxy.before(note_the_sum, method="DELETE", path="/clusterroles/kube-teardown-base$"):
+        result = teardown("uninstall", "--yes", "--kubeconfig", proxy.kubeconfig)
 
     assert result.returncode == 0, result.stderr
+    assert sums == [None], "aggregation could create the role again"
+    assert not api.exists("ClusterRole", "kube-teardown")
     assert_nothing_of_ours(api)
     kinds = "Deployment Service ServiceAccount Role RoleBinding ClusterRole ClusterRoleBinding"
     assert not [name for kind in kinds.split() for name in api.names(kind, ALL, labels=OURS)]

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from controller.cli.support.streams import require_output
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -61,10 +63,13 @@ def answer_on_terminal() -> None:
 
 
 def confirm(question: str, *, yes: bool) -> None:
-    """Returns only on a clear yes. The end of the input is a no."""
+    """Returns only on a clear yes. The end of the input is a no, and so is a plan that could
+    not be shown."""
+    if not yes:
+        click.echo(f"{plain(question)} [y/N] ", nl=False)
+    require_output("The command has stopped before its next change.", needs_reader=not yes)
     if yes:
         return
-    click.echo(f"{plain(question)} [y/N] ", nl=False)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not (answer.endswith("\n") and sys.stdin.isatty()):
         click.echo()

@@ -47,6 +47,11 @@ def is_part(item: Item) -> bool:
     return is_labelled(item) and item.ref.group_kind in PARTS
 
 
+def is_aggregated_from(item: Item) -> bool:
+    """Whether its rules are part of the controller's aggregated ClusterRole."""
+    return needed_by.AGGREGATE in item.meta.labels
+
+
 def is_definition(item: Item) -> bool:
     return item.ref.group_kind == CRD and item.meta.name in DEFINITIONS
 

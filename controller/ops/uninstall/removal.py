@@ -187,7 +187,11 @@ class Removal:
             [each for each in footprint.of_kind(NAMESPACE) if namespaces.get(each.meta.name) == ""]
         )
         for kind in marks.PARTS:
-            await self._delete(list(filter(marks.is_part, footprint.of_kind(kind))))
+            parts = list(filter(marks.is_part, footprint.of_kind(kind)))
+            # When an aggregated role loses a source, Kubernetes applies the new sum, and that
+            # creates the role again if it has just gone. So it goes while its sources are intact.
+            await self._delete([each for each in parts if not marks.is_aggregated_from(each)])
+            await self._delete([each for each in parts if marks.is_aggregated_from(each)])
 
     async def _delete(self, items: Sequence[Item]) -> None:
         async def delete(item: Item) -> None:
