@@ -18,9 +18,7 @@ def kinds(cluster: Cluster, *, namespaced_only: bool = False) -> list[Resource]:
     return [
         each
         for each in cluster.discovery
-        if {"list", "delete"} <= each.verbs
-        and (each.namespaced or not namespaced_only)
-        and not (each.kind == "Event" and each.group in ("", "events.k8s.io"))
+        if each.verbs and each.can_linger and (each.namespaced or not namespaced_only)
     ]
 
 

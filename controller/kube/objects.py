@@ -81,6 +81,12 @@ class Resource(msgspec.Struct, frozen=True, cache_hash=True):
         """True also for a resource that did not come from discovery, whose verbs are unknown."""
         return not self.verbs or "watch" in self.verbs
 
+    @property
+    def can_linger(self) -> bool:
+        """Whether a deletion has to reckon with it. Events are many, and nothing waits for one."""
+        is_event = self.kind == "Event" and self.group in ("", "events.k8s.io")
+        return not is_event and (not self.verbs or {"list", "delete"} <= self.verbs)
+
     def ref(self, namespace: str, name: str) -> ObjectRef:
         return ObjectRef(self.group, self.kind, namespace, name)
 

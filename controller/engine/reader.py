@@ -1,0 +1,152 @@
+"""Fills an object graph with what its queries ask for. Each part of a cluster is read once.
+
+A read that fails is noted in the graph, so that a query can say what it could not see. Only a
+failure to sign in is raised.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TypeVar
+
+from controller.graph.objects import FinalizerRule, ObjectGraph, Read, whole_object
+from controller.kube.client import FEW_NAMESPACES, Query
+from controller.kube.cluster import Cluster
+from controller.kube.concurrency import concurrently
+from controller.kube.errors import (
+    ApiError,
+    ForbiddenError,
+    KubeError,
+    NotFoundError,
+    UnreachableError,
+)
+from controller.kube.item import Item
+from controller.kube.objects import Extractor, Meta, Resource, is_path_segment
+
+T = TypeVar("T")
+
+# Up to this many objects of one kind are read one by one, since their collection may be huge.
+_FEW_OBJECTS = 8
+# A kind behind a dead conversion webhook answers "come back later" for minutes. A healthy one
+# lists a hundred thousand objects well within this.
+_LIST_SECONDS = 90.0
+
+
+class GraphReader:
+    def __init__(self, cluster: Cluster, finalizer_rules: Sequence[FinalizerRule] = ()) -> None:
+        """Discovery must have been read. The graph never reads anything twice, so make a new
+        reader to see the cluster as it is later."""
+        self.cluster = cluster
+        self.graph = ObjectGraph(cluster.discovery, finalizer_rules, cluster.discovery.stale)
+        self._locks: defaultdict[Resource, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._forbidden: dict[Read, KubeError] = {}
+        """The reads that were refused. Narrower ones may still be allowed."""
+        self._broken: dict[Resource, KubeError] = {}
+        """The kinds that failed for another cause. Further reads would fail too, and as slowly."""
+
+    async def ask(self, query: Callable[[ObjectGraph], T]) -> T:
+        """The query's answer, once the graph has all that the query asks for."""
+        while True:
+            with self.graph.recording() as lacking:
+                answer = query(self.graph)
+            if not lacking:
+                return answer
+            by_kind = defaultdict(list)
+            for read in lacking:
+                by_kind[read.resource].append(read)
+            await concurrently(self._read_kind, list(by_kind.values()))
+
+    async def _read_kind(self, reads: Sequence[Read]) -> None:
+        """It tries the widest read that is worthwhile first, and then whatever is still lacking."""
+        resource = reads[0].resource
+        async with self._locks[resource]:
+            for widen in (_whole_cluster, _whole_namespaces):
+                reads = [read for read in reads if self.graph.lacks(read)]
+                for wide, extractors in _merged(widen(reads)).items():
+                    if "list" in resource.verbs:
+                        await self._read(wide, extractors)
+
+            async def read_exactly(entry: tuple[Read, set[Extractor | None]]) -> None:
+                if error := await self._read(*entry):
+                    for extractor in entry[1]:
+                        self.graph.note_failed(entry[0]._replace(extractor=extractor), error)
+
+            lacking = _merged(read for read in reads if self.graph.lacks(read))
+            await concurrently(read_exactly, list(lacking.items()))
+
+    async def _read(self, read: Read, wanted: Collection[Extractor | None]) -> KubeError | None:
+        if known := self._broken.get(read.resource) or self._forbidden.get(read):
+            return known
+        extractors = [each for each in wanted if each]
+        if read.name and extractors:
+            extractors = [whole_object]  # One object is small, and this answers later questions.
+        try:
+            metas = await self._fetch(read, extractors)
+        except ForbiddenError as error:
+            self._forbidden[read] = error
+            return error
+        except KubeError as error:
+            if isinstance(error, ApiError) and error.status == 401:
+                raise
+            if not read.name:
+                self._broken[read.resource] = error
+            return error
+        for meta in metas:
+            extracts, meta.extracts = meta.extracts, None
+            self.graph.add(Item(read.resource, meta), extracts)
+        for extractor in (None, *extractors):
+            self.graph.note_done(read._replace(extractor=extractor))
+        return None
+
+    async def _fetch(self, read: Read, extractors: Collection[Extractor]) -> list[Meta]:
+        client, (resource, namespace, name, label, _) = self.cluster.client, read
+        if name and not (is_path_segment(name) and bool(namespace) == resource.namespaced):
+            return []  # No object can have such a name.
+        try:
+            async with asyncio.timeout(_LIST_SECONDS):
+                if name:
+                    found = await client.get_meta(resource, namespace, name, extractors)
+                    return [found] if found else []
+                return (await client.list_meta(Query(resource, namespace, label), extractors))[0]
+        except NotFoundError:
+            return []  # The kind is not served any more.
+        except TimeoutError:
+            raise UnreachableError(f"no full answer in {_LIST_SECONDS:.0f}s") from None
+
+
+def _whole_cluster(reads: Sequence[Read]) -> list[Read]:
+    """One list across all namespaces, for those of the reads that make it worthwhile."""
+    widened = []
+    for extractor, alike in _by_extractor(reads).items():
+        lists = [read for read in alike if not read.name]
+        namespaces = {read.namespace for read in (alike if len(alike) > _FEW_OBJECTS else lists)}
+        if "" in namespaces or len(namespaces) > FEW_NAMESPACES:
+            widened.append(Read(alike[0].resource, extractor=extractor))
+    return widened
+
+
+def _whole_namespaces(reads: Sequence[Read]) -> list[Read]:
+    """One list of each namespace that is to be listed anyway, or of which much is wanted."""
+    return [
+        Read(read.resource, read.namespace, extractor=extractor)
+        for extractor, alike in _by_extractor(reads).items()
+        for read in alike
+        if not read.name or len(alike) > _FEW_OBJECTS
+    ]
+
+
+def _by_extractor(reads: Sequence[Read]) -> dict[Extractor | None, list[Read]]:
+    """It leaves out the lists by label, which are meant to be small."""
+    grouped = defaultdict(list)
+    for read in reads:
+        if not read.label:
+            grouped[read.extractor].append(read)
+    return grouped
+
+
+def _merged(reads: Iterable[Read]) -> dict[Read, set[Extractor | None]]:
+    """One request serves all that is wanted of the same objects."""
+    merged = defaultdict(set)
+    for read in reads:
+        merged[read._replace(extractor=None)].add(read.extractor)
+    return merged

@@ -1,0 +1,167 @@
+"""What goes when some objects are deleted, because of what, and how early.
+
+It assumes that every finalizer is removed in the end, and that admission refuses nothing.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from itertools import count
+from typing import Literal, NamedTuple
+
+from controller.graph.edges import Edge, Relation
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations import containment, ownership
+from controller.graph.relations.deleted_with import deleted_with
+from controller.kube.item import Item
+from controller.kube.objects import NAMESPACE, GroupKind, ObjectRef
+
+Propagation = Literal["Background", "Foreground", "Orphan"]
+Moment = tuple[int, ...]
+"""Moments compare as tuples do. What goes along with an object has that object's moment, and one
+more zero, so it comes after that object and before whatever is requested next."""
+
+
+class DeleteRequest(NamedTuple):
+    item: Item
+    propagation: Propagation = "Background"
+    moment: Moment = (0,)
+
+
+class Going(NamedTuple):
+    item: Item
+    propagation: Propagation
+    moment: Moment
+    cause: Edge | None
+    """The first relation that takes it along. None if its own request comes first."""
+
+
+class Cascade:
+    def __init__(self, requests: Iterable[DeleteRequest]) -> None:
+        self.requested = {each.item.meta.uid: each for each in requests}
+        self.going: dict[str, Going] = {}
+        """By UID, the earliest first."""
+        self.causes: defaultdict[str, list[Edge]] = defaultdict(list)
+        """By UID, every relation that would take the object along, even if it is requested."""
+
+    def goes(self, item: Item) -> bool:
+        return item.meta.uid in self.going
+
+    def goes_before(self, first: Item, second: Item, *, or_with: bool = False) -> bool:
+        early, late = self.going.get(first.meta.uid), self.going.get(second.meta.uid)
+        if not (early and late):
+            return False
+        return early.moment < late.moment or (or_with and early.moment == late.moment)
+
+    @property
+    def items(self) -> list[Item]:
+        return [each.item for each in self.going.values()]
+
+    @property
+    def along(self) -> list[Edge]:
+        """One edge from each object that goes without being requested, in the order of names.
+
+        Where several relations take it, the edge is the most particular: an owner says more than
+        the Namespace does.
+        """
+        edges = (
+            min(causes, key=lambda edge: edge.relation == Relation.CONTAINED_IN)
+            for uid, causes in self.causes.items()
+            if uid not in self.requested
+        )
+        return sorted(edges, key=lambda edge: edge.dependent.ref)
+
+    def holders(self, item: Item) -> list[Edge]:
+        """The edges on every way from the object up to a request, the nearest first."""
+        edges, seen = list(self.causes.get(item.meta.uid, ())), {item.meta.uid}
+        for edge in edges:
+            if (uid := edge.dependency.meta.uid) not in seen:
+                seen.add(uid)
+                edges += self.causes.get(uid, ())
+        return edges
+
+
+def cascade(
+    graph: ObjectGraph, requests: Iterable[DeleteRequest], absent: Collection[ObjectRef] = ()
+) -> Cascade:
+    """`absent` names objects that an earlier attempt may have deleted, ahead of what they owned."""
+    result, tie_breaker = Cascade(requests), count()
+    queue: list[tuple[Moment, bool, int, Going]] = []
+
+    def schedule(going: Going) -> None:
+        # Of two owners that go at once, the one that orphans may be first. Then the other still
+        # takes the dependent along, which is the outcome to plan for.
+        heapq.heappush(
+            queue, (going.moment, going.propagation != "Orphan", next(tie_breaker), going)
+        )
+
+    def take(edge: Edge, holder: Going) -> None:
+        result.causes[edge.dependent.meta.uid].append(edge)
+        if not result.goes(edge.dependent):
+            propagation = _propagation_along(edge, holder)
+            schedule(Going(edge.dependent, propagation, (*holder.moment, 0), edge))
+
+    for item, propagation, moment in result.requested.values():
+        schedule(Going(item, _propagation_under_way(item) or propagation, moment, None))
+    for edge in _left_by_absent_owners(graph, result.requested.values(), absent):
+        take(edge, Going(edge.dependency, "Background", (), None))
+    while queue:
+        going = heapq.heappop(queue)[-1]
+        if not result.goes(going.item):
+            result.going[going.item.meta.uid] = going
+            for edge in _taken_along(graph, going, result):
+                take(edge, going)
+    return result
+
+
+def _taken_along(graph: ObjectGraph, going: Going, so_far: Cascade) -> Iterator[Edge]:
+    holder = going.item
+    for item in ownership.dependents(graph, holder) if going.propagation != "Orphan" else ():
+        if ownership.is_collected(graph, item, so_far.going.__contains__):
+            yield ownership.owner_edge(item, holder)
+            for uid in sorted(ownership.owner_uids(item.meta) - {holder.meta.uid}):
+                if (other := so_far.going.get(uid)) and other.propagation != "Orphan":
+                    yield ownership.owner_edge(item, other.item)
+    yield from deleted_with(graph, holder)
+    for item in containment.contents(graph, holder):
+        yield containment.container_edge(item, holder)
+
+
+def _propagation_under_way(item: Item) -> Propagation | None:
+    """Nobody deletes a terminating object again, so its first DELETE has decided."""
+    return _propagation_of_finalizers(item) if item.meta.terminating else None
+
+
+def _propagation_of_finalizers(item: Item) -> Propagation:
+    if ownership.ORPHAN_FINALIZER in item.meta.finalizers:
+        return "Orphan"
+    return "Foreground" if ownership.FOREGROUND_FINALIZER in item.meta.finalizers else "Background"
+
+
+def _propagation_along(edge: Edge, holder: Going) -> Propagation:
+    """A DELETE that names its propagation overrides the object's own `orphan` finalizer. The
+    namespace controller's does, and so does the collector's for a foreground owner."""
+    if under_way := _propagation_under_way(edge.dependent):
+        return under_way
+    if edge.relation == Relation.OWNED_BY and holder.propagation == "Foreground":
+        return "Foreground"
+    if edge.relation == Relation.CONTAINED_IN and edge.dependency.resource.group_kind == NAMESPACE:
+        return "Background"
+    return _propagation_of_finalizers(edge.dependent)
+
+
+def _left_by_absent_owners(
+    graph: ObjectGraph, requests: Iterable[DeleteRequest], absent: Collection[ObjectRef]
+) -> Iterator[Edge]:
+    """The collector takes up to 30 s to learn of a new kind. If an object of that kind has been
+    deleted meanwhile, its dependents are still there, and they stay for good once the CRD goes."""
+    defined = (containment.kind_defined_by(graph, each.item) for each in requests)
+    kinds: set[GroupKind] = {resource.group_kind for resource in defined if resource}
+    namespaces = {ref.namespace for ref in absent}
+    for namespace in [""] if kinds or "" in namespaces else sorted(namespaces):
+        for item in graph.everything(namespace):
+            for owner in ownership.missing_owners(graph, item):
+                is_meant = owner.ref in absent or owner.resource.group_kind in kinds
+                if is_meant and ownership.is_collected(graph, item, lambda _: False):
+                    edge = ownership.owner_edge(item, owner)
+                    yield edge._replace(how=f"{edge.how}, which is gone")

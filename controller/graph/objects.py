@@ -1,0 +1,238 @@
+"""The objects of one cluster, as far as they have been read.
+
+A query is a plain function of the graph, and asks for whatever it needs. The graph answers with
+what it has, and notes what it lacks. `engine/reader.py` then reads that and runs the query again,
+until nothing is lacking. So a query must have no side effects, and it should ask for all that it
+can before it gives up, since the reads of one round are sent together.
+
+What could not be read is never passed off as absent: see `unread` and `is_known`.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
+
+from controller.kube.errors import KubeError
+from controller.kube.item import Item
+from controller.kube.objects import Extractor, GroupKind, Json, Meta, ObjectRef, Resource
+
+T = TypeVar("T")
+Extract = Callable[[Json, Meta], T | None]
+"""Keeps a part of a whole object. It must be hashable, as a module's function is."""
+
+
+def whole_object(document: Json, _: Meta, /) -> Json:
+    return document
+
+
+class Read(NamedTuple):
+    """A part of the cluster. An empty namespace, name or label does not narrow it."""
+
+    resource: Resource
+    namespace: str = ""
+    name: str = ""
+    label: str = ""
+    """As `key=value`."""
+    extractor: Extractor | None = None
+    """What is wanted of each object besides its metadata."""
+
+
+class FinalizerRule(Protocol):
+    """What the finalizer of a well-known tool deletes before it lets its object go."""
+
+    @property
+    def kind(self) -> GroupKind: ...
+
+    def finalizer_on(self, meta: Meta) -> str | None:
+        """The finalizer that the rule is about, if the object has it."""
+
+    def deletes(self, graph: "ObjectGraph", item: Item) -> Iterable[Item]: ...
+
+
+class ObjectGraph:
+    def __init__(
+        self,
+        resources: Iterable[Resource],
+        finalizer_rules: Sequence[FinalizerRule] = (),
+        silent_groups: Iterable[str] = (),
+    ) -> None:
+        """An empty graph, for a reader to fill."""
+        self.resources = {each.group_kind: each for each in resources}
+        self.finalizer_rules = finalizer_rules
+        self.silent_groups = frozenset(silent_groups)
+        """The API groups whose server is not answering, so that their kinds are unknown."""
+        self.unread: dict[Resource, KubeError] = {}
+        """The kinds of which a read has failed."""
+        self._items: defaultdict[GroupKind, dict[str, dict[str, Item]]] = defaultdict(dict)
+        """By kind, namespace and name."""
+        self._extracts: defaultdict[Extractor, dict[str, Any]] = defaultdict(dict)
+        """By extractor and UID."""
+        self._done: set[Read] = set()
+        self._failed: dict[Read, KubeError] = {}
+        self._lacking: set[Read] | None = None
+        self._is_complete = False
+        self._cache: dict[Hashable, Any] = {}
+
+    @classmethod
+    def of(
+        cls,
+        items: Iterable[Item],
+        resources: Iterable[Resource] = (),
+        finalizer_rules: Sequence[FinalizerRule] = (),
+    ) -> Self:
+        """A graph of these objects and no others. It never needs a reader."""
+        graph = cls(resources, finalizer_rules)
+        graph._is_complete = True
+        for item in items:
+            graph.add(item)
+        return graph
+
+    # What queries ask.
+
+    def objects(self, kind: GroupKind, namespace: str = "", label: str = "") -> list[Item]:
+        """The objects of a kind. The namespace means nothing for a cluster-scoped kind."""
+        return self._list(kind, namespace, label, None)
+
+    def extracts(
+        self, kind: GroupKind, namespace: str, extractor: Extract[T]
+    ) -> list[tuple[Item, T]]:
+        """The objects of a kind for which the extractor yields something, and what that is."""
+        items = self._list(kind, namespace, "", extractor)
+        return [(i, value) for i in items if (value := self._value(i, extractor)) is not None]
+
+    def documents(self, kind: GroupKind, namespace: str = "") -> list[tuple[Item, Json]]:
+        """Whole objects take much memory, so use `extracts` for a kind that may have many."""
+        return self.extracts(kind, namespace, whole_object)
+
+    def everything(self, namespace: str = "") -> list[Item]:
+        """The objects in a namespace, or by default in the whole cluster."""
+        return self.cached(
+            ("everything", namespace),
+            lambda: [
+                item
+                for kind, resource in self.resources.items()
+                if resource.can_linger and (resource.namespaced or not namespace)
+                for item in self.objects(kind, namespace)
+            ],
+        )
+
+    def get(self, ref: ObjectRef) -> Item | None:
+        """None if it is absent or, as `is_known` then says, cannot be read."""
+        if not (read := self._read_of(ref)):
+            return None
+        self._require(read)
+        return self._items[ref.group_kind].get(read.namespace, {}).get(ref.name)
+
+    def extract(self, item: Item, extractor: Extract[T]) -> T | None:
+        """None if the extractor yields nothing, or the object has gone or cannot be read."""
+        if item.meta.uid not in self._extracts[whole_object] and (read := self._read_of(item.ref)):
+            self._require(read._replace(extractor=extractor))
+        return self._value(item, extractor)
+
+    def document(self, item: Item) -> Json | None:
+        return self.extract(item, whole_object)
+
+    def is_known(self, ref: ObjectRef) -> bool:
+        """Whether the answer of `get` says for certain if the object exists."""
+        if not (read := self._read_of(ref)):
+            return ref.group not in self.silent_groups
+        return self.has(read)
+
+    def failure(self, kind: GroupKind, namespace: str = "") -> KubeError | None:
+        """Why the list from `objects` or `extracts` may be incomplete."""
+        resource = self.resources.get(kind)
+        if not resource or resource not in self.unread:
+            return None
+        wanted = Read(resource, namespace if resource.namespaced else "")
+        failed = (e for read, e in self._failed.items() if read._replace(extractor=None) == wanted)
+        return next(failed, None)
+
+    def unread_kinds(self) -> list[str]:
+        """The names of the kinds and API groups that may have more than the graph shows."""
+        return sorted({*map(str, self.unread), *self.silent_groups})
+
+    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Builds an index once for each state of the graph."""
+        if key not in self._cache:
+            self._cache[key] = build()
+        value: T = self._cache[key]
+        return value
+
+    # What fills it.
+
+    def add(self, item: Item, extracts: Mapping[Extractor, Any] | None = None) -> None:
+        """Replaces what the graph has under the same name."""
+        kind = item.resource.group_kind
+        self.resources.setdefault(kind, item.resource)
+        self._items[kind].setdefault(item.meta.namespace, {})[item.meta.name] = item
+        for extractor, value in (extracts or {}).items():
+            self._extracts[extractor][item.meta.uid] = value
+        self._cache.clear()
+
+    def note_done(self, read: Read) -> None:
+        self._done.add(read)
+        self._cache.clear()
+
+    def note_failed(self, read: Read, error: KubeError) -> None:
+        self._failed[read] = error
+        self.unread.setdefault(read.resource, error)
+        self._cache.clear()
+
+    def has(self, read: Read) -> bool:
+        """Whether this read, or a wider one, has succeeded."""
+        if self._is_complete:
+            return read.resource not in self.unread
+        resource, namespace, name, label, extractor = read
+        places = {("", "", ""), (namespace, "", ""), ("", "", label), (namespace, name, label)}
+        return any(
+            (resource, *place, each) in self._done
+            for place in places
+            for each in (extractor, whole_object)
+        )
+
+    def lacks(self, read: Read) -> bool:
+        """Whether this read has yet to be tried."""
+        return not (self._is_complete or read in self._failed or self.has(read))
+
+    @contextmanager
+    def recording(self) -> Iterator[set[Read]]:
+        """Collects the reads that a query lacks. If there are any, its answer is void."""
+        self._lacking = lacking = set[Read]()
+        try:
+            yield lacking
+        finally:
+            self._lacking = None
+            if lacking:
+                self._cache.clear()
+
+    def _require(self, read: Read) -> None:
+        if not self.lacks(read):
+            return
+        if self._lacking is None:
+            raise LookupError(f"{read.resource} has not been read; ask through the reader")
+        self._lacking.add(read)
+
+    def _read_of(self, ref: ObjectRef) -> Read | None:
+        if not (resource := self.resources.get(ref.group_kind)):
+            return None
+        return Read(resource, ref.namespace if resource.namespaced else "", ref.name)
+
+    def _list(
+        self, kind: GroupKind, namespace: str, label: str, extractor: Extractor | None
+    ) -> list[Item]:
+        if not (resource := self.resources.get(kind)):
+            return []
+        namespace = namespace if resource.namespaced else ""
+        self._require(Read(resource, namespace, "", label, extractor))
+        places = self._items[kind]
+        groups = [places.get(namespace, {})] if namespace else places.values()
+        items = [item for group in groups for item in group.values()]
+        key, _, value = label.partition("=")
+        return [item for item in items if item.meta.labels.get(key) == value] if label else items
+
+    def _value(self, item: Item, extractor: Extract[T]) -> T | None:
+        uid, values = item.meta.uid, self._extracts[extractor]
+        if uid not in values and (document := self._extracts[whole_object].get(uid)):
+            values[uid] = extractor(document, item.meta)
+        return values.get(uid)

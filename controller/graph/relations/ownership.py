@@ -1,0 +1,115 @@
+"""Owners and dependents, by the rules of Kubernetes' garbage collector.
+
+No other module reads an object's ownerReferences.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from controller.graph.edges import Edge, Relation
+from controller.graph.objects import ObjectGraph
+from controller.kube.item import Item
+from controller.kube.objects import GroupKind, Meta, ObjectRef, OwnerReference
+
+FOREGROUND_FINALIZER, ORPHAN_FINALIZER = "foregroundDeletion", "orphan"
+
+
+def controller_of(meta: Meta) -> OwnerReference | None:
+    """The owner that manages the object, and would create it again."""
+    return next((each for each in meta.owner_references if each.controller), None)
+
+
+def owner_uids(meta: Meta) -> set[str]:
+    return {each.uid for each in meta.owner_references}
+
+
+def kind_of(reference: OwnerReference) -> GroupKind:
+    return GroupKind.of(reference.api_version, reference.kind)
+
+
+def owner_edge(dependent: Item, owner: Item) -> Edge:
+    return Edge(dependent, Relation.OWNED_BY, owner, f"owned by {owner.ref}")
+
+
+def dependents(graph: ObjectGraph, owner: Item) -> list[Item]:
+    """What the object owns. A namespaced object can own only what is in its namespace."""
+    namespace = owner.meta.namespace
+
+    def index() -> dict[str, list[Item]]:
+        by_owner = defaultdict(list)
+        for item in graph.everything(namespace):
+            for reference in item.meta.owner_references:
+                by_owner[reference.uid].append(item)
+        return by_owner
+
+    return graph.cached(("dependents", namespace), index).get(owner.meta.uid, [])
+
+
+def owners(graph: ObjectGraph, item: Item) -> list[Item]:
+    """Those of the object's owners that exist, and could be read."""
+    found = (_owner(graph, item, each) for each in item.meta.owner_references)
+    return [owner for owner in found if owner]
+
+
+def owner_chain(graph: ObjectGraph, item: Item) -> list[Item]:
+    """The object's controller or first owner, that one's, and so on. The last is what somebody
+    deployed. An owner that cannot be read ends the chain, with only its name and UID."""
+    chain = [item]
+    while references := chain[-1].meta.owner_references:
+        reference = controller_of(chain[-1].meta) or references[0]
+        ref = _locate(graph, chain[-1], reference)
+        # A Node owns its static Pods, but is not what anybody deployed.
+        if not ref or ref.group_kind == ("", "Node"):
+            break
+        owner = _owner(graph, chain[-1], reference)
+        if not owner and not graph.is_known(ref):
+            owner = _stand_in(graph, ref, reference)
+        if not owner or any(each.meta.uid == reference.uid for each in chain):
+            break
+        chain.append(owner)
+    return chain[1:]
+
+
+def is_collected(graph: ObjectGraph, item: Item, is_going: Callable[[str], bool]) -> bool:
+    """Whether the object would have no owner left, if those went whose UIDs `is_going` accepts.
+
+    The collector never deletes an object that has an owner which it cannot look up.
+    """
+
+    def is_lost(reference: OwnerReference) -> bool:
+        ref = _locate(graph, item, reference)
+        return bool(ref and (is_going(reference.uid) or _is_gone(graph, ref, reference)))
+
+    references = item.meta.owner_references
+    return bool(references) and all([*map(is_lost, references)])
+
+
+def missing_owners(graph: ObjectGraph, item: Item) -> Iterator[Item]:
+    """The owners that the object names and that are gone, each with only its name and UID."""
+    for reference in item.meta.owner_references:
+        if (ref := _locate(graph, item, reference)) and _is_gone(graph, ref, reference):
+            yield _stand_in(graph, ref, reference)
+
+
+def _locate(graph: ObjectGraph, item: Item, reference: OwnerReference) -> ObjectRef | None:
+    """Where the collector looks for an owner. It cannot look for one whose kind is not served, or
+    for a namespaced owner of a cluster-scoped object."""
+    resource = graph.resources.get(kind_of(reference))
+    if not resource or (resource.namespaced and not item.meta.namespace):
+        return None
+    return resource.ref(item.meta.namespace if resource.namespaced else "", reference.name)
+
+
+def _owner(graph: ObjectGraph, item: Item, reference: OwnerReference) -> Item | None:
+    ref = _locate(graph, item, reference)
+    found = graph.get(ref) if ref else None
+    return found if found and found.meta.uid == reference.uid else None
+
+
+def _is_gone(graph: ObjectGraph, ref: ObjectRef, reference: OwnerReference) -> bool:
+    found = graph.get(ref)
+    return found.meta.uid != reference.uid if found else graph.is_known(ref)
+
+
+def _stand_in(graph: ObjectGraph, ref: ObjectRef, reference: OwnerReference) -> Item:
+    return Item(graph.resources[ref.group_kind], Meta(ref.name, ref.namespace, reference.uid))
