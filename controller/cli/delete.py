@@ -5,7 +5,13 @@ from typing import Any
 import click
 
 from controller.cli.support.options import cluster_options, dry_run_option, duration
-from controller.cli.support.plan_options import full_option, order_option, strict_option
+from controller.cli.support.plan_options import (
+    allow_option,
+    full_option,
+    keep_volumes_option,
+    order_option,
+    strict_option,
+)
 from controller.cli.support.snapshot_options import snapshot_options
 from controller.cli.support.targets import Targets, target_options
 from controller.cli.support.terminal import output_option, yes_option
@@ -21,6 +27,7 @@ def _annotations(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
 @click.command("delete")
 @target_options
 @yes_option
+@allow_option
 @dry_run_option
 @strict_option
 @order_option
@@ -40,9 +47,7 @@ def _annotations(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
     "stops when all is gone, or when a person is needed.",
 )
 @snapshot_options
-@click.option(
-    "--keep-volumes", is_flag=True, help="First set each volume's reclaim policy to Retain."
-)
+@keep_volumes_option
 @full_option
 @output_option
 @cluster_options
@@ -51,11 +56,13 @@ def command(targets: Targets, **flags: Any) -> None:
 
     It needs nothing installed. If it is interrupted, run it again. Where policies are installed,
     it deletes nothing until each one that matches has put its finalizer on. The exit status is 3
-    if an object is still held when the command stops.
+    if an object is still held when the command stops, and 4 if --yes meets a harm that --allow
+    does not name: lost data, an object that breaks, or the objects of others.
 
     \b
     Examples:
       teardown delete namespace team-a
+      teardown delete namespace team-a --yes --keep-volumes
       teardown delete --helm shop -n team-a --with-crds
       teardown delete -f operator.yaml --strict --yes
       teardown delete deploy,svc -l app=shop -n team-a

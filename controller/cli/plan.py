@@ -7,7 +7,13 @@ import click
 from controller.cli.support import policy_files
 from controller.cli.support.connection import with_cluster
 from controller.cli.support.options import cluster_options
-from controller.cli.support.plan_options import full_option, order_option, strict_option
+from controller.cli.support.plan_options import (
+    allow_option,
+    full_option,
+    keep_volumes_option,
+    order_option,
+    strict_option,
+)
 from controller.cli.support.targets import Targets, target_options
 from controller.cli.support.terminal import STRICT, dump
 
@@ -23,6 +29,8 @@ if TYPE_CHECKING:
 )
 @full_option
 @strict_option
+@allow_option
+@keep_volumes_option
 @order_option
 @click.option(
     "--controller-user",
@@ -40,6 +48,8 @@ def command(
     output: str | None,
     full: bool,
     strict: bool,
+    allowed: frozenset[str],
+    keep_volumes: bool,
     ordered: bool,
     controller_user: str | None,
     dependents: bool,
@@ -62,7 +72,7 @@ def command(
     import msgspec
 
     from controller.cli.support.plan_mermaid import mermaid
-    from controller.cli.support.plan_tree import draw_plan
+    from controller.cli.support.plan_tree import draw_harms, draw_plan
     from controller.ops.plan.catalog import Catalog
     from controller.ops.plan.documents import document_of, is_clear
     from controller.ops.plan.governing import Policies
@@ -73,7 +83,8 @@ def command(
     targets.check()
 
     async def work(cluster: "Cluster") -> "DeletionPlan":
-        catalog, options = Catalog(cluster), PlanOptions(ordered, dependents, controller_user)
+        catalog = Catalog(cluster)
+        options = PlanOptions(ordered, dependents, controller_user, keep_volumes, allowed)
         target = await targets.resolve(catalog)
         return await plan_deletion(catalog, target, options, await Policies.read(cluster, extra))
 
@@ -84,5 +95,6 @@ def command(
         dump(msgspec.to_builtins(document), output)
     else:
         draw_plan(document, full=full)
-    if strict and not is_clear(document):
+        draw_harms(document.harms, allowed, full=full)
+    if strict and not is_clear(document, allowed):
         raise click.exceptions.Exit(STRICT)

@@ -207,8 +207,9 @@ def test_a_namespaces_admin_keeps_their_access_to_the_end_and_gets_notes(api, da
     words = "namespace", name, "--kubeconfig", admin.kubeconfig
 
     plan = data("plan", *words)
-    report = data("delete", *words, "--yes")
+    report = data("delete", *words, "--yes", "--allow", "data-loss")
 
+    assert "any PersistentVolumeClaim in Namespace" in plan["harms"][0]["message"]
     assert [names(layer) for layer in plan["layers"]] == [["configmap"], [name]]
     assert "you may not delete" in (notes := " ".join(plan["notes"]))
     assert "may not list the installed policies" in notes

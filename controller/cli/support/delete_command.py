@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from controller.cli.support.connection import with_cluster
-from controller.cli.support.plan_tree import draw_plan, draw_report
+from controller.cli.support.plan_tree import draw_harms, draw_plan, draw_report
 from controller.cli.support.progress import progress_display
 from controller.cli.support.targets import Targets
 from controller.cli.support.terminal import (
@@ -41,6 +41,7 @@ from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.documents import document_of, is_clear
 from controller.ops.plan.governing import Policies
+from controller.ops.plan.harms import how_to_allow, not_allowed
 from controller.ops.plan.model import Report
 from controller.ops.plan.set_planner import PlanOptions, plan_deletion
 from controller.ops.snapshots import Saver
@@ -55,6 +56,7 @@ _NOTHING_DELETED = "Nothing was deleted."
 class DeleteCommand:
     targets: Targets
     yes: bool
+    allowed: frozenset[str]
     dry_run: bool
     strict: bool
     ordered: bool
@@ -92,12 +94,21 @@ class DeleteCommand:
         plan = with_cluster(self.kubeconfig, self.context, lambda c: self._make_plan(c, opt_in))
         self._plan, document = plan, document_of(plan)
         draw_plan(document, full=self.full)
-        if self.strict and not is_clear(document):
+        # Whoever began a deletion that is under way has already accepted what it does.
+        harms = [] if plan.is_under_way else document.harms
+        show_harms = partial(draw_harms, harms, self.allowed, full=self.full)
+        missing = not_allowed(harms, self.allowed)
+        if missing and (self.strict or (self.yes and not plan.refusals)):
+            show_harms()
+            say(f"Error: {how_to_allow(missing)} {_NOTHING_DELETED}", err=True)
+            raise click.exceptions.Exit(STRICT)
+        if self.strict and not is_clear(document, self.allowed):
             say(f"Error: --strict found a problem in the plan. {_NOTHING_DELETED}", err=True)
             raise click.exceptions.Exit(STRICT)
         if plan.refusals:
             raise failure(f"{plan.refusals[0].message.rstrip('.')}. {_NOTHING_DELETED}")
         if self.dry_run or not (plan.removal.layers or plan.target.before or plan.target.after):
+            show_harms()
             return
         if "-" in self.targets.files:
             answer_on_terminal()
@@ -110,6 +121,7 @@ class DeleteCommand:
                 say(line)
         except SnapshotError as error:
             raise failure(error) from None
+        show_harms()
         if not plan.is_under_way:
             confirm(self._question(plan), yes=self.yes)
         held = with_cluster(self.kubeconfig, self.context, lambda c: self._delete(c, plan))
@@ -122,7 +134,7 @@ class DeleteCommand:
     async def _make_plan(self, cluster: Cluster, opt_in: OptIn) -> DeletionPlan:
         catalog, options = (
             Catalog(cluster),
-            PlanOptions(self.ordered, keeps_volumes=self.keep_volumes),
+            PlanOptions(self.ordered, keeps_volumes=self.keep_volumes, allowed=self.allowed),
         )
         target = await self.targets.resolve(catalog)
         if self.dry_run:
@@ -155,7 +167,7 @@ class DeleteCommand:
             try:
                 await deletion.check()
                 if self.keep_volumes:
-                    await retain(cluster.client, plan.forecast.volumes, progress.say)
+                    await retain(cluster.client, plan.forecast.data_at_risk, progress.say)
             except HeldError as error:
                 raise refusal(f"{error}. {_NOTHING_DELETED}") from None
             if path := await save(plan.removal.items):

@@ -1,7 +1,7 @@
 """Draws a plan as a tree. Names from the cluster stay plain text."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import click
@@ -9,6 +9,7 @@ import click
 from controller.cli.support.terminal import styled
 from controller.ops.phrases import count
 from controller.ops.plan.model import (
+    Harm,
     Hold,
     Plan,
     PlannedHook,
@@ -40,6 +41,14 @@ def draw_plan(plan: Plan | SetPlan, *, full: bool = False) -> None:
     click.echo("\n".join(_lines(plan, full)))
 
 
+def draw_harms(harms: Sequence[Harm], allowed: Collection[str], *, full: bool = False) -> None:
+    for name in dict.fromkeys(each.harm for each in harms):
+        colour, state = ("yellow", " (allowed)") if name in allowed else ("red", "")
+        click.echo(styled(f"Harm: {name}{state}", fg=colour, bold=True))
+        for message in _first([each.message for each in harms if each.harm == name], full):
+            click.echo(styled(f"  {message}", fg=colour))
+
+
 def draw_report(report: Report, *, single: bool, full: bool) -> None:
     """Lists what is left, unless that is only the one object that the user named."""
     if report.left[1:] if single else report.left:
@@ -57,6 +66,8 @@ def _lines(plan: Plan | SetPlan, full: bool) -> Iterator[str]:
         plans, nodes, title = plan.plans, _of_set(plan, full), plan.target
         warnings = [*plan.warnings, *(warning for each in plans for warning in each.warnings)]
         notes = list(dict.fromkeys([*plan.notes, *(n for each in plans for n in each.notes)]))
+    harmful = {each.message for each in plan.harms}
+    warnings = [each for each in warnings if each not in harmful]
     if plan.goes_along:
         along = [_object(each, with_cluster=True) for each in plan.goes_along]
         nodes.append(_Node(f"Kubernetes deletes {len(along):,} along with these", children=along))

@@ -37,7 +37,7 @@ def add_chart_crds(
 async def keep_shared_crds(
     target: ObjectSet, catalog: Catalog, release: ReleaseName, *, with_crds: bool
 ) -> None:
-    """Moves the CRDs that others depend on from `target.members` to `target.kept`."""
+    """Moves the CRDs that another release depends on from `target.members` to `target.kept`."""
     crds = {item.meta.name: item for item in target.members if item.ref.group_kind == CRD}
     if not crds:
         return
@@ -48,17 +48,13 @@ async def keep_shared_crds(
         owners = sorted({o for i in items if (o := release_of(i.meta)) and o != release})
         if owners:
             reasons[name] = f"it has objects of {listing(owners, len(owners))}"
-        elif others[name] and not with_crds:
-            reasons[name] = (
-                f"it has objects that the release did not make ({_named(others[name])}); "
-                "--with-crds deletes them too"
-            )
     if undecided := crds.keys() - reasons.keys():
         reasons |= await _shipped_by_others(catalog.cluster, release, undecided, target.notes)
     kept = {crds[name].ref for name in reasons}
     target.members = [item for item in target.members if item.ref not in kept]
     target.kept += (Kept(crds[name], reason) for name, reason in sorted(reasons.items()))
-    if taken := [item for name in others if name not in reasons for item in others[name]]:
+    taken = [item for name in others if name not in reasons for item in others[name]]
+    if taken and with_crds:
         target.warnings.append(
             f"--with-crds also deletes objects that the release did not make: {_named(taken)}."
         )

@@ -54,12 +54,9 @@ class HookPlanner:
         """Hooks' objects do not get the release's annotations, so they are never members."""
         manifests = (each for hook in self._release.hooks or () for each in hook.objects())
         found = await look_up(catalog, self._name, manifests)
-        left = sorted(
-            item.ref
-            for item, _ in found.live
-            if _HOOK_ANNOTATION in item.meta.annotations and item.ref not in self._planned
-        )
-        if left:
+        live = {item.ref for item, _ in found.live if _HOOK_ANNOTATION in item.meta.annotations}
+        self._target.hook_objects = live | self._planned
+        if left := sorted(live - self._planned):
             self._target.notes.append(
                 "The objects that earlier hooks have left are not part of the release, and stay: "
                 f"{listing(left, len(left))}."

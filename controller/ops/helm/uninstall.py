@@ -2,6 +2,7 @@
 
 from controller.kube.client import Client
 from controller.kube.errors import ForbiddenError, NoSuchObjectError, UnusableNameError
+from controller.kube.objects import CRD, NAMESPACE
 from controller.ops.helm import crds, gitops, storage
 from controller.ops.helm.hook_planning import HookPlanner
 from controller.ops.helm.members import add_members, look_up
@@ -28,7 +29,7 @@ async def resolve_release(
 ) -> ObjectSet:
     """Raises `KubeError` if there is no such release, and `HeldError` if its record is damaged."""
     cluster, release_name = catalog.cluster, ReleaseName(namespace, name)
-    target = ObjectSet(str(release_name))
+    target = ObjectSet(str(release_name), brings=(NAMESPACE,) if with_crds else (NAMESPACE, CRD))
     history = await _find(cluster.client, release_name, target.notes)
     # The newest goes last, so an interrupted run still finds the revision that it began with.
     target.last = [record.item for record in history.records]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from controller.kube.item import Item
 from controller.ops.plan.along import Along
 from controller.ops.plan.model import Hold, Plan
-from controller.ops.plan.object_set import Kept, ObjectSet
+from controller.ops.plan.object_set import Kept, ObjectSet, UnlistedContent
 from controller.ops.plan.removal import Forecast, Removal
 
 
@@ -31,6 +31,9 @@ class DeletionPlan:
     warnings: list[str]
     notes: list[str]
     forecast: Forecast = field(default_factory=Forecast)
+    unlisted_contents: list[UnlistedContent] = field(default_factory=list)
+    allowed: frozenset[str] = frozenset()
+    """The harms that `--allow` names."""
 
     @property
     def is_under_way(self) -> bool:

@@ -1,6 +1,6 @@
 """A `DeletionPlan` as the data that `plan` prints or draws."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import msgspec
 
@@ -8,6 +8,7 @@ from controller.kube.item import Item
 from controller.ops.plan.along import containers_of, nearest_cause
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.governing import Policies
+from controller.ops.plan.harms import harms_of, not_allowed
 from controller.ops.plan.model import Hold, Plan, PlannedObject, SetPlan
 from controller.ops.plan.planner import OTHER_FINALIZER, describe_along, plan_without_policy
 from controller.ops.plan.steps import what_precedes
@@ -24,6 +25,7 @@ def document_of(plan: DeletionPlan) -> Plan | SetPlan:
         target.title,
         layers=[_planned(layer) for layer in plan.removal.layers],
         breaks=forecast.breaks,
+        harms=harms_of(plan),
         kept=[PlannedObject.of(item.resource, item.meta, why) for item, why in plan.kept],
         hooks=[
             msgspec.structs.replace(hook.planned, after_layer=layers)
@@ -44,12 +46,13 @@ def document_of(plan: DeletionPlan) -> Plan | SetPlan:
     return whole
 
 
-def is_clear(document: Plan | SetPlan) -> bool:
-    """Whether nothing would break, hold or be refused. A finalizer with an operator is no hold."""
+def is_clear(document: Plan | SetPlan, allowed: Collection[str]) -> bool:
+    """Whether it has no hold, refusal or harm that is not allowed. A finalizer with an operator is
+    no hold."""
     plans = document.plans if isinstance(document, SetPlan) else [document]
     holds = [*document.holds, *(hold for each in plans for hold in each.all_holds)]
     return not (
-        document.breaks
+        not_allowed(document.harms, allowed)
         or any(hold.reason != OTHER_FINALIZER for hold in holds)
         or any(policy.missing_permissions for each in plans for policy in each.policies)
     )
@@ -88,6 +91,7 @@ def _of_one_object(plan: DeletionPlan, whole: SetPlan, plans: dict[str, Plan]) -
         own,
         layers=whole.layers,
         breaks=whole.breaks,
+        harms=whole.harms,
         holds=[*own.holds, *whole.holds, *other_holds],
         goes_along=[*whole.goes_along, *by_other_steps, *own.goes_along],
         warnings=[*whole.warnings, *own.warnings, *(w for p in plans.values() for w in p.warnings)],

@@ -48,6 +48,14 @@ class Break(_Part):
     how: str
 
 
+class Harm(_Part):
+    """Something that `--yes` does not accept unless `--allow` names it."""
+
+    harm: str
+    object: PlannedObject
+    message: str
+
+
 class PlannedHook(_Part):
     """An object that is created and waited for, before or after the deletion."""
 
@@ -132,6 +140,7 @@ class Plan(_Part):
     layers: list[list[PlannedObject]] = []
     """What the command itself deletes. Each layer is gone before the next is touched."""
     breaks: list[Break] = []
+    harms: list[Harm] = []
 
     @property
     def all_holds(self) -> list[Hold]:
@@ -158,6 +167,7 @@ class SetPlan(_Part):
     layers: list[list[PlannedObject]] = []
     """What the command itself deletes. Each layer is gone before the next is touched."""
     breaks: list[Break] = []
+    harms: list[Harm] = []
     kept: list[PlannedObject] = []
     hooks: list[PlannedHook] = []
     holds: list[Hold] = []

@@ -6,13 +6,20 @@ from typing import NamedTuple, Protocol
 
 from controller.kube.cluster import Cluster
 from controller.kube.item import Item
-from controller.kube.objects import Meta, ObjectRef
+from controller.kube.objects import GroupKind, Meta, ObjectRef
 from controller.ops.plan.model import Hold, PlannedHook
 
 
 class Kept(NamedTuple):
     item: Item
     reason: str
+
+
+class UnlistedContent(NamedTuple):
+    """An object that the target neither lists nor owns, in one of its Namespaces or CRDs."""
+
+    item: Item
+    container: Item
 
 
 class Hook(Protocol):
@@ -40,6 +47,10 @@ class ObjectSet:
     """Whether the user named each member, in which case a keep mark only causes a warning."""
     single: bool = False
     """Whether the user named exactly one object."""
+    brings: tuple[GroupKind, ...] = ()
+    """Which of Namespace and CRD a file or chart chose. Others' objects keep such a member."""
+    hook_objects: set[ObjectRef] = field(default_factory=set)
+    """What the target's hooks create. They are no members, but nobody else's either."""
     still_member: Callable[[Meta], bool] = lambda _: True
     """Asked about a member that has changed since the plan. If false, the command stops."""
     kept: list[Kept] = field(default_factory=list)

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
+from controller.kube.errors import KubeError
 from controller.kube.item import Item
 from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.model import Break, Hold, Plan
@@ -25,7 +27,7 @@ class Removal:
     orphaning: Collection[str] = ()
     """The UIDs of those that are deleted in a way that leaves what they own."""
     keeps_volumes: bool = False
-    """Whether the command sets the reclaim policy of `Forecast.volumes` to Retain first."""
+    """Whether the command retains the volumes of `Forecast.data_at_risk` first."""
 
     @cached_property
     def items(self) -> list[Item]:
@@ -36,12 +38,22 @@ class Removal:
         return frozenset(item.meta.uid for item in self.items)
 
 
+class DataAtRisk(NamedTuple):
+    """A volume, or the content of a volume snapshot, that would not be retained."""
+
+    subject: Item
+    """The volume. If that cannot be read, the claim, volume or Namespace that is known to go."""
+    claim: Item | None
+    message: str
+    error: KubeError | None = None
+    """Why the volume cannot be read."""
+
+
 @dataclass
 class Forecast:
     breaks: list[Break] = field(default_factory=list)
     holds: list[Hold] = field(default_factory=list)
     refusals: list[Hold] = field(default_factory=list)
-    volumes: list[Item] = field(default_factory=list)
-    """The PersistentVolumes whose data would be destroyed unless they are set to Retain."""
+    data_at_risk: list[DataAtRisk] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -9,7 +9,7 @@ from controller.graph.order.emptying import deleted_directly, with_owners
 from controller.graph.order.ordering import CycleError, MalformedAnnotationError
 from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE, ObjectRef
-from controller.ops.plan import refusals
+from controller.ops.plan import others, refusals
 from controller.ops.plan.along import (
     Along,
     Deleted,
@@ -23,6 +23,7 @@ from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.forecast import foresee
 from controller.ops.plan.governing import Policies
+from controller.ops.plan.harms import OTHERS
 from controller.ops.plan.keep_marks import spared_members
 from controller.ops.plan.layering import layers_of
 from controller.ops.plan.model import Hold
@@ -42,6 +43,8 @@ class PlanOptions(NamedTuple):
     """Whether to find what goes along."""
     controller_user: str | None = None
     keeps_volumes: bool = False
+    allowed: frozenset[str] = frozenset()
+    """The harms that `--allow` names."""
 
 
 async def plan_deletion(
@@ -69,6 +72,12 @@ class _SetPlanner:
             # What a Namespace owns may be anywhere, so every kind has to be listed cluster-wide.
             # If that comes first, the same lists also give the Namespace's contents.
             await self._catalog.everything((), cluster_wide=True)
+        unlisted = await others.unlisted_contents(self._catalog, target)
+        if OTHERS not in self._options.allowed:
+            kept = await others.containers_to_keep(self._catalog, target, unlisted)
+            target.kept += kept
+            refs = {each.item.ref for each in kept}
+            target.members = [item for item in target.members if item.ref not in refs]
         spared = await spared_members(self._catalog, target)
         staying = {each.item.meta.uid for each in spared}
         members = [item for item in target.members if item.meta.uid not in staying]
@@ -114,6 +123,8 @@ class _SetPlanner:
             self._warnings,
             [*self._notes, *subjects.closing_notes()],
             forecast,
+            unlisted,
+            self._options.allowed,
         )
 
     def _is_emptied(self, item: Item) -> bool:

@@ -7,7 +7,7 @@ from controller.kube.client import Query
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import NoSuchObjectError
 from controller.kube.item import Item
-from controller.kube.objects import GroupKind, Key, Resource
+from controller.kube.objects import CRD, NAMESPACE, GroupKind, Key, Resource
 from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.manifests import Manifest, ManifestError
 from controller.ops.plan.object_set import ObjectSet
@@ -68,7 +68,8 @@ async def by_manifests(
             )
         else:
             wanted[resource, (manifest.namespace or default, manifest.name)] = None
-    target = ObjectSet(f"The objects in {source}", await catalog.find(wanted))
+    members = await catalog.find(wanted)
+    target = ObjectSet(f"The objects in {source}", members, brings=(NAMESPACE, CRD))
     found = {(item.resource, item.meta.key) for item in target.members}
     if absent := [resource.ref(*key) for resource, key in wanted if (resource, key) not in found]:
         target.absent = set(absent)

@@ -15,7 +15,7 @@ __all__ = ["foresee"]
 async def foresee(removal: Removal) -> Forecast:
     around, forecast = Surroundings(removal), Forecast()
     forecast.breaks = await breaks.find(around)
-    await volumes.add_those_at_risk(around, forecast)
+    await volumes.add_those_at_risk(removal, forecast)
     forecast.holds = [*await cycles.find(around), *await hangs.find(around)]
 
     failures = sorted(around.failures.items(), key=lambda failure: str(failure[0]))

@@ -1,71 +1,163 @@
-"""The PersistentVolumes whose data a deletion would destroy."""
+"""The volumes and volume snapshots whose data a deletion would destroy."""
 
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from controller.kube.client import Query
+from controller.kube.concurrency import concurrently
+from controller.kube.errors import KubeError, UnknownKindError
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, VOLUME, Json, Key
-from controller.kube.resources import VOLUMES
-from controller.ops.plan.forecast.surroundings import Surroundings
+from controller.kube.objects import CLAIM, NAMESPACE, VOLUME, GroupKind, Json, Resource
+from controller.kube.resources import CLAIMS
+from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.model import Hold
-from controller.ops.plan.removal import Forecast
-from controller.policy.outcome import explain, listing
-
-RECLAIM_POLICY = "persistentVolumeReclaimPolicy"
+from controller.ops.plan.removal import DataAtRisk, Forecast, Removal
+from controller.policy.outcome import explain
 
 
-async def add_those_at_risk(around: Surroundings, forecast: Forecast) -> None:
-    """Adds the volumes whose reclaim policy is not Retain, and says what becomes of them."""
-    claims = {claim.meta.key: claim for claim in around.going[CLAIM]}
-    if not (claims or around.going[VOLUME]):
-        return
-    by_volume = await _bound_claims(around, claims)
-    documents = await around.reader.documents(VOLUMES)
-    if documents is None:
-        # A claim that is not bound yet may be by the time that it is deleted.
-        at_risk = claims if around.removal.keeps_volumes else by_volume
-        _add_unknown([*at_risk.values(), *around.going[VOLUME]], around, forecast)
-    for document in documents or ():
-        volume, policy = Item.of(VOLUMES, document), document["spec"].get(RECLAIM_POLICY)
-        claim = _claim_of(document, claims, by_volume)
-        if policy == "Retain" or not (claim or around.timeline.goes(volume)):
-            continue
-        forecast.volumes.append(volume)
-        size = document["spec"].get("capacity", {}).get("storage", "unknown size")
-        named = f"{volume.ref} ({size}{f', bound to {claim.ref}' if claim else ''})"
-        if around.removal.keeps_volumes:
-            forecast.notes.append(f"The reclaim policy of {named} is set to Retain first.")
+class Storage(NamedTuple):
+    """A namespaced claim, and the cluster-scoped object that stands for its data."""
+
+    claim: GroupKind
+    volume: GroupKind
+    policy_field: str
+    claim_field: str
+    """The field of the volume's spec that refers to the claim."""
+
+
+PERSISTENT_VOLUMES = Storage(CLAIM, VOLUME, "persistentVolumeReclaimPolicy", "claimRef")
+VOLUME_SNAPSHOTS = Storage(
+    GroupKind("snapshot.storage.k8s.io", "VolumeSnapshot"),
+    GroupKind("snapshot.storage.k8s.io", "VolumeSnapshotContent"),
+    "deletionPolicy",
+    "volumeSnapshotRef",
+)
+_GROUP_SNAPSHOTS = Storage(
+    GroupKind("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshot"),
+    GroupKind("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshotContent"),
+    "deletionPolicy",
+    "volumeGroupSnapshotRef",
+)
+STORAGE = {each.volume: each for each in (PERSISTENT_VOLUMES, VOLUME_SNAPSHOTS, _GROUP_SNAPSHOTS)}
+
+
+async def add_those_at_risk(removal: Removal, forecast: Forecast) -> None:
+    # A claim that is not bound yet may be by the time that it is deleted, so it has to be keepable.
+    forecast.data_at_risk = await data_at_risk(
+        removal.catalog, removal.items, even_unbound=removal.keeps_volumes
+    )
+    for risk in forecast.data_at_risk:
+        if not removal.keeps_volumes:
+            forecast.warnings.append(risk.message)
+        elif risk.error:
+            forecast.refusals.append(Hold(str(explain(risk.error).reason), cannot_keep(risk)))
         else:
-            forecast.warnings.append(
-                f"The data on {named} would be destroyed, because its reclaim policy is {policy}. "
-                "`teardown delete --keep-volumes` keeps it."
-            )
+            bound = f", which is bound to {risk.claim.ref}," if risk.claim else ""
+            forecast.notes.append(f"{risk.subject.ref}{bound} is set to Retain first.")
 
 
-async def _bound_claims(around: Surroundings, claims: dict[Key, Item]) -> dict[str, Item]:
-    """The claims by the name of the volume that each asks for."""
-    namespaces = {namespace for namespace, _ in claims}
+def cannot_keep(risk: DataAtRisk) -> str:
+    return (
+        f"--keep-volumes cannot read the volumes, so it cannot keep the data of "
+        f"{risk.subject.ref}: {risk.error}"
+    )
+
+
+async def data_at_risk(
+    catalog: Catalog, going: Sequence[Item], *, even_unbound: bool = False
+) -> list[DataAtRisk]:
+    """The data of these objects, and of the claims in the Namespaces among them, that is not
+    retained. Whatever cannot be read is at risk."""
+    found = await concurrently(
+        lambda each: _at_risk(catalog, each, going, even_unbound), list(STORAGE.values())
+    )
+    return [risk for risks in found for risk in risks]
+
+
+def served(catalog: Catalog, kind: GroupKind) -> Resource | None:
+    try:
+        return catalog.cluster.discovery.lookup(kind)
+    except UnknownKindError:
+        return None
+
+
+async def _at_risk(
+    catalog: Catalog, storage: Storage, going: Sequence[Item], even_unbound: bool
+) -> list[DataAtRisk]:
+    claim_kind, volume_kind = served(catalog, storage.claim), served(catalog, storage.volume)
+    if not claim_kind or not volume_kind:
+        return []
+    claims = {i.meta.key: i for i in going if i.resource.group_kind == storage.claim}
+    volumes = {i.meta.uid: i for i in going if i.resource.group_kind == storage.volume}
+    unlisted: dict[str, Item] = {}
+    for namespace in (item for item in going if item.resource.group_kind == NAMESPACE):
+        try:
+            inside = await catalog.items_in(claim_kind, [namespace.meta.name])
+            claims |= {item.meta.key: item for item in inside}
+        except KubeError:
+            unlisted[namespace.meta.name] = namespace
+    if not (claims or volumes or unlisted):
+        return []
+    names = await _volume_names(catalog, claims.values())
+    try:
+        documents = await catalog.cluster.client.list_documents(Query(volume_kind))
+    except KubeError as error:
+        bound = (
+            claim for claim in claims.values() if even_unbound or names.get(claim.meta.uid) != ""
+        )
+        unknown = (*bound, *volumes.values(), *unlisted.values())
+        return [_unknown(storage, item, error) for item in unknown]
+
+    # A claim may name a volume that does not refer back to it yet.
+    asking = {names.get(claim.meta.uid): claim for claim in claims.values()}
+    risks = []
+    for document in documents:
+        volume, spec = Item.of(volume_kind, document), document["spec"]
+        reference = spec.get(storage.claim_field) or {}
+        claim = claims.get((reference.get("namespace", ""), reference.get("name", "")))
+        if not reference:
+            claim = asking.get(volume.meta.name)
+        elif claim and (reference.get("uid") or claim.meta.uid) != claim.meta.uid:
+            claim = None
+        is_released = (document.get("status") or {}).get("phase") in ("Released", "Failed")
+        has_hidden_claim = reference.get("namespace") in unlisted and not is_released
+        policy = spec.get(storage.policy_field)
+        if policy != "Retain" and (claim or has_hidden_claim or volume.meta.uid in volumes):
+            risks.append(DataAtRisk(volume, claim, _describe(volume, claim, spec, policy)))
+    return risks
+
+
+async def _volume_names(catalog: Catalog, claims: Collection[Item]) -> dict[str, str]:
+    """By UID, the volume that each PersistentVolumeClaim asks for, if that can be read."""
+
+    async def read(namespace: str) -> list[Json]:
+        try:
+            return await catalog.cluster.client.list_documents(Query(CLAIMS, namespace))
+        except KubeError:
+            return []
+
+    namespaces = {claim.meta.namespace for claim in claims if claim.resource.group_kind == CLAIM}
     return {
-        reference.target.name: claims[claim.meta.key]
-        for claim, references in (await around.referrers(CLAIM, namespaces) if claims else ())
-        for reference in references
-        if claim.meta.key in claims and reference.target.group_kind == VOLUME
+        document["metadata"]["uid"]: document["spec"].get("volumeName", "")
+        for documents in await concurrently(read, list(namespaces))
+        for document in documents
     }
 
 
-def _claim_of(volume: Json, claims: dict[Key, Item], by_volume: dict[str, Item]) -> Item | None:
-    """The volume's own `claimRef` decides, if it has one yet."""
-    if not (reference := volume["spec"].get("claimRef")):
-        return by_volume.get(volume["metadata"]["name"])
-    claim = claims.get((reference.get("namespace", ""), reference.get("name", "")))
-    return claim if claim and reference.get("uid", claim.meta.uid) == claim.meta.uid else None
+def _describe(volume: Item, claim: Item | None, spec: Json, policy: str) -> str:
+    size = spec.get("capacity", {}).get("storage")
+    details = ", ".join(filter(None, (size, claim and f"bound to {claim.ref}")))
+    name = "reclaim" if volume.resource.group_kind == VOLUME else "deletion"
+    return (
+        f"The data on {volume.ref}{f' ({details})' if details else ''} would be destroyed, because "
+        f"its {name} policy is {policy}. `teardown delete --keep-volumes` keeps it."
+    )
 
 
-def _add_unknown(items: list[Item], around: Surroundings, forecast: Forecast) -> None:
-    named = listing(sorted(item.ref for item in items), len(items))
-    if items and around.removal.keeps_volumes:
-        error = around.failures[VOLUMES]
-        message = f"--keep-volumes cannot keep the data of {named}: {error}"
-        forecast.refusals.append(Hold(str(explain(error).reason), message))
-    elif items:
-        forecast.warnings.append(
-            f"The data of {named} may be destroyed. That depends on the reclaim policy of each "
-            "volume, which could not be read."
-        )
+def _unknown(storage: Storage, item: Item, error: KubeError) -> DataAtRisk:
+    what = f"any {storage.claim.kind} in " if item.resource.group_kind == NAMESPACE else ""
+    message = (
+        f"The data of {what}{item.ref} may be destroyed. That depends on the policy of its "
+        f"{storage.volume.kind}, which could not be read."
+    )
+    return DataAtRisk(item, None, message, error)
