@@ -23,6 +23,7 @@ async def timed(bench, directory, *words):
     environment = os.environ | {
         "KUBECONFIG": str(bench.plane.kubeconfig),
         "XDG_STATE_HOME": str(directory),
+        "XDG_CONFIG_HOME": str(directory / "config"),
     }
     started = time.perf_counter()
     process = await asyncio.create_subprocess_exec(

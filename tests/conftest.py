@@ -51,6 +51,15 @@ def snapshots(tmp_path_factory, monkeypatch):
     return state / "kube-teardown"
 
 
+@pytest.fixture(autouse=True)
+def snapshot_key(tmp_path_factory, monkeypatch):
+    """The file in which the commands of this test keep their key, instead of the user's own."""
+    config = tmp_path_factory.mktemp("config")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(config))
+    monkeypatch.delenv("TEARDOWN_SNAPSHOT_KEY", raising=False)
+    return config / "kube-teardown" / "snapshot.key"
+
+
 @pytest.fixture
 def api(plane, request):
     yield from _test_api(plane, request.node)

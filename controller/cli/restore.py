@@ -111,6 +111,7 @@ def command(
         dump(restore_report.as_data(plan), output)
     if not dry_run and (failed := plan.having(State.FAILED)):
         raise failure(
-            f"{count(len(failed), 'object')} could not be created; remove the cause, and run "
-            "the same command again"
+            f"{count(len(failed), 'object')} could not be created ({failed[0]}"
+            f"{', and others' if failed[1:] else ''}). Remove the cause, and run the same "
+            "command again"
         )

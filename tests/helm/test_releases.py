@@ -22,6 +22,7 @@ from tests.helm.charts import (
     manifest,
     new_crd,
 )
+from tests.scan.scanning import scan, verdicts
 from tests.snapshots.comparing import assert_restored, essences, restore
 
 RECORD = "sh.helm.release.v1.shop.v1"
@@ -69,7 +70,7 @@ def test_a_release_goes_in_order_comes_back_and_can_be_upgraded(
     assert "--with-crds" in notes(on_release("plan")["kept"])[crd["metadata"]["name"]]
     plan = on_release("plan", "--with-crds")
     seen = witness(f"Widget.{crd['spec']['group']}", "Deployment", "ConfigMap", "Secret")
-    report = on_release("delete", "--with-crds", "--yes", "--snapshot-secrets")
+    report = on_release("delete", "--with-crds", "--yes")
 
     assert set(notes(report["deleted"])) == {*direct(plan), *notes(plan["goesAlong"])}
     assert set(notes(report["kept"])) == {"kept", "taken"}
@@ -80,6 +81,10 @@ def test_a_release_goes_in_order_comes_back_and_can_be_upgraded(
 
     restore(teardown, "--last")
     assert_restored(api, scene, originals)
+    assert helm("list", "--short").split() == ["shop"]
+    leaks = verdicts(scan(api.plane, "-n", api.namespace))
+    # This one names a release that never existed.
+    assert [name for name in leaks if "ReleaseGone" in leaks[name]] == ["ConfigMap taken"]
     helm.install("shop", *templates, password="changed")
     assert api.get("ConfigMap", "settings")["data"] == {"password": "changed"}
 
@@ -191,8 +196,8 @@ def test_a_crd_that_others_depend_on_is_kept(api, helm, on_release):
     assert "cannot be listed" in notes(limited["kept"])[templated]
 
 
-def test_a_failed_upgrade_in_config_maps_is_deleted_whole_and_its_values_are_not_saved(
-    api, helm, on_release, snapshots
+def test_a_failed_upgrade_in_config_maps_is_deleted_whole_and_its_values_are_encrypted(
+    api, helm, on_release, teardown, snapshots
 ):
     driver = {"HELM_DRIVER": "configmap"}
     old, new = (manifest("Secret", name, stringData={"a": PASSWORD}) for name in ("old", "new"))
@@ -212,6 +217,9 @@ def test_a_failed_upgrade_in_config_maps_is_deleted_whole_and_its_values_are_not
     assert stored[:60].encode() not in saved
     assert base64.b64encode(PASSWORD.encode()) not in saved
     assert "does not exist" in on_release("plan", code=1)
+
+    restore(teardown, "--last")
+    assert api.get("ConfigMap", RECORD)["data"]["release"] == stored
 
 
 def test_flux_is_warned_of_and_a_damaged_record_deletes_nothing(api, helm, on_release):

@@ -1,4 +1,4 @@
-"""Compares restored objects with their originals, and reads what `restore` reports."""
+"""Compares restored objects with their originals, and reads what the commands report."""
 
 import json
 
@@ -30,6 +30,12 @@ def assert_restored(api, objects, originals):
 
     eventually(check, "the objects to equal their originals")
     api.made += [api.get(each) for each in objects]
+
+
+def delete(teardown, *args, code=0, **options):
+    result = teardown("delete", *args, "--yes", **options)
+    assert result.returncode == code, result.stdout + result.stderr
+    return result.stdout + result.stderr
 
 
 def restore(teardown, *args, code=0):

@@ -84,7 +84,10 @@ class Commands:
         """Returns the exit status."""
         group, name = self._plane.group, unique("command")
         words = [*processes.TEARDOWN, *words, "--yes", "--kubeconfig", str(self._kubeconfig)]
-        environment = processes.ENVIRONMENT | {"XDG_STATE_HOME": str(self.state_home)}
+        environment = processes.ENVIRONMENT | {
+            "XDG_STATE_HOME": str(self.state_home),
+            "XDG_CONFIG_HOME": str(self.state_home / "config"),
+        }
         process = group.spawn(name, words, environment)
         yield lambda: process.popen.poll() is not None or (kill_when and kill_when())
         status = process.popen.poll()

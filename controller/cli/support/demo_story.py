@@ -100,6 +100,7 @@ class Story:
         environment = os.environ | {
             "KUBECONFIG": str(plane.kubeconfig),
             "XDG_STATE_HOME": str(plane.directory),
+            "XDG_CONFIG_HOME": str(plane.directory / "config"),
         }
         process = await asyncio.create_subprocess_exec(
             sys.executable, "-m", "controller", *words, env=environment

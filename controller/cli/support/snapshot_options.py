@@ -28,18 +28,27 @@ def snapshot_options(function: Callable[..., None]) -> Callable[..., None]:
         help="Save the snapshot here. Default: under $XDG_STATE_HOME/kube-teardown/.",
     )
     @click.option("--no-snapshot", is_flag=True, help="Save no snapshot, so there is no undo.")
-    @click.option("--snapshot-secrets", is_flag=True, help="Save the values of Secrets too.")
+    @click.option(
+        "--snapshot-secrets/--no-snapshot-secrets",
+        default=None,
+        help="Save the values of Secrets in the clear, or not at all. Default: encrypted.",
+    )
     @wraps(function)
     def command(
-        snapshot: str | None, no_snapshot: bool, snapshot_secrets: bool, **others: Any
+        snapshot: str | None, no_snapshot: bool, snapshot_secrets: bool | None, **others: Any
     ) -> None:
-        from controller.ops.snapshots import Saver
+        from controller.ops.snapshots.saver import Saver, SecretValues
 
         if no_snapshot and (snapshot is not None or snapshot_secrets):
             raise click.UsageError("--no-snapshot contradicts --snapshot and --snapshot-secrets")
         if snapshot in ("", "-"):
             raise click.BadParameter("give the name of a file", param_hint="--snapshot")
         file = Path(snapshot) if snapshot else None
-        function(saver=Saver(file, not no_snapshot, snapshot_secrets), **others)
+        secrets = {
+            None: SecretValues.ENCRYPTED,
+            True: SecretValues.IN_THE_CLEAR,
+            False: SecretValues.LEFT_OUT,
+        }[snapshot_secrets]
+        function(saver=Saver(file, not no_snapshot, secrets), **others)
 
     return command

@@ -7,7 +7,14 @@ from contextlib import suppress
 
 import msgspec
 
-from controller.engine.snapshots.format import WITHOUT_VALUES, ClusterIdentity, Saved
+from controller.api import names
+from controller.engine.snapshots.format import (
+    ENCRYPTED,
+    WITHOUT_VALUES,
+    Ciphertext,
+    ClusterIdentity,
+    Saved,
+)
 from controller.graph.order.ordering import Node
 from controller.kube import decoding
 from controller.kube.client import Client, path_of
@@ -51,11 +58,16 @@ def is_helm_record(node: Node | Saved) -> bool:
     )
 
 
-def without_values(node: Node) -> bytes:
+def without_values(
+    api_version: str, kind: str, meta: Meta, encrypted: Ciphertext | None = None
+) -> bytes:
     """Annotations go too, because several tools keep a copy of the whole object in one."""
-    meta = msgspec.structs.replace(node.meta, raw_annotations={WITHOUT_VALUES: "true"})
-    head = {"apiVersion": node.resource.api_version, "kind": node.resource.kind}
-    return msgspec.json.encode({**head, "metadata": meta.to_json()})
+    marks = {WITHOUT_VALUES: "true"}
+    if names.is_requested(meta):
+        marks[names.REQUESTED] = meta.uid
+    metadata = msgspec.structs.replace(meta, raw_annotations=marks).to_json()
+    document = {"apiVersion": api_version, "kind": kind, "metadata": metadata}
+    return msgspec.json.encode(document | ({ENCRYPTED: encrypted} if encrypted else {}))
 
 
 async def collect(client: Client, nodes: Iterable[Node], sink: Sink) -> None:

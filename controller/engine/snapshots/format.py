@@ -24,7 +24,12 @@ VERSION = 1
 MAX_BYTES = 1 << 30
 """Of all the objects, uncompressed. `restore` holds them in memory."""
 WITHOUT_VALUES = "teardown.dev/saved-without-values"
-"""An annotation on a saved Secret or Helm record of which only the name and labels were kept."""
+"""An annotation on a saved Secret or Helm record of which only the name and labels are readable.
+
+An encrypted one has it too, so that a reader that cannot decrypt creates no empty Secret.
+"""
+ENCRYPTED = "teardown.dev/encrypted"
+"""The field of a saved object, beside `metadata`, that holds its `Ciphertext`."""
 OF_CLUSTER = "teardown.dev/saved-from-cluster"
 """An annotation on an object that was saved from one of a policy's `clusters`: that one's key."""
 
@@ -69,6 +74,13 @@ class Header(Report, frozen=True):
         return cls(VERSION, cluster, clock.stamp(time.time(), precise=True), target, names)
 
 
+class Ciphertext(msgspec.Struct, frozen=True):
+    """A whole Secret or Helm record, which `ops/snapshots/encryption` has encrypted."""
+
+    salt: bytes
+    token: str
+
+
 class Saved(NamedTuple):
     """One object of a snapshot."""
 
@@ -76,6 +88,11 @@ class Saved(NamedTuple):
     ref: ObjectRef
     meta: Meta
     raw: bytes
+    encrypted: Ciphertext | None = None
+
+    @property
+    def lacks_values(self) -> bool:
+        return WITHOUT_VALUES in self.meta.annotations and not self.encrypted
 
     def __repr__(self) -> str:
         return f"Saved({self.ref})"
@@ -85,6 +102,7 @@ class _Object(msgspec.Struct, rename="camel"):
     api_version: str
     kind: str
     metadata: Meta
+    encrypted: Ciphertext | None = msgspec.field(default=None, name=ENCRYPTED)
 
 
 class _Version(msgspec.Struct):
@@ -176,4 +194,4 @@ def parse_object(raw: bytes) -> Saved:
     if not (meta.uid and is_path_segment(meta.name) and is_path_segment(meta.namespace or "-")):
         raise ValueError("an object has no UID or no usable name")
     ref = ObjectRef(*GroupKind.of(found.api_version, found.kind), *meta.key)
-    return Saved(found.api_version, ref, meta, raw)
+    return Saved(found.api_version, ref, meta, raw, found.encrypted)

@@ -15,6 +15,7 @@ from controller.ops.plan.catalog import Catalog
 from controller.ops.restore import exclusions, sequence, volumes
 from controller.ops.restore.model import Entry, RestorePlan, State
 from controller.ops.restore.sources import Snapshot
+from controller.ops.snapshots.encryption import SnapshotKey
 
 
 async def plan_restore(cluster: Cluster, snapshot: Snapshot) -> RestorePlan:
@@ -23,6 +24,7 @@ async def plan_restore(cluster: Cluster, snapshot: Snapshot) -> RestorePlan:
     entries = [
         Entry(each, _resource(cluster, snapshot, each)) for each in snapshot.objects.values()
     ]
+    undecrypted = _decrypt(entries)
     at_home = [each for each in entries if OF_CLUSTER not in each.meta.annotations]
     by_ref, by_uid = {e.ref: e for e in at_home}, {e.meta.uid: e for e in at_home}
     outside = {
@@ -50,6 +52,8 @@ async def plan_restore(cluster: Cluster, snapshot: Snapshot) -> RestorePlan:
             entry.settle(State.LEFT)
         elif is_at_home and entry.ref in live:
             settle_as_existing(entry, live[entry.ref])
+        elif entry in undecrypted:
+            entry.settle(State.FAILED, undecrypted[entry])
         elif why := exclusions.why_skipped(entry):
             entry.settle(State.SKIPPED, why)
         elif not _served(cluster, entry.saved) and not sequence.definition(entry, by_ref):
@@ -62,6 +66,18 @@ async def plan_restore(cluster: Cluster, snapshot: Snapshot) -> RestorePlan:
         _choose_owners(entry, by_uid, live_owners)
     await volumes.match(cluster.client, planned, by_ref)
     return RestorePlan(entries, sequence.layers(planned, by_ref))
+
+
+def _decrypt(entries: Sequence[Entry]) -> dict[Entry, str]:
+    """Returns those that stay encrypted, each with the cause."""
+    key, failed = SnapshotKey(), {}
+    for entry in entries:
+        if entry.saved.encrypted:
+            try:
+                entry.saved = key.decrypt(entry.saved)
+            except SnapshotError as error:
+                failed[entry] = str(error)
+    return failed
 
 
 def settle_as_existing(entry: Entry, live: Meta) -> None:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from controller.engine.snapshots import collect, in_secrets
 from controller.engine.snapshots.format import (
     OF_CLUSTER,
-    WITHOUT_VALUES,
     ClusterIdentity,
     Header,
     Saved,
@@ -19,7 +18,7 @@ from controller.kube import clock
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
 from controller.kube.objects import GroupKind
-from controller.ops.snapshots import files
+from controller.ops.snapshots import files, merging
 
 
 class Source(NamedTuple):
@@ -58,9 +57,7 @@ class Snapshot:
 
 def _is_better(later: Saved, earlier: Saved) -> bool:
     """A namesake with another UID only appeared because the original was being deleted."""
-    if later.meta.uid != earlier.meta.uid or WITHOUT_VALUES in later.meta.annotations:
-        return False
-    return WITHOUT_VALUES in earlier.meta.annotations or not later.meta.terminating
+    return later.meta.uid == earlier.meta.uid and merging.is_better(later, earlier)
 
 
 def _kinds_called(word: str, kinds: dict[str, list[str]]) -> set[GroupKind]:

@@ -21,10 +21,18 @@ _DAY = 86_400
 
 
 def default_directory() -> Path:
-    state = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return _our_directory("XDG_STATE_HOME", "~/.local/state")
+
+
+def key_file() -> Path:
+    """It is apart from the snapshots, so that a copy of their directory reveals no Secret."""
+    return _our_directory("XDG_CONFIG_HOME", "~/.config") / "snapshot.key"
+
+
+def _our_directory(variable: str, default: str) -> Path:
+    chosen = Path(os.environ.get(variable, ""))
     # The XDG specification says to ignore a relative path.
-    base = state if state.is_absolute() else Path(os.path.expanduser("~/.local/state"))
-    return base / "kube-teardown"
+    return (chosen if chosen.is_absolute() else Path(os.path.expanduser(default))) / "kube-teardown"
 
 
 def new_path(target: str) -> Path:
@@ -70,7 +78,7 @@ def check_writable(directory: Path) -> None:
 
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
-    """Keeps other commands from writing snapshots there. The lock ends with a killed process."""
+    """Keeps other commands from writing there. The lock ends with a killed process."""
     descriptor = os.open(directory, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -10,7 +10,7 @@ from typing import IO
 from controller.api import names
 from controller.engine.snapshots import format as snapshot
 from controller.engine.snapshots.collect import is_helm_record
-from controller.engine.snapshots.format import WITHOUT_VALUES, Header, Saved
+from controller.engine.snapshots.format import Header, Saved
 from controller.kube.objects import ObjectRef
 from controller.ops.snapshots import files
 
@@ -27,7 +27,7 @@ class FreshCopies:
         self._places: dict[str, tuple[int, int]] = {}
 
     def add(self, raw: bytes) -> None:
-        _, ref, meta, _ = snapshot.parse_object(raw)
+        _, ref, meta, *_ = snapshot.parse_object(raw)
         self.versions[meta.uid] = meta.resource_version
         if not any(owner.controller for owner in meta.owner_references):
             self.uncontrolled[ref] = meta.uid
@@ -73,9 +73,8 @@ def is_better(copy: Saved, saved: Saved) -> bool:
 
     The latest state wins, except for what is left of an object once its deletion has begun.
     """
-    lacks_values = WITHOUT_VALUES in copy.meta.annotations
-    if lacks_values != (WITHOUT_VALUES in saved.meta.annotations):
-        return not lacks_values
+    if copy.lacks_values != saved.lacks_values:
+        return saved.lacks_values
     is_uninstalling = is_helm_record(copy) and copy.meta.labels.get("status") == "uninstalling"
     if names.is_ending(copy.meta) or is_uninstalling:
         return False

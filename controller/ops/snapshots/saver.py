@@ -10,16 +10,27 @@ import asyncio
 import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
 
+from controller.api import names
 from controller.engine.snapshots import collect
-from controller.engine.snapshots.format import Header, SnapshotError
+from controller.engine.snapshots.format import Header, Saved, SnapshotError, parse_object
 from controller.graph.order.ordering import Node
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
 from controller.kube.objects import CLAIM, VOLUME
 from controller.ops.snapshots import files, merging
+from controller.ops.snapshots.encryption import KEY_VARIABLE, SnapshotKey
 from controller.policy.outcome import listing
+
+
+class SecretValues(Enum):
+    """How the values of Secrets, and of Helm's records, are saved."""
+
+    ENCRYPTED = auto()
+    IN_THE_CLEAR = auto()
+    LEFT_OUT = auto()
 
 
 @dataclass
@@ -27,7 +38,8 @@ class Saver:
     file: Path | None = None
     """By default, a new file in the default directory."""
     enabled: bool = True
-    with_secrets: bool = False
+    secrets: SecretValues = SecretValues.ENCRYPTED
+    _key: SnapshotKey = field(default_factory=SnapshotKey)
     _written: Path | None = None
     """Further saves add to this file."""
     _header: Header | None = None
@@ -41,10 +53,26 @@ class Saver:
     ) -> list[str]:
         """Sentences for the prompt: whether a snapshot is saved, and what it cannot bring back.
 
-        Raises `SnapshotError` if the file that the user has named cannot be written.
+        Raises `SnapshotError` if the snapshot could not be saved.
         """
         if not self.enabled:
             return ["No snapshot is saved, so this cannot be undone."]
+        self._check_writable()
+        lost = []
+        if secret := sorted(each.ref for each in doomed if self._omits_values(each)):
+            lost.append(f"{listing(secret, len(secret))} (because of --no-snapshot-secrets)")
+        if not keeps_volumes and any(each.ref.group_kind in (CLAIM, VOLUME) for each in doomed):
+            lost.append("the data on volumes that are not retained (pass --keep-volumes)")
+        if has_unread_kinds:
+            lost.append("objects of the kinds that could not be listed")
+        lost.append("anything outside this cluster")
+        lines = [f"A snapshot is saved first. It cannot bring back: {'; '.join(lost)}."]
+        if any(map(self._encrypts, doomed)):
+            self._check_key()
+            lines.append(f"Its Secrets are encrypted with {self._key}.")
+        return lines
+
+    def _check_writable(self) -> None:
         directory = self.file.resolve().parent if self.file else files.default_directory()
         try:
             if not self.file:
@@ -53,22 +81,16 @@ class Saver:
                 raise self._failure(self.file, "that is not a regular file")
             files.check_writable(directory)
         except OSError as error:
-            if self.file:
-                raise self._failure(self.file, error.strerror) from None
-            self.enabled = False
-            return [
-                f"No snapshot can be saved in {directory} ({error.strerror}), so this cannot be "
-                "undone. To save one elsewhere, pass --snapshot FILE."
-            ]
-        lost = []
-        if secret := sorted(each.ref for each in doomed if self._omits_values(each)):
-            lost.append(f"{listing(secret, len(secret))} (pass --snapshot-secrets to save values)")
-        if not keeps_volumes and any(each.ref.group_kind in (CLAIM, VOLUME) for each in doomed):
-            lost.append("the data on volumes that are not retained (pass --keep-volumes)")
-        if has_unread_kinds:
-            lost.append("objects of the kinds that could not be listed")
-        lost.append("anything outside this cluster")
-        return [f"A snapshot is saved first. It cannot bring back: {'; '.join(lost)}."]
+            raise self._failure(self.file or directory, error.strerror) from None
+
+    def _check_key(self) -> None:
+        try:
+            self._key.make_if_absent()
+        except SnapshotError as error:
+            raise SnapshotError(
+                f"cannot encrypt the Secrets for the snapshot: {error}. {self._what_was_done()} "
+                f"Set ${KEY_VARIABLE}, or pass --no-snapshot-secrets to lose their values"
+            ) from None
 
     async def save(self, client: Client, target: str, doomed: Sequence[Node]) -> Path | None:
         """The file, if one was wanted. If it raises `SnapshotError`, nothing may be deleted."""
@@ -86,6 +108,10 @@ class Saver:
         """
         if not self.enabled:
             return {each.meta.uid: each.meta.resource_version for each in current}
+        for meta in (each.meta for each in current):
+            if names.is_ending(meta) and meta.uid in self._versions:
+                # No copy of it would replace the saved one, so it is not read again.
+                self._versions[meta.uid] = meta.resource_version
         if changed := {each.meta.uid: each for each in current if self._has_changed(each)}:
             self._waiting |= changed
             async with self._turn:
@@ -99,8 +125,11 @@ class Saver:
         saved, seen = self._versions.get(node.meta.uid), node.meta.resource_version
         return saved is None or not (seen == saved or merging.is_older(seen, saved))
 
+    def _encrypts(self, node: Node | Saved) -> bool:
+        return self.secrets == SecretValues.ENCRYPTED and collect.holds_secret_values(node)
+
     def _omits_values(self, node: Node) -> bool:
-        return not self.with_secrets and collect.holds_secret_values(node)
+        return self.secrets == SecretValues.LEFT_OUT and collect.holds_secret_values(node)
 
     async def _save(self, client: Client, target: str, doomed: Collection[Node]) -> None:
         path = self._written or (self.file.resolve() if self.file else files.new_path(target))
@@ -125,10 +154,11 @@ class Saver:
         self, client: Client, doomed: Collection[Node], fresh: merging.FreshCopies
     ) -> None:
         async def add(raw: bytes) -> None:
-            fresh.add(raw)
+            saved = parse_object(raw)
+            fresh.add(self._key.encrypt(saved) if self._encrypts(saved) else raw)
 
         for each in filter(self._omits_values, doomed):
-            fresh.add(collect.without_values(each))
+            fresh.add(collect.without_values(each.resource.api_version, each.ref.kind, each.meta))
         await collect.collect(client, (n for n in doomed if not self._omits_values(n)), add)
 
     def _write(
@@ -176,6 +206,9 @@ class Saver:
 
     def _failure(self, path: Path, cause: object) -> SnapshotError:
         return SnapshotError(
-            f"cannot save a snapshot in {path}: {cause}. Nothing {'more ' * bool(self._written)}"
-            "was deleted. Name another file with --snapshot, or pass --no-snapshot"
+            f"cannot save a snapshot in {path}: {cause}. {self._what_was_done()} "
+            "Name another file with --snapshot, or pass --no-snapshot"
         )
+
+    def _what_was_done(self) -> str:
+        return "Nothing more was deleted." if self._written else "Nothing was deleted."
