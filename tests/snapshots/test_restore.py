@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+import yaml
 
+from controller.cli.support import demo_namespace
 from controller.sandbox import ControlPlane
 from controller.sandbox.plane import CONTROLLERS
 from tests.cli.staging import OTHER, Running, dead_webhook
@@ -64,6 +66,8 @@ def test_a_namespace_comes_back_as_it_was(fuller_api, snapshots):
     originals = essences(api, scene)
     originals[4]["metadata"]["annotations"].pop("pv.kubernetes.io/bound-by-controller")
 
+    assert "--keep-volumes" in delete(teardown, "namespace", api.namespace, code=4)
+    assert not any("deletionTimestamp" in api.get(each)["metadata"] for each in scene)
     said = delete(teardown, "namespace", api.namespace, "--keep-volumes")
     (file,) = snapshots.iterdir()
     assert "cannot bring back: anything outside this cluster" in said
@@ -88,6 +92,34 @@ def test_a_namespace_comes_back_as_it_was(fuller_api, snapshots):
     again = restore(teardown, "--last")
     assert (again["created"], set(again["existing"])) == ({}, set(outcome["created"]))
     assert api.get(shop) == changed
+
+
+def test_the_first_example_of_the_readme_either_stops_or_is_undone_whole(api, teardown, witness):
+    name = api.new_namespace()
+    documents = list(yaml.safe_load(demo_namespace._OBJECTS.replace(demo_namespace.NAME, name)))
+    for each in documents:
+        if each["kind"] not in ("Namespace", "ClusterRole", "ValidatingWebhookConfiguration"):
+            each["metadata"]["namespace"] = name
+    made = {each["kind"]: api.create_doc(each) for each in documents[1:]}
+    made["Secret"] = api.patch(made["Secret"], {"stringData": {"key": "hunter2"}})
+    api.until(made["Deployment"], lambda each: each["status"].get("replicas"))
+    webhook = made.pop("ValidatingWebhookConfiguration")
+    scene = [api.get("Namespace", name), *made.values()]
+    originals, seen = essences(api, scene), witness("Namespace", "Database", "Secret")
+
+    assert "--allow breaks" in delete(teardown, "namespace", name, code=4)
+    seen.assert_untouched(scene[0], made["Database"], made["Secret"])
+
+    api.delete(webhook)
+    with Running(api, "delete", "namespace", name, "--yes") as command:
+        api.terminating(made["Database"])
+        api.drop_finalizer(made["Database"])
+        assert command.ends() == 0, command.output
+    assert api.get(scene[0]) is None
+    outcome = restore(teardown, "--last")
+
+    assert outcome["skipped"] == outcome["failed"] == {}
+    assert_restored(api, scene, originals)
 
 
 def test_a_kill_while_saving_deleting_or_restoring_loses_nothing(api, proxy, teardown, snapshots):

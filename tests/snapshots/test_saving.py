@@ -1,5 +1,6 @@
 """A saved object is never lost, and nothing is deleted that could not be saved."""
 
+import asyncio
 import gzip
 import json
 import os
@@ -7,9 +8,13 @@ import os
 import pytest
 
 from controller.engine.snapshots.format import WITHOUT_VALUES, parse_object
+from controller.kube.list_all import items
+from controller.kube.resources import CONFIG_MAPS
+from controller.ops.snapshots import Saver
 from controller.ops.snapshots.merging import is_better
 from tests.cli.staging import OTHER, Running
 from tests.harness.processes import TEARDOWN, run
+from tests.kube.connecting import connect
 from tests.snapshots.comparing import assert_restored, delete, essences, restore
 
 
@@ -60,6 +65,42 @@ def test_a_command_that_is_overtaken_while_it_saves_adds_to_the_other_one(api, p
 
     restore(teardown, "--last")
     assert_restored(api, maps, originals)
+
+
+async def test_only_what_has_changed_is_read_again_and_its_version_is_returned(api, proxy):
+    names = "same", "edited", "also-edited", "ending", "gone"
+    api.create_many("ConfigMap", names, data={"state": "planned"})
+    saver = Saver()
+    saver.prepare([])
+
+    async with connect(proxy.kubeconfig) as cluster:
+        path = await saver.save(
+            cluster.client, "maps", await items(cluster.client, CONFIG_MAPS, api.namespace)
+        )
+        api.patch("ConfigMap", "ending", {"metadata": {"finalizers": [OTHER]}})
+        api.delete("ConfigMap", "ending")
+        for name in names[1:]:
+            api.patch("ConfigMap", name, {"data": {"state": "later"}})
+        current = await items(cluster.client, CONFIG_MAPS, api.namespace)
+        api.delete("ConfigMap", "gone")
+        proxy.clear()
+        answers = await asyncio.gather(
+            *(saver.save_changed(cluster.client, "maps", [each]) for each in current)
+        )
+
+    assert sorted(each.path.rpartition("/")[2] for each in proxy.requests) == [
+        "also-edited",
+        "edited",
+        "gone",
+    ]
+    assert {uid: version for each in answers for uid, version in each.items()} == {
+        each["metadata"]["uid"]: each["metadata"]["resourceVersion"]
+        for each in api.list("ConfigMap")
+    }
+    saved = json.loads(gzip.decompress(path.read_bytes()))["items"]
+    assert sorted((each["metadata"]["name"], each["data"]["state"]) for each in saved) == sorted(
+        (name, "later" if "edited" in name else "planned") for name in names
+    )
 
 
 @pytest.mark.parametrize("command", ["delete", "fix"])
