@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
-from controller.graph.objects import FinalizerRule, ObjectGraph, Read, whole_object
+from controller.graph.objects import ObjectGraph, Read, whole_object
 from controller.kube.client import FEW_NAMESPACES, Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
@@ -22,6 +22,7 @@ from controller.kube.errors import (
 )
 from controller.kube.item import Item
 from controller.kube.objects import Extractor, Meta, Resource, is_path_segment
+from controller.policy.known_finalizers import known_finalizers
 
 T = TypeVar("T")
 
@@ -33,11 +34,11 @@ _LIST_SECONDS = 90.0
 
 
 class GraphReader:
-    def __init__(self, cluster: Cluster, finalizer_rules: Sequence[FinalizerRule] = ()) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         """Discovery must have been read. The graph never reads anything twice, so make a new
         reader to see the cluster as it is later."""
         self.cluster = cluster
-        self.graph = ObjectGraph(cluster.discovery, finalizer_rules, cluster.discovery.stale)
+        self.graph = ObjectGraph(cluster.discovery, known_finalizers(), cluster.discovery.stale)
         self._locks: defaultdict[Resource, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._forbidden: dict[Read, KubeError] = {}
         """The reads that were refused. Narrower ones may still be allowed."""

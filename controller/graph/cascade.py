@@ -5,7 +5,7 @@ It assumes that every finalizer is removed in the end, and that admission refuse
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import count
 from typing import Literal, NamedTuple
 
@@ -82,9 +82,15 @@ class Cascade:
 
 
 def cascade(
-    graph: ObjectGraph, requests: Iterable[DeleteRequest], absent: Collection[ObjectRef] = ()
+    graph: ObjectGraph,
+    requests: Iterable[DeleteRequest],
+    absent: Collection[ObjectRef] = (),
+    is_cut: Callable[[Edge], bool] = lambda _: False,
 ) -> Cascade:
-    """`absent` names objects that an earlier attempt may have deleted, ahead of what they owned."""
+    """`absent` names objects that an earlier attempt may have deleted, ahead of what they owned.
+
+    `is_cut` accepts the relations that the caller will end first, as by retaining a volume.
+    """
     result, tie_breaker = Cascade(requests), count()
     queue: list[tuple[Moment, bool, int, Going]] = []
 
@@ -110,7 +116,8 @@ def cascade(
         if not result.goes(going.item):
             result.going[going.item.meta.uid] = going
             for edge in _taken_along(graph, going, result):
-                take(edge, going)
+                if not is_cut(edge):
+                    take(edge, going)
     return result
 
 

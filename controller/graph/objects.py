@@ -39,15 +39,41 @@ class Read(NamedTuple):
 
 
 class FinalizerRule(Protocol):
-    """What the finalizer of a well-known tool deletes before it lets its object go."""
+    """What a well-known tool deletes before it removes its finalizer from an object, the holder."""
 
     @property
-    def kind(self) -> GroupKind: ...
+    def tool(self) -> str: ...
 
-    def finalizer_on(self, meta: Meta) -> str | None:
-        """The finalizer that the rule is about, if the object has it."""
+    @property
+    def kind(self) -> GroupKind:
+        """The holder's kind."""
 
-    def deletes(self, graph: "ObjectGraph", item: Item) -> Iterable[Item]: ...
+    @property
+    def finalizers(self) -> Sequence[str]: ...
+
+    @property
+    def is_gitops(self) -> bool:
+        """Whether the holder deploys the objects, and creates them again while it exists."""
+
+    @property
+    def has_objects(self) -> bool:
+        """Whether anything in this cluster can belong to a holder."""
+
+    @property
+    def outside(self) -> str:
+        """What the finalizer destroys outside this cluster, if anything."""
+
+    def deletes(self, graph: "ObjectGraph", holder: Item) -> bool | None:
+        """Whether the holder's settings have the finalizer delete. None if that cannot be told."""
+
+    def selected(self, graph: "ObjectGraph", holder: Item) -> Iterable[Item]:
+        """The objects that belong to the holder."""
+
+    def selects(self, graph: "ObjectGraph", holder: Item, item: Item) -> bool:
+        """Whether one object is among `selected`, without reading the others."""
+
+    def leaves(self, graph: "ObjectGraph", holder: Item, item: Item) -> bool:
+        """Whether the finalizer leaves an object that belongs to the holder."""
 
 
 class ObjectGraph:

@@ -8,6 +8,7 @@ from controller.graph.objects import ObjectGraph, whole_object
 from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Resource
 from controller.policy.files import known_kinds
+from controller.policy.known_finalizers import known_finalizers
 
 BUILT_IN = {kind: replace(each, version="v1") for kind, each in known_kinds.BUILT_IN.items()}
 _BY_NAME = {resource.kind: resource for resource in BUILT_IN.values()}
@@ -53,8 +54,8 @@ def item(document):
     return Item.of(BUILT_IN.get(kind, custom), document)
 
 
-def graph_of(*documents, finalizer_rules=()):
-    graph = ObjectGraph.of((), BUILT_IN.values(), finalizer_rules)
+def graph_of(*documents):
+    graph = ObjectGraph.of((), BUILT_IN.values(), known_finalizers())
     for document in documents:
         graph.add(item(document), {whole_object: document})
     return graph

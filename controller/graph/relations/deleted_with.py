@@ -1,106 +1,117 @@
 """What is deleted with an object, though no ownerReference says so.
 
-Kubernetes' own rules are the entries of `_RULES`. What a well-known tool's finalizer deletes is
-data, which reaches the graph as its `finalizer_rules`.
+Each of Kubernetes' own rules is one function, listed in `_RULES`. Its bookkeeping is left out:
+Events, a Service's IPAddress, and the APIService that it registers for a CRD. What the finalizer of
+a well-known tool deletes is in `finalizers.py`.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
-from controller.graph.edges import Edge, Relation
-from controller.graph.objects import FinalizerRule, ObjectGraph
+from controller.graph.edges import Confidence, Edge, Relation
+from controller.graph.objects import Extract, ObjectGraph
+from controller.graph.relations import binds, finalizers
 from controller.kube.item import Item
-from controller.kube.objects import GroupKind, Key
+from controller.kube.objects import CLAIM, POD, SECRET, VOLUME, GroupKind, Json, Meta, ObjectRef
 
 _ENDPOINTS, _SERVICE = GroupKind("", "Endpoints"), GroupKind("", "Service")
+_ACCOUNT, _NODE = GroupKind("", "ServiceAccount"), GroupKind("", "Node")
+
+
+def _service_of_endpoints(graph: ObjectGraph, endpoints: Item) -> Item | None:
+    """The API server itself deletes the Endpoints of a Service's name, past admission."""
+    return graph.get(ObjectRef(*_SERVICE, *endpoints.meta.key))
+
+
+def _account_of_token(graph: ObjectGraph, secret: Item) -> Item | None:
+    """The token controller deletes a token whose ServiceAccount has gone."""
+    name = secret.meta.annotations.get("kubernetes.io/service-account.name")
+    if not name:
+        return None
+    account = graph.get(ObjectRef(*_ACCOUNT, secret.meta.namespace, name))
+    return account if graph.extract(secret, _is_token) else None
+
+
+def _is_token(secret: Json, _: Meta, /) -> bool:
+    return secret.get("type") == "kubernetes.io/service-account-token"
+
+
+def _claim_of_volume(graph: ObjectGraph, volume: Item) -> Item | None:
+    return binds.claim_of(graph, volume) if graph.extract(volume, _is_reclaimed) else None
+
+
+def _is_reclaimed(volume: Json, meta: Meta, /) -> bool:
+    """With the reclaim policy Delete, a released volume goes if something knows how to delete it:
+    a provisioner, a CSI driver, or Kubernetes for a hostPath under /tmp. Any other only fails."""
+    spec = volume.get("spec") or {}
+    has_deleter = (
+        "pv.kubernetes.io/provisioned-by" in meta.annotations
+        or "csi" in spec
+        or spec.get("hostPath", {}).get("path", "").startswith("/tmp/")
+    )
+    return has_deleter and spec.get("persistentVolumeReclaimPolicy") == "Delete"
+
+
+def _node_of_pod(graph: ObjectGraph, pod: Item) -> Item | None:
+    """The Pod garbage collector deletes the Pods of a Node that has been gone for 40 s. A kubelet
+    that is restarted sooner registers its Node again, so this is only likely."""
+    name = graph.extract(pod, _node_name)
+    return graph.get(ObjectRef(*_NODE, "", name)) if name else None
+
+
+def _node_name(pod: Json, _: Meta, /) -> str | None:
+    return (pod.get("spec") or {}).get("nodeName") or None
 
 
 class _Rule(NamedTuple):
     kind: GroupKind
-    """The kind that is deleted."""
-    holder: GroupKind
-    """The kind that it is deleted with."""
-    pairs: Callable[[ObjectGraph, str], Iterable[tuple[Item, Key]]]
-    """The objects of `kind` in a namespace, each with the namespace and name of its holder."""
+    holder_kind: GroupKind
+    holder_of: Callable[[ObjectGraph, Item], Item | None]
+    """The object that one of `kind` is deleted with, if there is any."""
+    reads: tuple[Extract[Any], ...] = ()
+    """What `holder_of` extracts from every object, so that one list can fetch it."""
+    confidence: Confidence = "Proven"
+
+    def edge(self, graph: ObjectGraph, item: Item) -> Edge | None:
+        if not (holder := self.holder_of(graph, item)):
+            return None
+        how = f"deleted with {holder.ref}"
+        return Edge(item, Relation.DELETED_WITH, holder, how, self.confidence)
 
 
-def _endpoints(graph: ObjectGraph, namespace: str) -> Iterator[tuple[Item, Key]]:
-    """The API server itself deletes the Endpoints of a Service's name, past admission."""
-    return ((each, each.meta.key) for each in graph.objects(_ENDPOINTS, namespace))
-
-
-_RULES = [_Rule(_ENDPOINTS, _SERVICE, _endpoints)]
+_RULES = [
+    _Rule(_ENDPOINTS, _SERVICE, _service_of_endpoints),
+    _Rule(SECRET, _ACCOUNT, _account_of_token),
+    _Rule(VOLUME, CLAIM, _claim_of_volume, (_is_reclaimed, binds.volume_details)),
+    _Rule(POD, _NODE, _node_of_pod, (_node_name,), "Likely"),
+]
 
 
 def deleted_with(graph: ObjectGraph, holder: Item) -> Iterator[Edge]:
     """The edges from what is deleted with this object."""
-    kind = holder.resource.group_kind
     for rule in _RULES:
-        if rule.holder == kind:
-            for item in _by_holder(graph, rule, holder.meta.namespace).get(holder.meta.key, ()):
-                yield _edge(item, holder)
-    for finalizer_rule in graph.finalizer_rules if holder.meta.finalizers else ():
-        if finalizer_rule.kind == kind:
-            yield from _by_finalizer(graph, finalizer_rule, holder)
+        if rule.holder_kind == holder.resource.group_kind:
+            yield from _by_holder(graph, rule, holder.meta.namespace).get(holder.meta.uid, ())
+    yield from finalizers.deleted_by(graph, holder)
 
 
 def deleters_of(graph: ObjectGraph, item: Item) -> list[Edge]:
     """The edges to the objects that this one is deleted with."""
+    own = (rule.edge(graph, item) for rule in _RULES if rule.kind == item.resource.group_kind)
+    return [*filter(None, own), *finalizers.deleters_of(graph, item)]
 
+
+def _by_holder(graph: ObjectGraph, rule: _Rule, namespace: str) -> dict[str, list[Edge]]:
     def index() -> dict[str, list[Edge]]:
-        edges = [
-            _edge(each, holder)
-            for rule in _RULES
-            if rule.kind == item.resource.group_kind
-            for each, key in rule.pairs(graph, item.meta.namespace)
-            if (holder := _holder(graph, rule, key))
-        ]
-        return _by_dependent(edges)
-
-    def index_of_finalizers() -> dict[str, list[Edge]]:
-        return _by_dependent(
-            edge
-            for rule in graph.finalizer_rules
-            for holder in graph.objects(rule.kind)
-            for edge in _by_finalizer(graph, rule, holder)
-        )
-
-    indexes = (
-        graph.cached(("deleters", item.resource.group_kind, item.meta.namespace), index),
-        graph.cached("deleted by finalizers", index_of_finalizers),
-    )
-    return [edge for each in indexes for edge in each.get(item.meta.uid, ())]
-
-
-def _holder(graph: ObjectGraph, rule: _Rule, key: Key) -> Item | None:
-    resource = graph.resources.get(rule.holder)
-    return graph.get(resource.ref(*key)) if resource else None
-
-
-def _by_holder(graph: ObjectGraph, rule: _Rule, namespace: str) -> dict[Key, list[Item]]:
-    def index() -> dict[Key, list[Item]]:
+        for extractor in rule.reads:
+            graph.extracts(rule.kind, namespace, extractor)
         found = defaultdict(list)
-        for item, key in rule.pairs(graph, namespace):
-            found[key].append(item)
+        for item in graph.objects(rule.kind, namespace):
+            if edge := rule.edge(graph, item):
+                found[edge.dependency.meta.uid].append(edge)
         return found
 
+    resource = graph.resources.get(rule.kind)
+    namespace = namespace if resource and resource.namespaced else ""
     return graph.cached((rule, namespace), index)
-
-
-def _by_dependent(edges: Iterable[Edge]) -> dict[str, list[Edge]]:
-    found = defaultdict(list)
-    for edge in edges:
-        found[edge.dependent.meta.uid].append(edge)
-    return found
-
-
-def _edge(item: Item, holder: Item) -> Edge:
-    return Edge(item, Relation.DELETED_WITH, holder, f"deleted with {holder.ref}")
-
-
-def _by_finalizer(graph: ObjectGraph, rule: FinalizerRule, holder: Item) -> Iterator[Edge]:
-    if finalizer := rule.finalizer_on(holder.meta):
-        how = f"deleted by the finalizer of {holder.ref}"
-        for item in rule.deletes(graph, holder):
-            yield Edge(item, Relation.DELETED_WITH, holder, how, finalizer=finalizer)

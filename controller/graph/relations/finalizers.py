@@ -1,0 +1,83 @@
+"""What finalizers do, as far as that is known.
+
+What each well-known tool does is data, in policy/known_finalizers.yaml. It reaches the graph as
+`finalizer_rules`.
+"""
+
+from collections.abc import Iterator
+
+from controller.graph.edges import Edge, Relation
+from controller.graph.objects import FinalizerRule, ObjectGraph
+from controller.kube.item import Item
+
+
+def deleting_rules(graph: ObjectGraph, holder: Item) -> list[tuple[FinalizerRule, str]]:
+    """The rules by which the object's finalizers would delete, each with its finalizer."""
+    rules = dict(_rules_for(graph, holder))
+    return [(rule, finalizer) for rule, finalizer in rules.items() if rule.deletes(graph, holder)]
+
+
+def foreseen_finalizers(graph: ObjectGraph, holder: Item) -> set[str]:
+    """Those of the object's finalizers of which a rule says what they delete, if only nothing."""
+    rules = _rules_for(graph, holder)
+    unclear = {finalizer for rule, finalizer in rules if rule.deletes(graph, holder) is None}
+    return {finalizer for _, finalizer in rules} - unclear
+
+
+def deleted_by(graph: ObjectGraph, holder: Item) -> Iterator[Edge]:
+    """The edges from what the object's finalizers delete."""
+    for rule, finalizer in deleting_rules(graph, holder):
+        for item in rule.selected(graph, holder):
+            if item.meta.uid != holder.meta.uid and not rule.leaves(graph, holder, item):
+                yield _edge(item, holder, finalizer)
+
+
+def deleters_of(graph: ObjectGraph, item: Item) -> list[Edge]:
+    """The edges to the objects whose finalizers would delete this one."""
+
+    def holders() -> list[tuple[Item, FinalizerRule, str]]:
+        kinds = dict.fromkeys(rule.kind for rule in graph.finalizer_rules if rule.has_objects)
+        return [
+            (holder, *found)
+            for kind in kinds
+            for holder in graph.objects(kind)
+            for found in deleting_rules(graph, holder)
+        ]
+
+    return [
+        _edge(item, holder, finalizer)
+        for holder, rule, finalizer in graph.cached("holders with finalizers", holders)
+        if holder.meta.uid != item.meta.uid
+        and rule.selects(graph, holder, item)
+        and not rule.leaves(graph, holder, item)
+    ]
+
+
+def deployers_of(graph: ObjectGraph, item: Item) -> list[tuple[Item, FinalizerRule]]:
+    """The objects for which a GitOps tool would create this one again."""
+
+    def deployers() -> list[tuple[Item, FinalizerRule]]:
+        return [
+            (holder, rule)
+            for rule in graph.finalizer_rules
+            if rule.is_gitops and rule.has_objects
+            for holder in graph.objects(rule.kind)
+            if not holder.meta.terminating
+        ]
+
+    found = graph.cached("deployers", deployers)
+    return [(holder, rule) for holder, rule in found if rule.selects(graph, holder, item)]
+
+
+def _rules_for(graph: ObjectGraph, holder: Item) -> list[tuple[FinalizerRule, str]]:
+    return [
+        (rule, finalizer)
+        for finalizer in holder.meta.finalizers
+        for rule in graph.finalizer_rules
+        if finalizer in rule.finalizers and rule.kind == holder.resource.group_kind
+    ]
+
+
+def _edge(item: Item, holder: Item, finalizer: str) -> Edge:
+    how = f"deleted by the finalizer of {holder.ref}"
+    return Edge(item, Relation.DELETED_WITH, holder, how, finalizer=finalizer)

@@ -1,0 +1,205 @@
+"""Turns each entry of known_finalizers.yaml into a rule that the object graph can ask.
+
+An entry is compiled only when an object of its kind is met, so a cluster pays only for its tools.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import NamedTuple
+
+import msgspec
+import yaml
+
+from controller.api import policy as api
+from controller.api.schema import Model
+from controller.graph.objects import ObjectGraph
+from controller.kube.item import Item
+from controller.kube.objects import GroupKind, Json
+from controller.kube.resources import ANY_RESOURCE
+from controller.policy import inventory
+from controller.policy.expressions.expression import Expression
+from controller.policy.expressions.fields import Fields, projection, visible
+from controller.policy.faults import PolicyError
+from controller.policy.inventory import InventorySelection
+from controller.policy.selection import KindSelection, Scope, Search, optional_test
+
+
+class _Entry(Model):
+    """The top of known_finalizers.yaml describes these fields."""
+
+    tool: str
+    api_version: str
+    kinds: list[str]
+    finalizers: list[str]
+    git_ops: bool = False
+    when: str | None = None
+    objects: list[api.Selection] = []
+    deletes_when: str | None = None
+    leaves: str | None = None
+    outside: str = ""
+
+
+class _Compiled(NamedTuple):
+    when: Expression | None
+    deletes_when: Expression | None
+    leaves: Expression | None
+    selections: list[KindSelection | InventorySelection]
+
+
+class _Bound(NamedTuple):
+    """An entry as it applies to one holder."""
+
+    scope: Scope
+    deletes: bool | None
+    searches: dict[GroupKind, list[Search]]
+
+
+class KnownFinalizer:
+    def __init__(self, entry: _Entry, kind: str) -> None:
+        self._entry = entry
+        self.tool, self.finalizers, self.outside = entry.tool, entry.finalizers, entry.outside
+        self.kind = GroupKind.of(entry.api_version, kind)
+        self.is_gitops, self.has_objects = entry.git_ops, bool(entry.objects)
+
+    def deletes(self, graph: ObjectGraph, holder: Item) -> bool | None:
+        return self._bound(graph, holder).deletes
+
+    def selected(self, graph: ObjectGraph, holder: Item) -> Iterator[Item]:
+        bound, seen = self._bound(graph, holder), set()
+        for search in (each for searches in bound.searches.values() for each in searches):
+            for item in _candidates(graph, search):
+                if item.meta.uid not in seen and _is_found(graph, search, bound.scope, item):
+                    seen.add(item.meta.uid)
+                    yield item
+
+    def selects(self, graph: ObjectGraph, holder: Item, item: Item) -> bool:
+        bound = self._bound(graph, holder)
+        return any(
+            _is_found(graph, search, bound.scope, item)
+            for kind in (item.resource.group_kind, ANY_RESOURCE.group_kind)
+            for search in bound.searches.get(kind, ())
+        )
+
+    def leaves(self, graph: ObjectGraph, holder: Item, item: Item) -> bool:
+        leaves, scope = self.compiled.leaves, self._bound(graph, holder).scope
+        return bool(leaves and _holds(graph, leaves, scope, item))
+
+    @cached_property
+    def compiled(self) -> _Compiled:
+        entry = self._entry
+        return _Compiled(
+            optional_test(entry.when, "when", ("subject",)),
+            optional_test(entry.deletes_when, "deletesWhen", ("subject",)),
+            optional_test(entry.leaves, "leaves", ("subject", "object")),
+            [_selection(each) for each in entry.objects],
+        )
+
+    @cached_property
+    def _holder_fields(self) -> Fields:
+        *tests, selections = self.compiled
+        fields = [each.reads("subject") for each in (*tests, *selections) if each]
+        fields += (
+            each.source_fields
+            for each in selections
+            if isinstance(each, InventorySelection) and not each.source
+        )
+        return frozenset().union(*fields)
+
+    def _bound(self, graph: ObjectGraph, holder: Item) -> _Bound:
+        return graph.cached((self, holder.meta.uid), lambda: self._bind(graph, holder))
+
+    def _bind(self, graph: ObjectGraph, holder: Item) -> _Bound:
+        body = _body(graph, holder, self._holder_fields)
+        scope = Scope.of(holder.resource, holder.meta, body)
+        if body is None:
+            return _Bound(scope, None, {})
+        when, deletes_when, _, selections = self.compiled
+        searches = defaultdict(list)
+        try:
+            if when and not when.holds(scope.variables):
+                return _Bound(scope, False, {})
+            for selection in selections:
+                for search in _searches(graph, selection, scope):
+                    searches[search.resource.group_kind].append(search)
+            return _Bound(scope, not deletes_when or deletes_when.holds(scope.variables), searches)
+        except PolicyError:
+            return _Bound(scope, None, searches)
+
+
+@cache
+def known_finalizers() -> Sequence[KnownFinalizer]:
+    text = files(__package__).joinpath("known_finalizers.yaml").read_bytes()
+    entries = msgspec.convert(yaml.load(text, yaml.CSafeLoader), list[_Entry])
+    return [KnownFinalizer(entry, kind) for entry in entries for kind in entry.kinds]
+
+
+def _selection(spec: api.Selection) -> KindSelection | InventorySelection:
+    if spec.inventory:
+        return InventorySelection(spec, spec.inventory, "objects")
+    if spec.kinds:
+        any_kind = {"api_version": ANY_RESOURCE.api_version, "kind": ANY_RESOURCE.kind}
+        spec = msgspec.structs.replace(spec, kinds=None, **any_kind)
+    return KindSelection(spec, "objects")
+
+
+def _searches(
+    graph: ObjectGraph, selection: KindSelection | InventorySelection, scope: Scope
+) -> Iterator[Search]:
+    """A kind that is not served has no objects. Raises `PolicyError`."""
+    if isinstance(selection, KindSelection):
+        is_any = selection.kind.kind == ANY_RESOURCE.group_kind
+        if resource := ANY_RESOURCE if is_any else graph.resources.get(selection.kind.kind):
+            yield selection.bind(resource, scope)
+        return
+    source = _inventory_source(graph, selection, scope)
+    entries = inventory.collect(
+        selection.entry(item, position, source, scope)
+        for position, item in enumerate(selection.items(source, scope))
+    )
+    for kind, keys in entries.items():
+        if resource := graph.resources.get(kind.kind):
+            yield selection.search(resource, keys)
+
+
+def _inventory_source(graph: ObjectGraph, selection: InventorySelection, scope: Scope) -> Json:
+    if not selection.source:
+        subject: Json = scope.variables["subject"]
+        return subject
+    resource = graph.resources.get(selection.source.kind)
+    item = graph.get(resource.ref(*selection.source_key(resource, scope))) if resource else None
+    if not item or (body := _body(graph, item, selection.source_fields)) is None:
+        raise PolicyError(selection.field, "the inventory is missing, or cannot be read")
+    return visible(item.resource, item.meta, body)
+
+
+def _candidates(graph: ObjectGraph, search: Search) -> list[Item]:
+    if search.resource == ANY_RESOURCE:
+        return graph.everything(search.namespace)
+    if search.keys is None:
+        return graph.objects(search.resource.group_kind, search.namespace)
+    found = (graph.get(search.resource.ref(*key)) for key in sorted(search.keys))
+    return [item for item in found if item]
+
+
+def _is_found(graph: ObjectGraph, search: Search, scope: Scope, item: Item) -> bool:
+    """If `where` cannot be evaluated, the object counts: it is better to warn of too much."""
+    return search.admits(item.meta) and (
+        not search.where or _holds(graph, search.where, scope, item) is not False
+    )
+
+
+def _holds(graph: ObjectGraph, test: Expression, scope: Scope, item: Item) -> bool | None:
+    """None if that cannot be told."""
+    seen = visible(item.resource, item.meta, _body(graph, item, test.reads("object")))
+    try:
+        return test.holds({**scope.variables, "object": seen})
+    except PolicyError:
+        return None
+
+
+def _body(graph: ObjectGraph, item: Item, fields: Fields) -> Json | None:
+    """These fields of the object, outside its metadata. None if they cannot be read."""
+    extractor = projection([fields])
+    return graph.extract(item, extractor) if extractor else {}
