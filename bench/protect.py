@@ -7,7 +7,7 @@ from statistics import median
 import yaml
 
 from bench.rig import Process, each, maps, rig, until
-from controller.cli.support.files import manifests_dir
+from controller.engine.install_files import manifests_dir
 
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 PLURALS = {

@@ -251,11 +251,11 @@ spec:
                     here are after, notice; `teardown validate` gives the line''.format([dyn(google.protobuf.Value{list_value:
                     dyn([self] + [self])})[0]])'
               onOrphan:
-                description: Run (default) runs the steps even for `--cascade=orphan`;
-                  Deny refuses that DELETE.
                 enum:
                 - Deny
                 - Run
+                description: Deny (default, with steps) refuses `--cascade=orphan`;
+                  Run runs the steps even so.
                 type: string
                 nullable: true
               steps:

@@ -7,4 +7,5 @@ resources:
 - rbac.yaml
 - controller.yaml
 - guards.yaml
+- orphan.yaml
 - protect.yaml

@@ -15,6 +15,8 @@ POLICY_FINALIZER = "policy.teardown.dev/subjects"
 """On a policy, for as long as a subject may carry that policy's finalizer."""
 IN_USE_PREFIX = "in-use.teardown.dev/"
 """A label on a subject that a `Deny` policy finds in use, followed by the policy's name."""
+DENY_ORPHAN = "teardown.dev/deny-orphan"
+"""A label on a subject of a policy with `onOrphan: Deny`. manifests/orphan.yaml selects it."""
 
 POLICY_LABEL = "teardown.dev/policy"
 SUBJECT_LABEL = "teardown.dev/subject-uid"
@@ -39,7 +41,6 @@ MOVING = "clusterctl.cluster.x-k8s.io/delete-for-move"
 
 IN_USE_RULE = ".in-use.teardown.dev"
 BEFORE_DELETE_RULE = ".before-delete.teardown.dev"
-ORPHAN_RULE = ".orphan.teardown.dev"
 """After a policy's name, these name the admission policies that refuse a DELETE."""
 PROTECT_RULE = "kube-teardown-protect"
 """The admission policy of `teardown protect`."""
@@ -47,6 +48,8 @@ GUARD_RULE = ".guard.teardown.dev"
 """After a policy's name, this names the admission policy that adds its finalizer."""
 EXPIRY_RULE = ".expiry.teardown.dev"
 """Likewise the one that lets only those who may delete a subject make it expire."""
+ORPHAN_RULE = ".orphan.teardown.dev"
+"""Release 0.1.0 made one for each policy with `onOrphan: Deny`. The controller only deletes it."""
 VALIDATING_RULES = (IN_USE_RULE, BEFORE_DELETE_RULE, ORPHAN_RULE, EXPIRY_RULE)
 
 

@@ -223,9 +223,9 @@ class PolicySpec(Model):
         Expire | None, doc("Delete each subject when it reaches an age.", may_be_null=True)
     ] = None
     on_orphan: Annotated[
-        Literal["Run", "Deny"],
-        doc("Run (default) runs the steps even for `--cascade=orphan`; Deny refuses that DELETE."),
-    ] = "Run"
+        Literal["Run", "Deny"] | None,
+        doc("Deny (default, with steps) refuses `--cascade=orphan`; Run runs the steps even so."),
+    ] = None
     steps: list[Step] = []
     delay: Annotated[
         Duration | None, doc("No step starts until the subject has been held this long.")

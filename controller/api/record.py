@@ -32,6 +32,7 @@ class Reason(StrEnum):
     DELAYED = "Delayed"
     TOO_MANY_DELETIONS = "TooManyDeletions"
     NAMESPACE_DELETED = "NamespaceDeleted"
+    ORPHANED = "Orphaned"
     CONTENDED = "Contended"
     PAUSED = "Paused"
     INTERNAL_ERROR = "InternalError"

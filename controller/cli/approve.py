@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @click.option(
     "--reason",
     type=click.Choice(
-        ["DefinitionDeleted", "NamespaceDeleted", "TooManyDeletions", "LimitExceeded"]
+        ["DefinitionDeleted", "NamespaceDeleted", "Orphaned", "TooManyDeletions", "LimitExceeded"]
     ),
     help="Approve only this reason. Default with --all: DefinitionDeleted.",
 )
@@ -47,8 +47,8 @@ def command(
 ) -> None:
     """Let a teardown that waits for a person go on.
 
-    Approves a teardown that holds with LimitExceeded, DefinitionDeleted, NamespaceDeleted or
-    TooManyDeletions. The approval is for that subject and that reason alone, but
+    Approves a teardown that holds with LimitExceeded, DefinitionDeleted, NamespaceDeleted, Orphaned
+    or TooManyDeletions. The approval is for that subject and that reason alone, but
     `--all --reason TooManyDeletions` also lifts the circuit breaker. With --all, it lists the
     subjects and asks first.
 

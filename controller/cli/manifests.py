@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from controller.cli.support.files import manifests_dir
 from controller.cli.support.namespaces import namespace_name
+from controller.engine.install_files import manifests_dir
 
 DEFAULT_NAMESPACE = "kube-teardown"
 _NAMESPACE_GUARD = "ValidatingAdmissionPolicy", "kube-teardown-keep-namespace"

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from controller.cli.support.connection import with_cluster
-from controller.cli.support.files import manifests_dir
 from controller.cli.support.options import cluster_options, dry_run_option
 from controller.cli.support.targets import Targets, target_options
 from controller.cli.support.terminal import dump, failure, output_option, say, warn
+from controller.engine.install_files import manifests_dir
 
 if TYPE_CHECKING:
     from controller.kube.cluster import Cluster
@@ -42,8 +42,8 @@ def command(
 ) -> None:
     """Refuse the deletion of objects, or list those that are protected.
 
-    The deletion of each object's Namespace, CRD and owners is refused too. It needs no controller:
-    it installs one admission rule, and returns when that is in force.
+    The deletion of each object's Namespace, CRD and owners, and of a volume's claim, is refused
+    too. It needs no controller: it installs one admission rule, and returns when that is in force.
 
     \b
     Examples:

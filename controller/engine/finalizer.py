@@ -42,6 +42,15 @@ async def mark(client: Client, resource: Resource, subject: Meta, marks: Marks) 
     await client.merge_patch(resource, subject, {"metadata": metadata})
 
 
+def labels_of(subject: Meta, policies: Collection[str]) -> list[str]:
+    """The subject's labels that leave with the finalizers of these policies."""
+    labels = [names.IN_USE_PREFIX + policy for policy in policies]
+    guards = set(filter(None, map(names.policy_of, subject.finalizers)))
+    if guards and guards.issubset(policies):
+        labels.append(names.DENY_ORPHAN)
+    return [label for label in labels if label in subject.labels]
+
+
 async def release(
     client: Client, resource: Resource, subject: Meta, policies: Collection[str]
 ) -> None:
@@ -50,10 +59,10 @@ async def release(
 
     async def write(meta: Meta) -> None:
         operations = dropping_finalizers(meta, [names.finalizer(each) for each in policies])
-        for label in (names.IN_USE_PREFIX + policy for policy in policies):
-            if label in meta.labels:
-                path = pointer.spell(("metadata", "labels", label))
-                operations.append({"op": "remove", "path": path})
+        for label in labels_of(meta, policies):
+            operations.append(
+                {"op": "remove", "path": pointer.spell(("metadata", "labels", label))}
+            )
         if operations:
             await client.json_patch(resource, meta, operations)
 

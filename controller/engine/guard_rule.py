@@ -20,6 +20,7 @@ from controller.kube.discovery import Discovery
 from controller.kube.errors import ApiError
 from controller.kube.objects import Json, Resource
 from controller.policy.admission_when import reads_name
+from controller.policy.changes import pointer
 from controller.policy.need import MUTATING_ADMISSION_KINDS
 from controller.policy.policy import Policy
 
@@ -56,7 +57,7 @@ class GuardRule:
 
     @cached_property
     def digest(self) -> str:
-        parts = self._match, self._is_current, list(self._is_subject())
+        parts = self._match, self._is_current, list(self._is_subject()), self.policy.denies_orphan
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
     async def install(self, client: Client, kinds: list[Resource], changed: OnChange) -> bool:
@@ -118,6 +119,14 @@ class GuardRule:
             f" ? [JSONPatch{{op: 'add', path: '/metadata/finalizers/-', value: {finalizer}}}]"
             f" : [JSONPatch{{op: 'add', path: '/metadata/finalizers', value: [{finalizer}]}}]"
         )
+        if self.policy.denies_orphan:
+            path = literal(pointer.spell(("metadata", "labels", names.DENY_ORPHAN)))
+            patch = (
+                f"({patch}) + (has(object.metadata.labels)"
+                f" ? [JSONPatch{{op: 'add', path: {path}, value: 'true'}}]"
+                " : [JSONPatch{op: 'add', path: '/metadata/labels',"
+                f" value: {{{literal(names.DENY_ORPHAN)}: 'true'}}}}])"
+            )
         is_subject = " && ".join(self._is_subject())
         probe_match = admission.resource_rule(names.RECORDS, "CREATE") | {"resourceNames": [probe]}
         return {

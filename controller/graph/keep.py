@@ -6,10 +6,10 @@ the API server never lets it be deleted.
 
 from collections.abc import Sequence
 
-from controller.graph.locks import is_protected, why_locked
+from controller.graph.locks import outlives_its_holders, why_locked
 from controller.graph.order.emptying import with_owners
 from controller.graph.order.ordering import Node
-from controller.kube.objects import CRD, NAMESPACE, Meta, ObjectRef
+from controller.kube.objects import CRD, NAMESPACE, GroupKind, Meta, ObjectRef
 
 _MARKS = {
     "teardown.dev/keep": "true",
@@ -34,12 +34,13 @@ UNDELETABLE = frozenset(
 )
 
 
-def keep_mark(meta: Meta) -> str | None:
+def keep_mark(meta: Meta, kind: GroupKind | None = None) -> str | None:
     """The annotation or label that spares an object, as `key: value`, or else its lock.
 
-    Case and surrounding spaces are ignored: whoever wrote `Keep` meant to keep it.
+    Case and surrounding spaces are ignored: whoever wrote `Keep` meant to keep it. Without `kind`,
+    a lock label that an operator has copied to a Pod counts as a lock.
     """
-    if meta.raw_labels and (lock := why_locked(meta)):
+    if meta.raw_labels and (lock := why_locked(meta, kind)):
         return lock
     for marks in (meta.raw_annotations, meta.raw_labels):
         if not marks:
@@ -58,12 +59,15 @@ def kept(objects: Sequence[Node], dependents: Sequence[Node] = ()) -> dict[int, 
     """The reason for keeping each object that is kept, by its index.
 
     The owners of each protected object among `dependents` are kept too. Only `teardown protect`
-    marks owners, and admission does not stop the garbage collector.
+    marks owners, and the deletion of one that is not marked would wait for ever, or strand it.
 
     A Namespace or CRD has neither a Namespace nor a CRD of its own, so one pass finds them all.
     """
-    reasons = {index: mark for index, node in enumerate(objects) if (mark := keep_mark(node.meta))}
-    protected = (each for each in dependents if each.meta.raw_labels and is_protected(each.meta))
+    marks = (keep_mark(node.meta, node.resource.group_kind) for node in objects)
+    reasons = {index: mark for index, mark in enumerate(marks) if mark}
+    protected = (
+        each for each in dependents if each.meta.raw_labels and outlives_its_holders(each.meta)
+    )
     if owners := with_owners((each.meta.uid for each in protected), dependents):
         for index, node in enumerate(objects):
             if node.meta.uid in owners:

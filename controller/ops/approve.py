@@ -29,6 +29,7 @@ from controller.policy.outcome import refusal
 _APPROVABLE = (
     Reason.DEFINITION_DELETED,
     Reason.NAMESPACE_DELETED,
+    Reason.ORPHANED,
     Reason.TOO_MANY_DELETIONS,
     Reason.LIMIT_EXCEEDED,
 )

@@ -86,7 +86,7 @@ async def carry_out(client: Client, release: Release) -> None:
         return {
             "metadata": {
                 "finalizers": [each for each in meta.finalizers if each not in release.finalizers],
-                "labels": {names.IN_USE_PREFIX + each: None for each in policies},
+                "labels": dict.fromkeys(finalizer.labels_of(meta, policies)),
                 "annotations": dict.fromkeys(
                     (names.REQUESTED, names.FINISHED, names.EXPIRY_NOTICE)
                 ),

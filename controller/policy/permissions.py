@@ -42,7 +42,6 @@ def needs(
     with_rules = {
         "spec.trigger": policy.before_delete,
         "spec.whileInUse": policy.denies,
-        "spec.onOrphan": policy.denies_orphan,
         "spec.expire": policy.expires,
     }
     if field := next(filter(with_rules.get, with_rules), None):

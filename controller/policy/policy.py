@@ -96,7 +96,8 @@ class Policy:
         self.before_delete = spec.trigger == "BeforeDelete" and not self.audits
         self.snapshot = None if self.audits else spec.snapshot
         self.denies = spec.while_in_use == "Deny" and not self.audits
-        self.denies_orphan = spec.on_orphan == "Deny" and not self.audits
+        on_orphan = spec.on_orphan or ("Deny" if spec.steps else "Run")
+        self.denies_orphan = on_orphan == "Deny" and not self.audits
 
         faults = Faults()
         if formats.subdomain(name) or formats.label_value(name):

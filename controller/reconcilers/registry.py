@@ -26,6 +26,7 @@ from controller.policy.matching import is_triggered
 from controller.policy.nulls import spec_as_written
 from controller.policy.outcome import Outcome, explain
 from controller.policy.policy import Policy, decode_spec
+from controller.reconcilers.orphaning import OrphanedSubjects, RelabelLimit
 from controller.reconcilers.policy_metrics import PolicyMetrics
 from controller.runtime.fair_semaphore import FairSemaphore
 
@@ -107,6 +108,8 @@ class PolicyEntry:
         """Subjects whose deadline cannot be worked out or acted on, each with a message."""
         self.unguarded: dict[ObjectRef, Outcome] = {}
         """Objects that could not be judged, or whose finalizer could not be changed."""
+        self.orphaned = OrphanedSubjects(self.finalizer)
+        self.relabelling = RelabelLimit()
         self.notes: dict[str, str] = {}
         """What else its owner should know, by topic."""
         self.on_active: set[Callable[[], None]] = set()

@@ -1,11 +1,16 @@
-"""A control plane with the teardown CRDs installed and the controller running against it."""
+"""A control plane with our CRDs and the rule for `onOrphan`, and the controller running on it."""
 
 import http.client
+import os
+import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Any, Self
 
+from controller.engine.install_files import manifests_dir
+from controller.sandbox.errors import SandboxError
 from controller.sandbox.plane import ControlPlane
 from controller.sandbox.processes import Process, on_free_port
 
@@ -34,6 +39,7 @@ class Sandbox:
     def __enter__(self) -> Self:
         self.plane.start()
         try:
+            self._install_orphan_rule()
             if self._run_controller:
                 on_free_port(self._start_controller)
         except BaseException:
@@ -43,6 +49,18 @@ class Sandbox:
 
     def __exit__(self, *_: object) -> None:
         self.plane.stop()
+
+    def _install_orphan_rule(self) -> None:
+        plane = self.plane
+        command: list[str | Path] = [
+            *(plane.binaries.kubectl, "create", "--filename", manifests_dir() / "orphan.yaml"),
+            *("--kubeconfig", plane.kubeconfig, "--cache-dir", plane.directory / "kubectl"),
+            "--validate=false",
+        ]
+        environment = os.environ | {"NO_PROXY": "127.0.0.1"}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise SandboxError(f"the server refused the rule for onOrphan: {done.stderr.strip()}")
 
     def _start_controller(self, port: int) -> None:
         address = self.metrics_address = f"127.0.0.1:{port}"

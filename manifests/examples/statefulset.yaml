@@ -27,9 +27,6 @@ rules:
 - apiGroups: [""]
   resources: [pods, persistentvolumeclaims]
   verbs: [get, list, watch, delete]
-- apiGroups: [admissionregistration.k8s.io]
-  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-  verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: teardown.dev/v1alpha1
 kind: TeardownPolicy
@@ -41,8 +38,6 @@ spec:
     kind: StatefulSet
     labelSelector:
       matchLabels: {teardown.dev/delete-claims: "true"}
-    when: "!('orphan' in subject.metadata.?finalizers.orValue([]))"
-  onOrphan: Deny
   steps:
   - name: pods
     delete:

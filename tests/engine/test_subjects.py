@@ -53,7 +53,7 @@ def test_a_finalizer_added_meanwhile_is_never_overwritten(api, proxy, start_cont
         api.patch(subject, {"metadata": {"finalizers": SLOW, "labels": {"new": "yes"}}})
     guarded = api.guarded(subject)
     assert finalizers(guarded) == [*SLOW, "teardown.dev/test"]
-    assert guarded["metadata"]["labels"] == {"new": "yes"}
+    assert guarded["metadata"]["labels"] == {"new": "yes", "teardown.dev/deny-orphan": "true"}
 
 
 def test_it_never_removes_another_partys_finalizer(api, proxy, start_controller):

@@ -1,8 +1,9 @@
 """manifests/examples/statefulset.yaml: a StatefulSet's claims go with it, after its Pods."""
 
+from controller.engine.install_files import manifests_dir
 from tests.clusters.props import refusal
 from tests.examples.scenes.statefulset import OPT_IN, stage, stateful_set
-from tests.harness.api import EXAMPLES
+from tests.harness import eventually
 from tests.inventory.objects import intact
 
 
@@ -22,8 +23,11 @@ def test_the_pods_go_and_then_the_claims(api, controller, witness):
 
 def test_cascade_orphan_is_refused_until_the_claims_are_safe(api, controller):
     subject, (pod,), (claim,) = stateful_set(api, "db", 1, labels=OPT_IN)
+    api.apply((manifests_dir() / "orphan.yaml").read_text())
     api.example("statefulset.yaml")
-    assert "--cascade=orphan" in refusal(api.delete, api.guarded(subject), propagation="Orphan")
+    api.guarded(subject)
+    options = {"propagation": "Orphan", "dryRun": ["All"]}
+    assert "--cascade=orphan" in eventually(lambda: refusal(api.delete, subject, **options))
 
     api.annotate(subject, {"teardown.dev/orphan": subject["metadata"]["uid"]})
     api.delete(subject, propagation="Orphan")
@@ -35,7 +39,7 @@ def test_cascade_orphan_is_refused_until_the_claims_are_safe(api, controller):
 
 def test_pods_that_were_orphaned_without_that_refusal_keep_their_claims(api, controller):
     missed, (pod,), (claim,) = stateful_set(api, "missed", 1, labels=OPT_IN)
-    api.apply((EXAMPLES / "statefulset.yaml").read_text().replace("onOrphan: Deny", ""))
+    api.example("statefulset.yaml")
     api.guarded(missed)
     controller.stop()
     api.delete(missed, propagation="Orphan")

@@ -111,7 +111,8 @@ def test_a_withdrawn_request_is_made_again_only_after_a_new_notice(api, controll
     eventually(lambda: len(controller.entries(event="subject expiring")) == 2)
 
 
-def test_a_lock_stops_expiry_and_the_breaker_stops_a_flood_of_it(api, controller):
+def test_a_lock_or_keep_mark_stops_expiry_and_the_breaker_stops_a_flood(api, controller, teardown):
+    kept = api.create("Shop", "kept", annotations={"teardown.dev/keep": "true"})
     locked = api.create("Shop", "locked", labels={"teardown.dev/protected": "true"})
     flood = api.create_many("Shop", "abc")
     parts = [part(api, name, of=name) for name in "abc"]
@@ -127,6 +128,9 @@ def test_a_lock_stops_expiry_and_the_breaker_stops_a_flood_of_it(api, controller
     assert NOTICE not in annotations(api.get(locked))
     api.label(locked, {"teardown.dev/protected": None})
     assert NOTICE in annotations(api.terminating(locked))
+    assert "is marked teardown.dev/keep" in event(api, kept, "NotExpiring")["message"]
+    assert "deletionTimestamp" not in api.get(kept)["metadata"]
+    assert "does not expire" in teardown("plan", "shop/kept", "-n", api.namespace).stdout
 
 
 def test_only_who_may_delete_can_opt_in_or_shorten(api, controller):

@@ -58,6 +58,11 @@ def test_no_subject_escapes_however_briefly_it_lives(api, proxy, start_controlle
     come_and_go("down")
     released = api.create("Shop", "released", finalizers=["example.com/other"])
     assert finalizers(released) == ["example.com/other", *OURS]
+    label = {"teardown.dev/deny-orphan": "true"}
+    assert released["metadata"]["labels"] == label
+    labelled = api.create("Shop", "labelled", labels={"a": "b"})
+    assert labelled["metadata"]["labels"] == label | {"a": "b"}
+    api.delete(labelled)
     api.delete(released)
     assert finalizers(api.drop_finalizer(released, *OURS)) == ["example.com/other"]
     controller.start()

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from controller.cli.support.files import manifests_dir
+from controller.engine.install_files import manifests_dir
 from controller.sandbox.processes import free_port
 from tests.harness import eventually
 from tests.harness.objects import unique

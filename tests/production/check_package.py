@@ -34,7 +34,7 @@ def test_an_install_outside_the_checkout_runs_the_demo(source, tmp_path):
     run(UV, "venv", "--python", sys.executable, programs.parent)
     requirement = f"kube-teardown[sandbox] @ {source(tmp_path)}"
     run(UV, "pip", "install", "--python", programs / "python", requirement)
-    where = "from controller.cli.support.files import manifests_dir; print(manifests_dir())"
+    where = "from controller.engine.install_files import manifests_dir; print(manifests_dir())"
     assert run(programs / "python", "-c", where).startswith(str(tmp_path))
     assert "kind: Deployment" in run(programs / "kubectl-teardown", "manifests")
     assert "is still there" in run(programs / "teardown", "demo")

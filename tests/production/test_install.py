@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from controller.cli.support.files import manifests_dir
 from controller.engine.crds import definitions
+from controller.engine.install_files import manifests_dir
 from tests.harness import ApiError, Controller, eventually
 from tests.harness.api import EXAMPLES
 from tests.harness.processes import TEARDOWN, run

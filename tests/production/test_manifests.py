@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from controller import __version__
-from controller.cli.support.files import manifests_dir
 from controller.engine.crds import definitions
+from controller.engine.install_files import manifests_dir
 from controller.sandbox import binaries
 from tests.harness import ApiError
 from tests.harness.api import EXAMPLES

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from controller.cli.support.files import manifests_dir
+from controller.engine.install_files import manifests_dir
 from controller.sandbox.processes import ProcessGroup, on_free_port
 from tests.harness import eventually
 from tests.harness.kinds import ROOT

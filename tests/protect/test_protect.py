@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from controller.cli.support.files import manifests_dir
+from controller.engine.install_files import manifests_dir
 from tests.faults.shop import policy
 from tests.harness import ApiError, eventually, rule
 from tests.harness.kinds import CRD
@@ -136,7 +136,7 @@ def test_a_dry_run_changes_nothing_and_foretells_the_real_run(api, succeeds):
     assert f"Namespace {api.namespace} would no longer hold" in foretold("unprotect", "secret/leaf")
 
 
-def test_a_label_from_git_stops_a_delete_but_is_exposed_until_protect_is_run(api, succeeds):
+def test_a_label_from_git_holds_but_is_exposed_until_protect_is_run(api, teardown, succeeds):
     def listed():
         found = json.loads(succeeds("protect", "-o", "json"))
         return [[each["object"]["name"] for each in found[key]] for key in ("protected", "exposed")]
@@ -166,10 +166,50 @@ def test_a_label_from_git_stops_a_delete_but_is_exposed_until_protect_is_run(api
     copy = api.create("EndpointSlice", "copy", labels=PROTECTED, addressType="IPv4")
     api.as_user(copier).delete(copy)
 
-    api.delete(owner)
-    api.delete("Namespace", doomed["metadata"]["namespace"])
-    api.gone(owned)
+    # The label holds against the garbage collector and the namespace controller too.
+    home = doomed["metadata"]["namespace"]
+    api.create("ConfigMap", "later", namespace=home)
+    api.seen_by_collector(owned)
+    api.delete(owner, propagation="Foreground")
+    api.delete("Namespace", home)
+    api.until(api.get("Namespace", home), lambda live: "is protected" in str(live["status"]))
+    assert f"unprotect configmaps owned -n {api.namespace}" in succeeds("why", "configmap/owner")
+    waits = succeeds("why", "namespace", home)
+    assert "doomed is protected, so its Namespace waits" in waits
+    assert "later" not in waits
+    assert teardown("fix", "namespace", home, "--yes").returncode
+    assert all("deletionTimestamp" not in api.get(each)["metadata"] for each in (owned, doomed))
+
+    succeeds("unprotect", "configmap/owned")
+    assert teardown("unprotect", "configmap/doomed", "-n", home).returncode == 0
+    api.gone(owner)
     api.gone(doomed)
+
+
+def test_a_volume_is_held_by_the_claim_that_would_take_its_data(api, succeeds):
+    def bound(name, policy):
+        claim = api.create("PersistentVolumeClaim", name, spec=CLAIM | {"volumeName": name})
+        spec = {
+            "accessModes": CLAIM["accessModes"],
+            "capacity": CLAIM["resources"]["requests"],
+            "csi": {"driver": "example.com", "volumeHandle": name},
+            "claimRef": {key: claim["metadata"][key] for key in ("namespace", "name", "uid")},
+            "persistentVolumeReclaimPolicy": policy,
+        }
+        api.create("PersistentVolume", name, spec=spec)
+        return claim
+
+    claim, retained = bound("data", "Delete"), bound("retained", "Retain")
+    namespace = api.get("Namespace", api.namespace)
+
+    succeeds("protect", "pv/data", "pv/retained")
+
+    for each in (claim, namespace):
+        assert refusal(api, each).endswith("teardown unprotect persistentvolumes data")
+    assert not marks(api, retained)
+    succeeds("unprotect", "pv/data")
+    assert not marks(api, claim)
+    assert not marks(api, namespace)
 
 
 def test_protect_acts_as_the_caller_and_leaves_no_mark_if_it_is_refused(api, teardown, succeeds):

@@ -73,6 +73,8 @@ def test_ctrl_c_ends_a_working_sandbox_and_leaves_nothing(sandbox, tmp_path):
     flags = ["--kubeconfig", kubeconfig, "--cache-dir", tmp_path / "cache"]
     crds = subprocess.check_output([kubectl, *flags, "get", "crds"], text=True)
     assert "teardownpolicies.teardown.dev" in crds
+    rules = subprocess.check_output([kubectl, *flags, "get", "validatingadmissionpolicybindings"])
+    assert b"kube-teardown-orphan" in rules
     assert Path(re.search(r"controller log: +(\S+)", sandbox.output())[1]).exists()
     pids = sandbox.children()
 

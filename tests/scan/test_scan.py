@@ -2,7 +2,7 @@
 
 import pytest
 
-from controller.cli.support.files import manifests_dir
+from controller.engine.install_files import manifests_dir
 from tests.cli.staging import DATABASES, dead_api_service, shops
 from tests.harness import eventually, rule
 from tests.harness.access import RBAC

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from controller.api import names
 from controller.api.record import Reason
 from controller.graph.keep import UNDELETABLE
-from controller.graph.locks import Lock, is_protected, recorded_on, why_locked
+from controller.graph.locks import Lock, outlives_its_holders, recorded_on, why_locked
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, ConflictError
@@ -22,14 +22,15 @@ PROTECTED = "Protected"
 
 
 def by_locks(direct: Sequence[Item], along: Sequence[Item]) -> list[Hold]:
-    """Admission does not save an object that goes along with another, so that is refused here."""
-    locked = [(item, "") for item in direct if why_locked(item.meta)]
+    """Admission would accept the deletion of an unmarked holder, which then could not finish."""
+    locked = [(item, "") for item in direct if why_locked(item.meta, item.ref.group_kind)]
     # The lock of a marked holder stands for the objects below it.
     covered = {key for item, _ in locked for key in recorded_on(item.meta)}
     locked += (
         (item, " would be deleted too, and")
         for item in along
-        if is_protected(item.meta) and Lock.of(item.resource, item.meta).annotation not in covered
+        if outlives_its_holders(item.meta)
+        and Lock.of(item.resource, item.meta).annotation not in covered
     )
     return [
         _hold(

@@ -13,6 +13,7 @@ from controller.engine.guests import Guests
 from controller.engine.in_use.usage import live_use
 from controller.engine.steps.preview import Preview, preview
 from controller.engine.target import Target
+from controller.graph.keep import keep_mark
 from controller.kube import clock
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
@@ -34,6 +35,7 @@ _HOLDS_BEFORE_THE_FIRST_STEP = (
     Reason.DELAYED,
     Reason.TOO_MANY_DELETIONS,
     Reason.NAMESPACE_DELETED,
+    Reason.ORPHANED,
 )
 
 
@@ -107,6 +109,8 @@ class PolicyPlanner:
         resource, subject = self._match.resource, self._match.subject
         if owner := expiry.controller_of(subject):
             return f"The object does not expire, because {owner} controls it."
+        if mark := keep_mark(subject, resource.group_kind):
+            return f"The object does not expire, because it is kept: {mark}."
         try:
             deadline = expiry.deadline(subject, policy.lifetime(resource, subject))
         except PolicyError as error:

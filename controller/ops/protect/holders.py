@@ -7,7 +7,7 @@ from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError, UnknownKindError
 from controller.kube.item import Item
-from controller.kube.objects import CRD, NAMESPACE, GroupKind, ObjectRef
+from controller.kube.objects import CLAIM, CRD, NAMESPACE, VOLUME, GroupKind, ObjectRef
 from controller.policy.files.known_kinds import BUILT_IN
 
 
@@ -23,9 +23,13 @@ class HolderFinder:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._read: dict[ObjectRef, Item | KubeError | None] = {}
+        self._claims: dict[ObjectRef, tuple[ObjectRef, str]] = {}
+        """For each volume whose data would go with its claim: that claim, and its UID."""
 
     async def read_above(self, items: Sequence[Item]) -> None:
-        while refs := list({r for i in items for r, _ in self._parents(i)} - self._read.keys()):
+        while items:
+            await concurrently(self._find_claim, [i for i in items if i.ref.group_kind == VOLUME])
+            refs = list({ref for i in items for ref, _ in self._parents(i)} - self._read.keys())
             found = await concurrently(self._get, refs)
             self._read.update(zip(refs, found, strict=True))
             items = [each for each in found if isinstance(each, Item)]
@@ -45,12 +49,14 @@ class HolderFinder:
         return holders
 
     def _parents(self, item: Item) -> Iterator[tuple[ObjectRef, str]]:
-        """Each direct holder, and for an owner the UID that it must have."""
+        """Each direct holder, and for an owner or a claim the UID that it must have."""
         namespace, kind = item.meta.namespace, item.ref.group_kind
         if namespace:
             yield ObjectRef(*NAMESPACE, "", namespace), ""
         if kind.group and kind not in BUILT_IN:
             yield ObjectRef(*CRD, "", str(item.resource)), ""
+        if claim := self._claims.get(item.ref):
+            yield claim
         for owner in item.meta.owner_references:
             owner_kind = GroupKind.of(owner.api_version, owner.kind)
             try:
@@ -61,6 +67,15 @@ class HolderFinder:
             # The garbage collector never acts on an owner that it cannot look up.
             if resource and (namespace or not resource.namespaced):
                 yield resource.ref(namespace if resource.namespaced else "", owner.name), owner.uid
+
+    async def _find_claim(self, volume: Item) -> None:
+        """A provisioner destroys the storage before it sends a DELETE that could be refused."""
+        document = await self._cluster.client.get(volume.resource, *volume.meta.key)
+        spec = document["spec"] if document else {}
+        claim = spec.get("claimRef") or {}
+        if claim.get("name") and spec.get("persistentVolumeReclaimPolicy") != "Retain":
+            ref = ObjectRef(*CLAIM, claim.get("namespace", ""), claim["name"])
+            self._claims[volume.ref] = ref, claim.get("uid", "")
 
     async def _get(self, ref: ObjectRef) -> Item | KubeError | None:
         try:

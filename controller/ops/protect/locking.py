@@ -11,7 +11,6 @@ from functools import partial
 from typing import NamedTuple
 
 from controller.api import names
-from controller.api.names import PROTECT_RULE
 from controller.graph import locks
 from controller.graph.locks import Lock
 from controller.kube import editing
@@ -62,8 +61,7 @@ async def protect(
             (locks.PROTECTED, items),
         )
     }
-    if await rule.put_in_force(cluster.client, rule_documents, samples):
-        tell(f"Installed ValidatingAdmissionPolicy {PROTECT_RULE}.")
+    await rule.put_in_force(cluster.client, rule_documents, samples, tell)
 
     async def label(item: Item) -> Item:
         change = partial(locks.protecting, reason=wanted[item.ref].reason)

@@ -1,7 +1,7 @@
 """Installs the admission rule of manifests/protect.yaml, and waits until it is in force."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from controller.api.names import PROTECT_RULE
 from controller.api.record import Reason
@@ -14,7 +14,12 @@ from controller.kube.objects import Json, Meta
 from controller.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES
 from controller.policy.outcome import HeldError, blocked, refusal
 
-_PROBE = "teardown.dev/protection-probe"
+OUTDATED = (
+    f"ValidatingAdmissionPolicy {PROTECT_RULE} is from an earlier release, and lets the garbage "
+    "collector and a terminating namespace delete an object whose holders are not marked."
+)
+# Each version of the rule refuses a dry run with an annotation of its own.
+_PROBE, _OUTDATED_PROBE = "teardown.dev/protection-probe-2", "teardown.dev/protection-probe"
 _RESOURCES = {each.kind: each for each in (ADMISSION_POLICIES, ADMISSION_BINDINGS)}
 
 
@@ -26,14 +31,21 @@ async def is_installed(client: Client, documents: Sequence[Json]) -> bool:
     return True
 
 
-async def put_in_force(
-    client: Client, documents: Sequence[Json], samples: Mapping[str, Sequence[Item]]
-) -> bool:
-    """Returns true if the rule had to be written.
+async def is_outdated(client: Client) -> bool:
+    """Whether the rule of release 0.1.0 is installed. It enforces the same labels."""
+    stored = await client.get(ADMISSION_POLICIES, "", PROTECT_RULE)
+    validations = stored["spec"].get("validations", ()) if stored else ()
+    return any(f"'{_OUTDATED_PROBE}'" in each["expression"] for each in validations)
 
-    `samples` has, for each label, objects that the caller may patch. The rule must be seen to react
-    to each, because an aggregated API server need not apply admission policies.
-    """
+
+async def put_in_force(
+    client: Client,
+    documents: Sequence[Json],
+    samples: Mapping[str, Sequence[Item]],
+    tell: Callable[[str], None],
+) -> None:
+    """`samples` has, for each label, objects that the caller may patch. The rule must be seen to
+    react to each, because an aggregated API server need not apply admission policies."""
     wrote, forbidden = False, None
     try:
         for each in documents:
@@ -43,10 +55,13 @@ async def put_in_force(
             )
     except ForbiddenError as error:
         forbidden = error  # An administrator may have installed it.
-    backoff = admission.ProbeBackoff()
+    backoff, outdated = admission.ProbeBackoff(), False
     for label, items in samples.items():
         for item in items:
-            while not await _reacts(client, item, label):
+            while not await _reacts(client, item, label, _PROBE):
+                if forbidden and await _reacts(client, item, label, _OUTDATED_PROBE):
+                    outdated = True
+                    break
                 if forbidden:
                     message = (
                         f"ValidatingAdmissionPolicy {PROTECT_RULE} is not in force, and you may "
@@ -56,11 +71,14 @@ async def put_in_force(
                 if (outcome := backoff.not_yet(PROTECT_RULE)).state == "blocked":
                     raise HeldError(outcome.but(message=f"{item.ref}: {outcome.message}"))
                 await asyncio.sleep(outcome.again_in or 0)
-    return wrote
+    if wrote:
+        tell(f"Installed ValidatingAdmissionPolicy {PROTECT_RULE}.")
+    if outdated:
+        tell(f"{OUTDATED} You may not upgrade it, so ask an administrator to run this command.")
 
 
-async def _reacts(client: Client, item: Item, label: str) -> bool:
-    patch = {"metadata": {"labels": {label: "true"}, "annotations": {_PROBE: ""}}}
+async def _reacts(client: Client, item: Item, label: str, probe: str) -> bool:
+    patch = {"metadata": {"labels": {label: "true"}, "annotations": {probe: ""}}}
 
     async def try_patch(meta: Meta) -> Json:
         return await client.merge_patch(item.resource, meta, patch, dry_run=True)

@@ -1,4 +1,4 @@
-"""Lists what is protected, and says of each object what could still delete it."""
+"""Lists what is protected, and says of each object which deletions can still reach it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, KubeError, NotFoundError
 from controller.kube.item import Item
-from controller.kube.objects import Json, Resource
+from controller.kube.objects import NAMESPACE, Json, Resource
 from controller.kube.resources import is_exempt_from_rules
 from controller.ops.protect import rule
 from controller.ops.protect.holders import HolderFinder, Holders
@@ -26,7 +26,7 @@ _COPIES = ("endpoints", "endpointslices.discovery.k8s.io")
 class Protected(NamedTuple):
     item: Item
     exposures: list[str]
-    """Why a deletion could still reach the object."""
+    """Why a deletion that reaches the object would be accepted, and then take it or hang."""
 
     def to_json(self) -> Json:
         found = {"object": self.item.ref._asdict(), "reason": self.reason}
@@ -57,13 +57,23 @@ async def survey(cluster: Cluster, rule_documents: Sequence[Json], namespace: st
     warnings = [f"Could not list {listing(unread, len(unread))}."] if unread else []
     everywhere = []
     try:
-        if not await rule.is_installed(cluster.client, rule_documents):
+        outdated = await rule.is_outdated(cluster.client)
+        if outdated:
+            warnings.append(f"{rule.OUTDATED} To upgrade it, protect any object again.")
+        # The bindings are the same in every release.
+        if not await rule.is_installed(
+            cluster.client, rule_documents[1:] if outdated else rule_documents
+        ):
             everywhere.append(f"ValidatingAdmissionPolicy {PROTECT_RULE} is missing or was edited")
     except ForbiddenError:
         warnings.append(f"You may not check that ValidatingAdmissionPolicy {PROTECT_RULE} exists.")
     finder = HolderFinder(cluster)
     await finder.read_above(items)
-    objects = [Protected(each, everywhere + _exposures(each, finder.of(each))) for each in items]
+    objects = [
+        Protected(each, everywhere + _exposures(each, holders))
+        for each in items
+        if _is_refused(each, holders := finder.of(each))
+    ]
     return Survey(objects, warnings)
 
 
@@ -85,6 +95,12 @@ async def labelled(
 
     found = await concurrently(read, list_all.kinds(cluster, namespaced_only=bool(namespace)))
     return [item for items in found for item in items], sorted(unread)
+
+
+def _is_refused(item: Item, holders: Holders) -> bool:
+    """False for a Pod or the like that only has a copy of its owner's label."""
+    home = next((each.meta for each in holders.found if each.ref.group_kind == NAMESPACE), None)
+    return bool(locks.refuses(item.meta, item.ref.group_kind, home, (locks.PROTECTED,)))
 
 
 def _exposures(item: Item, holders: Holders) -> list[str]:

@@ -19,6 +19,7 @@ _OUR_PREFIXES = (
     "teardown.dev/post-delete-hooks",
     ownership.ADOPTED_PREFIX,
     names.IN_USE_PREFIX,
+    names.DENY_ORPHAN,
 )
 _BINDING_MARKS = ("pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller")
 _JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")

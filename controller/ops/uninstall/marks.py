@@ -110,6 +110,10 @@ def unguarding(meta: Meta) -> Json | None:
         each for each in meta.finalizers if not (names.policy_of(each) or needed_by.owner_of(each))
     ]
     labels = [key for key in meta.labels if key.startswith(names.IN_USE_PREFIX)]
+    # A copy that an operator has put on a Pod may be part of its workload's selector.
+    is_copy = len(kept) == len(meta.finalizers) and meta.owner_references
+    if names.DENY_ORPHAN in meta.labels and not is_copy:
+        labels.append(names.DENY_ORPHAN)
     annotations = [key for key in (names.REQUESTED, names.FINISHED) if key in meta.annotations]
     annotations += expiry.own_annotations(meta)
     if len(kept) == len(meta.finalizers) and not labels and not annotations:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from controller.graph.locks import Refuses, refuses
 from controller.kube.item import Item
 from controller.kube.objects import POD, GroupKind, Json, Resource
 from controller.kube.status import cause_in
@@ -36,7 +37,10 @@ async def namespace(reader: ClusterReader, item: Item, follow: Follow) -> list[E
         # The namespace controller deletes nothing else until the Pods are gone.
         terminating = [each for each in contents if each.meta.terminating]
         pods_first = any(each.ref.group_kind == POD for each in terminating)
-        because = await follow(terminating if pods_first else contents, partial(along_with, item))
+        awaited = terminating if pods_first else _not_behind_a_lock(contents, item)
+        because = await follow(
+            awaited, partial(along_with, item), 0 if pods_first else len(contents)
+        )
         message = f"The Namespace still contains {count(len(contents), 'object')}"
         blockers.append(Explanation(CauseName.NAMESPACE_CONTENTS, message, because=because))
     unseen = any(resource.namespaced for resource in reader.failures)
@@ -57,6 +61,22 @@ async def definition(reader: ClusterReader, item: Item, follow: Follow) -> list[
         Explanation(
             CauseName.CRD_OBJECTS, message, because=await follow(objects, partial(along_with, item))
         )
+    ]
+
+
+def _not_behind_a_lock(contents: list[Item], home: Item) -> list[Item]:
+    """The namespace controller deletes a whole kind in one request, which stops at the first
+    refusal. So the other objects of a locked one's kind stay only because of that lock."""
+    locked = {
+        each.ref
+        for each in contents
+        if refuses(each.meta, each.ref.group_kind, home.meta) is Refuses.EVERY_DELETE
+    }
+    kinds = {ref.group_kind for ref in locked}
+    return [
+        each
+        for each in contents
+        if each.ref in locked or each.meta.terminating or each.ref.group_kind not in kinds
     ]
 
 

@@ -8,7 +8,8 @@ from controller.api import names
 from controller.api.record import Reason
 from controller.engine.actions import ACTIONS
 from controller.engine.in_use.usage import live_use
-from controller.graph.locks import why_locked
+from controller.graph import locks
+from controller.graph.locks import Refuses
 from controller.kube.item import Item
 from controller.kube.resources import NAMESPACES
 from controller.ops.phrases import count, unlock_command
@@ -87,18 +88,24 @@ async def in_use(
 
 async def refusals(reader: ClusterReader, item: Item, follow: Follow) -> list[Explanation]:
     """For an object whose deletion nobody has asked for."""
-    meta, found, lock = item.meta, [], why_locked(item.meta)
+    meta, found, kind = item.meta, [], item.ref.group_kind
     policies = [name for each in meta.finalizers if (name := names.policy_of(each))]
     if names.MOVING in meta.annotations:
         policies = []
-    if not policies and not lock:
+    if not (policies or locks.is_protected(meta) or locks.is_holder(meta)):
         return []
     home = await reader.item(NAMESPACES, ("", meta.namespace)) if meta.namespace else None
-    if home and home.meta.terminating:
-        return []
-    if lock:
+    namespace = home.meta if home else None
+    is_emptied = bool(namespace and namespace.terminating)
+    refuses = locks.refuses(meta, kind, namespace)
+    if refuses is Refuses.EVERY_DELETE or (refuses and not is_emptied):
+        message = f"{item.ref} is {locks.why_locked(meta, kind, namespace)}"
+        if is_emptied:
+            message += ", so its Namespace waits until the lock is lifted"
         lift = f"if it really should go, run {unlock_command(item)}"
-        found.append(Explanation(CauseName.PROTECTED, f"{item.ref} is {lock}", lift))
+        found.append(Explanation(CauseName.PROTECTED, message, lift))
+    if is_emptied:
+        return found
     for name in policies:
         policy = await policy_named(reader, name)
         policy = policy if isinstance(policy, Policy) else None

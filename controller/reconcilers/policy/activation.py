@@ -34,7 +34,7 @@ class Activator:
         resource, references = await self._resolve(entry, policy, readiness)
         if not await self._kinds.add(entry, resource):
             return True
-        if (policy.before_delete or policy.denies_orphan) and not entry.active:
+        if policy.before_delete and not entry.active:
             # The rule comes first, so that no guarded subject accepts what it refuses. If it fails,
             # the subjects are still guarded, and the second `sync` below reports the error.
             with suppress(*EXPECTED):

@@ -1,4 +1,4 @@
-"""A policy's admission rules, for `whileInUse`, `trigger`, `onOrphan` and `expire`.
+"""A policy's admission rules, for `whileInUse`, `trigger` and `expire`.
 
 The first two refuse a DELETE, unless that would leave something stuck: a DELETE from the garbage
 collector, in a terminating namespace, or of an object that is already terminating. The finalizer
@@ -46,23 +46,17 @@ def _annotation(variable: str, key: str) -> str:
     return f"{variable}.metadata.?annotations[?{literal(key)}].orValue('')"
 
 
-def _guarded_delete(entry: PolicyEntry) -> str:
-    """CEL that is true when someone other than the collectors deletes a guarded subject."""
+def _refusable(entry: PolicyEntry) -> str:
+    """CEL that is true of a DELETE of a guarded subject that is safe to refuse."""
     return " && ".join(
         (
             "request.operation == 'DELETE'",
             f"{literal(entry.finalizer)} in oldObject.metadata.?finalizers.orValue([])",
             f"!oldObject.metadata.?annotations[?{literal(names.MOVING)}].hasValue()",
             f"!(request.userInfo.username in {literal(_COLLECTORS)})",
+            "!has(oldObject.metadata.deletionTimestamp)",
+            "(namespaceObject == null || !has(namespaceObject.metadata.deletionTimestamp))",
         )
-    )
-
-
-def _refusable(entry: PolicyEntry) -> str:
-    """CEL that is true of a DELETE of a guarded subject that is safe to refuse."""
-    return (
-        f"{_guarded_delete(entry)} && !has(oldObject.metadata.deletionTimestamp)"
-        " && (namespaceObject == null || !has(namespaceObject.metadata.deletionTimestamp))"
     )
 
 
@@ -123,26 +117,6 @@ def _with_subresources(resource: Resource, *operations: str) -> Json:
     return matches
 
 
-def _orphan(entry: PolicyEntry, resource: Resource) -> Rule:
-    """This refusal leaves nothing stuck, so it also applies to what is already terminating."""
-    # A DELETE that says nothing about dependents obeys an `orphan` finalizer that is already there.
-    asks_for_it = (
-        "request.options.?propagationPolicy.optMap(policy, policy == 'Orphan')"
-        ".or(request.options.?orphanDependents).orValue('orphan' in oldObject.metadata.finalizers)"
-    )
-    refusal = Refusal(
-        f"{_guarded_delete(entry)} && {asks_for_it}"
-        f" && {_annotation('oldObject', names.ORPHAN)} != oldObject.metadata.uid",
-        _command(
-            f"--cascade=orphan does not stop the steps of policy {entry.name}. To delete this "
-            f"{resource.kind} without them, first run: kubectl annotate --overwrite",
-            resource,
-        )
-        + f" + ' {names.ORPHAN}=' + oldObject.metadata.uid",
-    )
-    return _rule(entry, names.ORPHAN_RULE, [resource_rule(resource, "DELETE")], [refusal])
-
-
 def _rule(entry: PolicyEntry, suffix: str, resources: list[Json], refusals: list[Refusal]) -> Rule:
     owner = reference_to(names.POLICIES, entry.meta)
     return Rule(entry.name + suffix, resources, refusals, {names.POLICY_LABEL: entry.name}, owner)
@@ -186,7 +160,6 @@ class AdmissionRules:
         """
         wanted = [_in_use(entry, resource)] if policy.denies else []
         wanted += [_before_delete(entry, resource)] if policy.before_delete else []
-        wanted += [_orphan(entry, resource)] if policy.denies_orphan else []
         entry.note("admission", _bypass_warning(resource) if wanted else None)
         wanted += [_expiry(entry, policy, resource)] if policy.expires else []
         if self._in_force.get(entry.name) == wanted and entry.name not in self._watch.edited:

@@ -101,6 +101,7 @@ class GuardedKinds:
         self, entry: PolicyEntry, kind: GroupKind, old: Meta | None, new: Meta | None
     ) -> None:
         self._services.subject_queue.add(ObjectRef(*kind, *(new or old or Meta()).key))
+        entry.orphaned.observe(old, new)
         before, after = (list(by_finalizer(each)) if each else [] for each in (old, new))
         if before != after:
             entry.on_news()

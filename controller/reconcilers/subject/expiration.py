@@ -18,6 +18,7 @@ from controller.api.schema import seconds
 from controller.engine.change_log import log_change
 from controller.engine.deleter import Deleter, Result
 from controller.engine.target import Target
+from controller.graph.keep import keep_mark
 from controller.graph.locks import why_locked
 from controller.kube import clock, editing
 from controller.kube.errors import ApiError, ConflictError
@@ -146,10 +147,13 @@ class Expiration:
         move = expiry.next_move(subject, deadline.at, notice, not_before)
         if (wait := move.at - time.time()) > 0:
             return wait if wait < _NEAR_SECONDS else None
-        if lock := why_locked(subject):
-            # The lock may stand for months, so lifting it must start a new notice.
+        if mark := keep_mark(subject, resource.group_kind):
+            # The mark may stand for months, so removing it must start a new notice.
             await annotate({names.EXPIRY_NOTICE: None} if move.deletes else {})
-            raise _NotExpiringError(f"the object is {lock}")
+            lock = why_locked(subject, resource.group_kind)
+            raise _NotExpiringError(
+                f"the object is {lock}" if lock else f"the object is marked {mark}"
+            )
         if move.deletes:
             await self._delete(resource, subject, policy, is_as_judged)
         else:

@@ -20,7 +20,7 @@ from controller.kube.objects import Meta, Resource
 from controller.kube.retry import retry_on_conflict
 from controller.policy import expiry
 from controller.policy.outcome import Outcome, explain
-from controller.reconcilers.registry import PolicyEntry
+from controller.reconcilers.registry import PolicyEntry, Registry
 from controller.reconcilers.services import Services
 from controller.reconcilers.subject.governing import EntryMatch, match_entries
 
@@ -35,7 +35,11 @@ async def guard(
             message = f"policy {entry.name}: {why.message}"
             services.events.emit(resource, subject, why.reason, message, warning=True)
 
-    if marks := _wanted_marks(subject, matches):
+    marks = _wanted_marks(services.registry, subject, matches)
+    only_relabels = names.DENY_ORPHAN in marks.labels and not (marks.add or marks.drop)
+    if only_relabels and not matches[0].entry.relabelling.allows(subject):
+        del marks.labels[names.DENY_ORPHAN]
+    if marks:
         entries = [each.entry for each in matches]
         for entry in entries:
             entry.writes_in_flight += 1
@@ -73,12 +77,13 @@ async def _write(
         if not fresh or fresh.uid != subject.uid:
             return None
         matches = await match_entries(entries, resource.group_kind, fresh, resource)
-        return (fresh, wanted) if (wanted := _wanted_marks(fresh, matches)) else None
+        wanted = _wanted_marks(services.registry, fresh, matches)
+        return (fresh, wanted) if wanted else None
 
     await retry_on_conflict("the subject", (subject, marks), write, judge_again)
 
 
-def _wanted_marks(subject: Meta, matches: Sequence[EntryMatch]) -> Marks:
+def _wanted_marks(registry: Registry, subject: Meta, matches: Sequence[EntryMatch]) -> Marks:
     marks = Marks([], [], {}, {})
     for each in matches:
         entry, governs = each.entry, each.match.governs
@@ -92,6 +97,7 @@ def _wanted_marks(subject: Meta, matches: Sequence[EntryMatch]) -> Marks:
         labelled = entry.label in subject.labels
         if (label := wanted and _wants_in_use_label(each, subject, labelled)) != labelled:
             marks.labels[entry.label] = "true" if label else None
+    marks.labels.update(_orphan_label(registry, subject, marks))
     if not names.is_ending(subject) and names.is_finished(subject):
         marks.annotations[names.FINISHED] = None
     has_notice = names.EXPIRY_NOTICE in subject.annotations
@@ -105,6 +111,20 @@ def _wanted_marks(subject: Meta, matches: Sequence[EntryMatch]) -> Marks:
         # without needing the right to delete it.
         marks.annotations.update({names.REQUESTED: None, names.FINISHED: None})
     return marks
+
+
+def _orphan_label(registry: Registry, subject: Meta, marks: Marks) -> dict[str, str | None]:
+    """The change to the label that all policies share, those of other shards included."""
+    ours = [each for each in (*subject.finalizers, *marks.add) if names.policy_of(each)]
+    if not ours:
+        return {}  # A label here is an operator's copy, which the admission rule ignores.
+    entries = (registry.policies.get(names.policy_of(f) or "") for f in ours if f not in marks.drop)
+    policies = [entry.policy for entry in entries if entry]
+    if any(policy and policy.denies_orphan for policy in policies):
+        is_missing = subject.labels.get(names.DENY_ORPHAN) != "true"
+        return {names.DENY_ORPHAN: "true"} if is_missing and not subject.terminating else {}
+    is_stale = names.DENY_ORPHAN in subject.labels and all(policies)
+    return {names.DENY_ORPHAN: None} if is_stale else {}
 
 
 def _stale_expiry(subject: Meta, matches: Sequence[EntryMatch], marks: Marks) -> list[str]:

@@ -1,5 +1,5 @@
 """Gathers the facts that can keep one teardown from starting: the policy's `delay`, its circuit
-breaker, and `onNamespaceDeleted`. What the facts mean is decided in `policy.decision`."""
+breaker, `onNamespaceDeleted` and `onOrphan`. `policy.decision` decides what the facts mean."""
 
 import shlex
 import time
@@ -15,6 +15,7 @@ from controller.kube.client import Query
 from controller.kube.errors import KubeError
 from controller.kube.informer import LINGER_SECONDS, View
 from controller.kube.lister import Interest
+from controller.kube.objects import Meta
 from controller.kube.resources import NAMESPACES
 from controller.kube.store import by_key
 from controller.policy.decision import StartFacts
@@ -22,6 +23,11 @@ from controller.policy.outcome import FINISHED, Outcome, blocked, explain
 from controller.reconcilers.registry import PolicyEntry
 from controller.reconcilers.services import Services
 from controller.reconcilers.subject.publisher import Publisher
+
+
+def is_orphaned(entry: PolicyEntry, subject: Meta, stored: RecordStatus | None) -> bool:
+    """Whether the subject's deletion orphans its dependents, and no admission rule refused it."""
+    return subject in entry.orphaned or bool(stored and Reason.ORPHANED in stored.awaits_approval)
 
 
 class StartConditions:
@@ -42,6 +48,9 @@ class StartConditions:
         self._services, self._entry = services, entry
         self._publisher, self._notify = publisher, notify
         self._tripped = False
+        self._orphaned = self._orphan_awaits_approval = is_orphaned(
+            entry, publisher.subject, stored
+        )
         self._namespace_deleted = bool(
             stored and Reason.NAMESPACE_DELETED in stored.awaits_approval
         )
@@ -56,6 +65,7 @@ class StartConditions:
     def awaits_approval(self) -> list[str]:
         return [
             *([Reason.NAMESPACE_DELETED] if self._namespace_awaits_approval else []),
+            *([Reason.ORPHANED] if self._orphan_awaits_approval else []),
             *([Reason.TOO_MANY_DELETIONS] if self._tripped else []),
         ]
 
@@ -69,6 +79,16 @@ class StartConditions:
             breaker = self._services.breakers.of(self._entry)
             counted, hold = breaker.verdict(context.ref, context.subject.uid, limit)
         self._tripped = bool(hold and hold.reason == Reason.TOO_MANY_DELETIONS)
+        self._orphaned = self._orphaned or context.subject in self._entry.orphaned
+        self._orphan_awaits_approval = (
+            self._orphaned and policy.denies_orphan and Reason.ORPHANED not in approved
+        )
+        if self._orphan_awaits_approval:
+            hold = blocked(
+                Reason.ORPHANED,
+                f"The deletion of {context.ref} orphans its dependents, which the steps may "
+                f"delete. {_approve_or_release(context)}",
+            )
         if not hold and (left := self.held_since + policy.delay - now) > 0 and policy.delay:
             message = (
                 f"The policy has a delay of {policy.spec.delay}, so no step starts before "
@@ -131,9 +151,8 @@ class StartConditions:
             self._namespace_deleted = self._namespace_awaits_approval = True
         hold = blocked(
             Reason.NAMESPACE_DELETED,
-            f"{context.ref} is going because Namespace {name} is being deleted. To tear it down, "
-            f"run `teardown approve {_arguments(context)}`. To keep its dependents, run "
-            f"`teardown release {_arguments(context)}`",
+            f"{context.ref} is going because Namespace {name} is being deleted. "
+            f"{_approve_or_release(context)}",
         )
         if failures := await inventories.pin(context, context.policy.steps, even_optional=True):
             hold = hold.but(
@@ -143,6 +162,13 @@ class StartConditions:
             )
         await self._publisher.save()
         return hold
+
+
+def _approve_or_release(context: Context) -> str:
+    return (
+        f"To tear it down, run `teardown approve {_arguments(context)}`. "
+        f"To keep its dependents, run `teardown release {_arguments(context)}`"
+    )
 
 
 def _arguments(context: Context) -> str:

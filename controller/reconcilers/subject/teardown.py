@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from controller.api import names
 from controller.api.record import (
+    Reason,
     Record,
     RecordSpec,
     RecordStatus,
@@ -37,7 +38,7 @@ from controller.reconcilers.subject.approvals import Approvals
 from controller.reconcilers.subject.deadlocks import DeadlockDetector
 from controller.reconcilers.subject.governing import EntryMatch
 from controller.reconcilers.subject.publisher import Publisher
-from controller.reconcilers.subject.start import StartConditions
+from controller.reconcilers.subject.start import StartConditions, is_orphaned
 from controller.reconcilers.subject.writer import RecordingWriter
 
 
@@ -86,6 +87,10 @@ class Teardown:
             return self.progress.started is not None
         stored = self._stored
         return bool(stored and stored_progress.has_progress(stored) and stored.status.started_at)
+
+    @property
+    def _awaits_approval_to_orphan(self) -> bool:
+        return bool(self._start and Reason.ORPHANED in self._start.awaits_approval)
 
     @property
     def _marked_finished(self) -> bool:
@@ -226,7 +231,8 @@ class Teardown:
     async def publish(self) -> float | None:
         """Returns the seconds until there will be more to write, if that has to wait."""
         progress = self.progress
-        timed = bool(progress and progress.next_deadline(0))
+        # Only the record can tell the next process that the deletion was an orphaning one.
+        timed = bool(progress and progress.next_deadline(0)) or self._awaits_approval_to_orphan
         return await self.publisher.publish(self.summary(), working=bool(self._runner), timed=timed)
 
     def conclusion(self) -> Outcome:
@@ -251,11 +257,14 @@ class Teardown:
 
     def _follow(self, active: ActivePolicy, subject: Meta) -> None:
         services, policy = self._services, active.policy
-        if self._started or not policy.has_start_conditions:
+        stored = self._stored
+        status = stored.status if stored and stored_progress.has_progress(stored) else None
+        orphaned = policy.denies_orphan and (
+            self._awaits_approval_to_orphan or is_orphaned(self.entry, subject, status)
+        )
+        if self._started or not (policy.has_start_conditions or orphaned):
             self._drop_start_conditions()
         elif not self._start:
-            stored = self._stored
-            status = stored.status if stored and stored_progress.has_progress(stored) else None
             self._start = StartConditions(
                 services, self.entry, self.publisher, status, self._notify
             )
