@@ -36,6 +36,8 @@ class Context:
         """The steps that a person has allowed to exceed `limits.objects`."""
         self.deleted_too: Collection[str] = ()
         """For a plan, the UIDs of the other objects that the same command deletes."""
+        self.subject_is_gone = False
+        """Whether the steps run from the subject's last state, so that it may have a successor."""
         self._guests, self._on_guest_change = guests, on_guest_change
         self._links: dict[KubeconfigRef, Link] = {}
         self._scope: tuple[Meta, Scope] | None = None

@@ -41,6 +41,10 @@ class Digests(NamedTuple):
     @classmethod
     def of(cls, step: Json, policy: Policy) -> "Digests":
         cluster = policy.spec.clusters.get(step.get("cluster", ""))
+        if step.get("delete", {}).get("ifShared") == "Delete":
+            # Stored records and approvals have digests that leave this value out.
+            options = {key: value for key, value in step["delete"].items() if key != "ifShared"}
+            step = {**step, "delete": options}
         action = {key: value for key, value in step.items() if key not in _SCHEDULING}
         return cls(_digest(step, cluster), _digest(action, cluster))
 

@@ -21,6 +21,14 @@ class OtherSubject(NamedTuple):
     scope: Scope
     user: str | None
     """The account that its steps run as. Empty if the policy has none, None if it is invalid."""
+    skips: bool = False
+    """Whether the step's `when` is false for it, so that it will never delete what it selects."""
+    ending: bool = False
+    """Whether its deletion has been asked for."""
+
+    @property
+    def will_delete(self) -> bool:
+        return self.ending and not self.skips
 
 
 class SubjectSearch(NamedTuple):

@@ -96,7 +96,6 @@ spec:
   - name: delete
     delete:
       # A Namespace stays while another opted-in Application lists it, or has resources in it.
-      ifShared: Keep
       objects:
       - inventory: *resources
         # The first line counts a Namespace for each other Application, whichever one tracks it.

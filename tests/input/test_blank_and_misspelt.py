@@ -185,7 +185,7 @@ def reach(body):
         guest = body.get("clusters", {}).get(step.get("cluster"))
         for action in ACTIONS.keys() & step.keys():
             place = [action, step.get("when"), step.get("after"), guest]
-            place.append(step[action].get("ifShared"))
+            place.append(step[action].get("ifShared") or "Keep")
             selections += [(place, step[action])] if action == "http" else []
             selections += [(place, each) for each in step[action].get("objects", ())]
     return limits, [(place, without_widening_flags(each)) for place, each in selections]

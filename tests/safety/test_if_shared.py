@@ -1,4 +1,4 @@
-"""`ifShared: Keep`: an object that several subjects select goes with the last of them."""
+"""By default, an object that several subjects select goes with the last of them."""
 
 import json
 
@@ -15,7 +15,7 @@ GATE = {"name": "gate", "waitFor": {"objects": [owned("Database")]}}
 
 
 def keeping(*objects, **step):
-    return {"name": "shared", "delete": {"objects": list(objects), "ifShared": "Keep"}, **step}
+    return {"name": "shared", "delete": {"objects": list(objects)}, **step}
 
 
 def user_of(api, obj, name, **fields):
@@ -25,6 +25,11 @@ def user_of(api, obj, name, **fields):
 def end(api, subject):
     api.delete(subject)
     api.gone(subject)
+
+
+def kept_by(api, subject, step="shared"):
+    kept = steps_of(api.held(subject, "Completed"))[step]["keptObjects"]
+    return {each["name"]: each["note"] for each in kept}
 
 
 def test_a_shared_object_goes_with_the_last_subject_and_plan_says_so(api, controller, teardown):
@@ -47,10 +52,111 @@ def test_a_shared_object_goes_with_the_last_subject_and_plan_says_so(api, contro
         end(api, shops[order[0]])
         assert untouched(api, shared)
         assert not api.exists(own)
+        assert kept_by(api, shops[order[0]]) == {order: note}
         end(api, shops[order[1]])
         assert not api.exists(shared)
         assert api.exists(elsewhere)
         end(api, out)
+
+
+def test_a_step_may_ask_to_delete_what_is_shared(api, controller):
+    api.policy(spec({"name": "shared", "delete": {"objects": [NAMED], "ifShared": "Delete"}}))
+    shared = api.create("ConfigMap", "shared")
+    first, _ = (user_of(api, shared, name) for name in "ab")
+
+    end(api, first)
+
+    assert not api.exists(shared)
+
+
+def test_a_subject_that_skips_the_step_shares_but_holds_nobody(api, controller):
+    api.policy(spec(keeping(NAMED, when="!has(subject.spec.retain)"), GATE))
+    shared, own = api.create_many("ConfigMap", ["shared", "own"])
+    retains = shop(api, "retains", spec={"uses": "shared", "retain": True})
+    shop(api, "unreadable", spec={"retain": True})
+    note = f"shared with Shop {api.namespace}/retains, which skips step shared"
+
+    end(api, user_of(api, own, "alone"))
+    assert not api.exists(own)
+    end(api, first := user_of(api, shared, "first"))
+    assert kept_by(api, first) == {"shared": note}
+
+    # It still counts once it has passed the step, even for a process that only has its record.
+    part(api, "gate", "Database", of="retains")
+    api.delete(retains)
+    reaches(api, retains, shared="Skipped")
+    controller.restart()
+    end(api, second := user_of(api, shared, "second"))
+    assert kept_by(api, second) == {"shared": note}
+    assert untouched(api, shared)
+
+
+def test_what_another_step_selects_for_another_subject_is_shared(api, controller):
+    by_content = {"apiVersion": "v1", "kind": "ConfigMap"}
+    by_content["where"] = "object.?data.?shop.orValue('') == subject.metadata.name"
+    api.policy(spec(keeping(NAMED), keeping(by_content, name="later")))
+    shared = api.create("ConfigMap", "shared", data={"shop": "last"})
+    first, last = user_of(api, shared, "first"), shop(api, "last", spec={"uses": "nothing"})
+
+    end(api, first)
+    assert untouched(api, shared)
+    end(api, last)
+    assert not api.exists(shared)
+
+
+def test_the_owner_of_a_shared_object_stays_unless_it_has_another(api, controller):
+    api.policy(spec(keeping(NAMED, owned())))
+    sole = part(api, "sole-owner")
+    shared = part(api, "shared", owner=sole)
+    joint, other = part(api, "joint-owner"), api.create("ConfigMap", "other-owner")
+    both = [
+        {"apiVersion": "v1", "kind": "ConfigMap"} | {k: o["metadata"][k] for k in ("name", "uid")}
+        for o in (joint, other)
+    ]
+    twice = api.patch(part(api, "owned-twice"), {"metadata": {"ownerReferences": both}})
+    user_of(api, shared, "b")
+    user_of(api, twice, "c")
+
+    end(api, first := user_of(api, shared, "a"))
+
+    assert kept_by(api, first).keys() == {"sole-owner", "shared", "owned-twice"}
+    assert untouched(api, sole, shared)
+    assert not api.exists(joint)
+
+
+def test_other_subjects_are_listed_only_where_one_could_share(api, start_controller, proxy):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    api.policy(spec(keeping(NAMED | {"kind": "Secret"}), keeping(owned(), name="own")))
+    first, second = (shop(api, name, spec={"uses": name}) for name in "ab")
+    part(api, "own")
+    api.create("Secret", "b")
+
+    def lists():
+        return {each.path for each in proxy.seen(method="GET", path="/shops$", watch=False)}
+
+    proxy.clear()
+    end(api, first)
+    assert not lists()
+    end(api, second)
+    assert lists() == {api.path("Shop", None, api.namespace)}
+
+
+def test_an_inventory_that_an_earlier_step_has_deleted_counts_as_it_was_pinned(api, controller):
+    order = {"apiVersion": "example.com/v1", "kind": "Order", "name": "${subject.metadata.name}"}
+    api.policy(spec(keeping(order, name="order"), GATE, keeping({"inventory": IN_ORDER})))
+    shared, own = api.create_many("ConfigMap", ["shared", "own"])
+    api.create("Order", "quick", spec=listing(shared, own))
+    api.create("Order", "slow", spec=listing(shared))
+    quick, slow, gate = shop(api, "quick"), shop(api, "slow"), part(api, "g", "Database", of="slow")
+    api.delete(slow)
+    reaches(api, slow, order="Done")
+
+    end(api, quick)
+    assert untouched(api, shared)
+    assert not api.exists(own)
+    api.delete(gate)
+    api.gone(slow)
+    assert not api.exists(shared)
 
 
 def test_a_plan_for_all_that_share_an_object_deletes_it(api, teardown):

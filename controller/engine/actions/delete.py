@@ -19,10 +19,11 @@ from controller.engine.context import Context
 from controller.engine.deleter import Deleter, Result
 from controller.engine.selecting import inventories
 from controller.engine.selecting.many_kinds import Emptying
-from controller.engine.selecting.shared_objects import SharedObjects
+from controller.engine.selecting.shared_objects import SharedObjects, Sharer
 from controller.engine.target import Target
 from controller.engine.writer import StepWriter
 from controller.graph.keep import kept
+from controller.graph.order.emptying import with_owners
 from controller.graph.order.explicit_order import DEPENDS_ON, SYNC_WAVE
 from controller.graph.order.ordering import (
     CycleError,
@@ -30,7 +31,6 @@ from controller.graph.order.ordering import (
     order,
 )
 from controller.kube.objects import Meta
-from controller.policy.expressions.fields import Projection, projection
 from controller.policy.need import READ
 from controller.policy.outcome import FINISHED, Outcome, blocked, waiting
 from controller.policy.selection import KindsSelection
@@ -53,12 +53,13 @@ class DeleteOptions(Model):
         doc("Overrides the objects' own grace period.", may_be_null=True),
     ] = None
     if_shared: Annotated[
-        Literal["Delete", "Keep"],
+        Literal["Keep", "Delete"] | None,
         doc(
-            "Delete (default), or Keep: spare what this step also selects for another subject, "
-            "until that subject has reached the step too."
+            "Keep (default): spare what the policy also selects for another subject, until that "
+            "subject has reached the step too. Delete: delete it all the same.",
+            may_be_null=True,
         ),
-    ] = "Delete"
+    ] = None
 
 
 class Delete(Action):
@@ -77,19 +78,12 @@ class Delete(Action):
         return bool(step.options.propagation == "Orphan")
 
     @classmethod
-    def projection(cls, step: Step, selection: Selection) -> Projection | None:
-        if step.options.if_shared == "Keep":
-            # Another subject may select the same object through any of the step's selections.
-            return projection(each.reads("object") for each in step.selections)
-        return super().projection(step, selection)
-
-    @classmethod
     def reads_other_subjects(cls, step: Step) -> bool:
-        return bool(step.options.if_shared == "Keep")
+        return bool(step.options.if_shared != "Delete")
 
     @classmethod
     def waits_only_on_selection(cls, step: Step) -> bool:
-        return not cls.reads_other_subjects(step)
+        return True
 
     def __init__(self, step: Step, context: Context, wake: Callable[..., None]) -> None:
         super().__init__(step, context, wake)
@@ -99,7 +93,10 @@ class Delete(Action):
         )
         self._emptying = Emptying(step, context)
         self._recreation = Recreation("stop it in an earlier step, or add a freeze")
-        self._shared = SharedObjects(step, context) if self.reads_other_subjects(step) else None
+        spares_shared = self.reads_other_subjects(step) or context.subject_is_gone
+        self._shared = SharedObjects(step, context) if spares_shared else None
+        self._leaves_shared = False
+        """Whether the latest plan spares a shared object that no teardown under way deletes."""
         self._confirmed: Collection[str] = ()
         """The UIDs that had been seen when the subject was last confirmed to be held."""
 
@@ -110,7 +107,10 @@ class Delete(Action):
         if self._shared:
             rest = [each for position, each in enumerate(targets) if position not in spared]
             shared = await self._shared.among(rest, preview=writer is None)
-            spared |= {p: why for p, t in enumerate(targets) if (why := shared.get(t.meta.uid))}
+            if shared and not self.orphans(self.step):
+                shared = _owners_of(shared, rest) | shared
+            self._leaves_shared = not all(each.will_delete for each in shared.values())
+            spared |= {p: s.note for p, t in enumerate(targets) if (s := shared.get(t.meta.uid))}
         kept_targets = [(targets[position], why) for position, why in spared.items()]
         kept_targets += [(each, _SKIPPED) for each in self.finder.rejected]
         doomed: list[Target] = []
@@ -136,6 +136,8 @@ class Delete(Action):
             plan = await self.plan(live=live, writer=writer)
             if not plan.layers:
                 if live and not await inventories.extend(self.context, self.step):
+                    if self._leaves_shared:
+                        await writer.save()  # Even a quick teardown then has a record to name it.
                     return plan.describe(self._recreation.settling() or FINISHED)
                 if live:
                     await writer.save()
@@ -236,6 +238,18 @@ class Delete(Action):
 
     def _may_override_use(self, target: Target, writer: StepWriter) -> bool:
         return not self.step.cluster and writer.only_subject_uses(target, self.wake)
+
+
+def _owners_of(shared: Collection[str], targets: Sequence[Target]) -> dict[str, Sharer]:
+    """The targets whose deletion would have the garbage collector delete a shared object."""
+    going = {each.meta.uid for each in targets}.difference(shared)
+    losing_all_owners = (
+        each.meta.uid
+        for each in targets
+        if each.meta.uid in shared and all(o.uid in going for o in each.meta.owner_references)
+    )
+    owners = with_owners(losing_all_owners, targets) & going
+    return dict.fromkeys(owners, Sharer("it owns an object that is shared"))
 
 
 def _ordering(meta: Meta) -> tuple[str | None, str | None]:

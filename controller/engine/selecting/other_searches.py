@@ -14,6 +14,7 @@ from controller.api import names
 from controller.api.record import Reason
 from controller.engine.context import Context
 from controller.engine.kinds import resolve
+from controller.engine.records import RecordFile
 from controller.engine.selecting import inventories
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
@@ -22,10 +23,11 @@ from controller.kube.objects import Json, Meta, Resource
 from controller.kube.offloading import compute
 from controller.kube.resources import ANY_RESOURCE
 from controller.kube.store import Store
+from controller.policy import inventory
 from controller.policy.expressions.fields import Projection, projection, visible
 from controller.policy.faults import PolicyError
 from controller.policy.inventory import InventorySelection
-from controller.policy.matching import match
+from controller.policy.matching import is_triggered, match
 from controller.policy.need import known_namespace, known_text
 from controller.policy.outcome import EXPECTED, HeldError, blocked, explain
 from controller.policy.selection import KindRef, KindSelection, KindsSelection, Scope, Search
@@ -58,10 +60,10 @@ class SearchBuilder:
         self._kinds_version = 0
         self._has_fresh_discovery = False
 
-    async def list_subjects(self, cluster: Cluster) -> list[Meta]:
+    async def list_subjects(self, cluster: Cluster, namespace: str) -> list[Meta]:
         """Also reads all else that `version` and `searches` depend on."""
         context = self._context
-        query = Query(context.resource, labels=str(context.policy.selector))
+        query = Query(context.resource, namespace, labels=str(context.policy.selector))
         subjects = await self._list(query, self._fields)
         self._sources = {}
         for each in self._step.inventories:
@@ -69,8 +71,8 @@ class SearchBuilder:
                 kind := await resolve(context.home, each.source, each.field, exact=True)
             ):
                 fields = projection([each.source_fields])
-                namespace = known_text(each.source_namespace) if kind.namespaced else ""
-                store = Store(await self._list(Query(kind, namespace), fields))
+                place = known_text(each.source_namespace) if kind.namespaced else ""
+                store = Store(await self._list(Query(kind, place), fields))
                 self._sources[each] = _Sources(kind, fields, store)
         self._has_fresh_discovery = False
         for unserved in list(self._unserved):
@@ -91,7 +93,7 @@ class SearchBuilder:
         return tuple(versions)
 
     async def searches(self, subject: Meta, cluster: Cluster) -> list[SubjectSearch]:
-        """Empty for an object whose teardown will not run this step in this cluster."""
+        """Empty for an object that will have no teardown, or none in this cluster."""
         context, step = self._context_of(subject), self._step
         policy = context.policy
         has_finalizer = names.finalizer(policy.name) in subject.finalizers
@@ -103,11 +105,15 @@ class SearchBuilder:
         user, doubt = None, matched.fault
         try:
             user = await compute(policy.account.user, context.own_scope) if policy.account else ""
-            if await context.skips(step) or await compute(guest_of, context, step) != self._guest:
+            if await compute(guest_of, context, step) != self._guest:
                 return []
         except PolicyError as error:
             doubt = explain(error)
-        other = OtherSubject(context.ref, subject.uid, context.scope(step), user)
+        skips = False
+        with suppress(PolicyError):  # It shares what it selects either way.
+            skips = await context.skips(step)
+        ending = is_triggered(policy.before_delete, subject)
+        other = OtherSubject(context.ref, subject.uid, context.scope(step), user, skips, ending)
         found: list[SubjectSearch] = []
         for selection in step.selections:
             try:
@@ -125,11 +131,16 @@ class SearchBuilder:
     async def _of_inventory(
         self, selection: InventorySelection, other: OtherSubject, context: Context, cluster: Cluster
     ) -> list[SubjectSearch]:
-        source = await compute(self._source, selection, context.own_scope)
-        if source is None:
-            return []
+        scope, entries = context.own_scope, None
+        try:
+            if (source := await compute(self._source, selection, scope)) is not None:
+                entries = await inventories.convert(selection, source, scope)
+        except (HeldError, PolicyError):
+            # One of its own earlier steps may have deleted or emptied the inventory.
+            if not other.ending or (entries := await _pinned(context, selection)) is None:
+                raise
         found = []
-        for kind, keys in (await inventories.convert(selection, source, context.own_scope)).items():
+        for kind, keys in (entries or {}).items():
             try:
                 if resource := await self._resource(cluster, kind):
                     found.append(SubjectSearch(other, selection.search(resource, keys)))
@@ -152,7 +163,8 @@ class SearchBuilder:
             missing = f"{sources.resource.ref(*key)} does not exist"
         if selection.optional:
             return None
-        raise HeldError(blocked(Reason.INVENTORY_MISSING, f"{selection.field}.from: {missing}"))
+        message = f"{selection.field}.from: {missing}"
+        raise HeldError(blocked(Reason.INVENTORY_MISSING, message, retry=True))
 
     async def _resource(self, cluster: Cluster, kind: KindRef) -> Resource | None:
         """Asks discovery at most once for each list, however many kinds are missing from it."""
@@ -169,6 +181,13 @@ class SearchBuilder:
     def _context_of(self, subject: Meta) -> Context:
         body = {self._context.policy.body: subject.extract(self._fields)}
         return self._context.about(replace(subject, extracts=body))
+
+
+async def _pinned(context: Context, selection: InventorySelection) -> inventory.Entries | None:
+    file = RecordFile(context.home.client, context.policy.name, context.subject.uid)
+    record = await file.load()
+    packed = record.spec.inventories.get(selection.digest) if record else None
+    return None if packed is None else inventory.unpack(packed)
 
 
 def _of_kind(selection: KindSelection, resource: Resource, other: OtherSubject) -> SubjectSearch:

@@ -1,11 +1,12 @@
 """Finds which of a step's objects another subject of the policy still selects: `ifShared: Keep`.
 
+Every `delete` step with that setting counts, if it runs in the same cluster.
+
 A subject in another namespace counts only where its `serviceAccount`, if the policy has one, may
 read. So a tenant cannot keep or hold an object merely by naming it.
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from controller.engine.context import Context
@@ -17,8 +18,10 @@ from controller.kube.client import Query
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, NotFoundError
 from controller.kube.lister import Interest
-from controller.kube.objects import CRD, NAMESPACE, Resource
+from controller.kube.objects import CRD, NAMESPACE, Json, Resource
 from controller.kube.offloading import compute
+from controller.policy.expressions.expression import Expression
+from controller.policy.expressions.fields import projection
 from controller.policy.faults import PolicyError
 from controller.policy.outcome import HeldError, Outcome, explain
 from controller.policy.selection import KindsSelection
@@ -26,84 +29,139 @@ from controller.policy.sharing import Area, OtherSubject, SubjectSearch
 from controller.policy.steps import Step
 
 
-class _Sharer(NamedTuple):
-    subject: OtherSubject
+class Sharer(NamedTuple):
     note: str
+    will_delete: bool = False
+    """Whether a teardown that is under way will delete the object."""
+
+
+class _Candidates(NamedTuple):
+    """The subjects for which one step could select an object."""
+
+    others: OtherSubjects
+    namespace: str
+    """Empty for all of them."""
 
 
 class SharedObjects:
     """An instance serves one step of one teardown."""
 
+    __slots__ = ("_containers", "_context", "_ignored", "_judged", "_may_read", "_others", "_step")
+
     def __init__(self, step: Step, context: Context) -> None:
         self._step, self._context = step, context
-        self._others: OtherSubjects | None = None
-        """Referring to it keeps it alive, and with it the mark that this subject has arrived."""
-        self._is_fresh = False
-        self._containers: dict[str, _Sharer | None] = {}
+        self._others: dict[Step, OtherSubjects] = {}
+        """Referring to them keeps them alive, and so the mark that this subject has arrived."""
+        self._judged: set[tuple[_Candidates, str]] = set()
+        """The UID of each object that was known before these subjects were listed."""
+        self._containers: dict[tuple[_Candidates, str], tuple[OtherSubject, str] | None] = {}
         """What listing the contents of each Namespace and CRD has shown, by its UID."""
         self._may_read: dict[tuple[str, Permission], bool] = {}
         self._ignored: Collection[str] = ()
 
     def expire(self) -> None:
         """The next question is answered from a new list of the subjects."""
-        self._is_fresh, self._containers, self._may_read = False, {}, {}
+        self._judged, self._containers, self._may_read = set(), {}, {}
 
-    async def among(self, targets: Sequence[Target], *, preview: bool) -> dict[str, str]:
+    async def among(self, targets: Sequence[Target], *, preview: bool) -> dict[str, Sharer]:
         """Why each shared target is kept, by its UID. Holds if that cannot be told."""
-        context = self._context
-        others = self._others = OtherSubjects.of(context, self._step)
+        context, step = self._context, self._step
+        self._others = {
+            each: OtherSubjects.of(context, each)
+            for each in context.policy.steps
+            if each is step
+            or (each.cluster == step.cluster and each.action.reads_other_subjects(each))
+        }
         if preview:
             # Subjects that this step deletes will reach it themselves.
             self._ignored = {each.meta.uid for each in targets}
         else:
-            others.mark_reached(context.subject.uid)
-        standing = [each for each in targets if not each.meta.terminating]
-        if standing and not self._is_fresh:
-            await others.refresh(await context.cluster(self._step))
-            self._is_fresh = True
+            self._others[step].mark_reached(context.subject.namespace, context.subject.uid)
+        questions = [(each, found) for each in targets if (found := self._candidates(each))]
+        if not questions:
+            return {}
+        await self._refresh({(each, t.meta.uid) for t, found in questions for each in found})
+        sharers = await concurrently(lambda question: self._sharer(*question), questions)
+        return {t.meta.uid: each for (t, _), each in zip(questions, sharers, strict=True) if each}
 
-        sharers = await concurrently(partial(self._sharer, others), standing)
-        return {t.meta.uid: each.note for t, each in zip(standing, sharers, strict=True) if each}
+    def _candidates(self, target: Target) -> list[_Candidates]:
+        asking = None if self._context.subject_is_gone else self._context.subject
+        return [
+            _Candidates(others, place)
+            for others in (() if target.meta.terminating else self._others.values())
+            if (place := others.possible.namespace(target.resource, target.meta, asking))
+            is not None
+        ]
 
-    async def _sharer(self, others: OtherSubjects, target: Target) -> _Sharer | None:
-        if subject := await self._selecting(others, target):
-            return _Sharer(subject, f"shared with {subject.ref}")
-        if target.ref.group_kind not in (NAMESPACE, CRD):
-            return None
-        uid, known = target.meta.uid, self._containers.get(target.meta.uid)
-        if uid not in self._containers or (known and known.subject.uid not in others.index):
-            known = self._containers[uid] = await self._sharer_of_contents(others, target)
-        return known
+    async def _refresh(self, needed: set[tuple[_Candidates, str]]) -> None:
+        """An object that is newer than the last list may belong to a subject that is too."""
+        stale: dict[OtherSubjects, set[str]] = {}
+        for (others, namespace), _ in needed - self._judged:
+            stale.setdefault(others, set()).add(namespace)
+        if stale:
+            cluster = await self._context.cluster(self._step)
+            await concurrently(lambda others: others.refresh(cluster, stale[others]), list(stale))
+            self._judged |= needed
 
-    async def _sharer_of_contents(self, others: OtherSubjects, target: Target) -> _Sharer | None:
-        for area, searches in others.index.inside(target.ref, await self._many_kinds()):
-            # Subjects tend to be deleted in the order of their names, so the last is asked first.
-            for content in await self._contents(target, area, searches):
-                if subject := await self._selecting(others, content):
-                    note = f"deleting it would delete {content.ref}, which {subject.ref} selects"
-                    return _Sharer(subject, note)
+    async def _sharer(self, target: Target, all_candidates: list[_Candidates]) -> Sharer | None:
+        for candidates in all_candidates:
+            if subject := await self._selecting(candidates, target):
+                skips = f", which skips step {candidates.others.step.name}" if subject.skips else ""
+                return Sharer(f"shared with {subject.ref}{skips}", subject.will_delete)
+        for candidates in all_candidates if target.ref.group_kind in (NAMESPACE, CRD) else ():
+            key = candidates, target.meta.uid
+            known = self._containers.get(key)
+            has_left = known and known[0].uid not in candidates.others.index
+            if key not in self._containers or has_left:
+                known = self._containers[key] = await self._selecting_contents(candidates, target)
+            if known:
+                return Sharer(f"deleting it would delete {known[1]}, which {known[0].ref} selects")
         return None
 
-    async def _many_kinds(self) -> list[Resource]:
+    async def _selecting_contents(
+        self, candidates: _Candidates, target: Target
+    ) -> tuple[OtherSubject, str] | None:
+        """A subject that selects something in the Namespace or CRD, and what that is."""
+        others = candidates.others
+        for area, searches in others.index.inside(target.ref, await self._many_kinds(others.step)):
+            searches = [each for each in searches if self._is_among(candidates, each.subject)]
+            # Subjects tend to be deleted in the order of their names, so the last is asked first.
+            for content in await self._contents(target, area, searches):
+                if subject := await self._selecting(candidates, content):
+                    return subject, str(content.ref)
+        return None
+
+    async def _many_kinds(self, step: Step) -> list[Resource]:
         """The resources that the step's selections with `kinds` mean now."""
-        step, found = self._step, dict[Resource, None]()
+        found = dict[Resource, None]()
         for each in step.selections:
             if isinstance(each, KindsSelection):
                 cluster = await self._context.cluster(step)
                 found |= dict.fromkeys(await many_kinds.served(cluster, each, step))
         return list(found)
 
-    async def _selecting(self, others: OtherSubjects, target: Target) -> OtherSubject | None:
+    async def _selecting(self, candidates: _Candidates, target: Target) -> OtherSubject | None:
         """A subject that selects the target. A fault matters only if there is none."""
         read = Permission("get", target.resource, "", *target.meta.key)
+        documents: dict[Expression, Json | None] = {}
         doubt = None
-        for subject, search, fault, _ in others.index.selecting(target.resource, target.meta):
-            if not fault and search and search.where:
-                variables = {**subject.scope.variables, "object": target.document()}
+        for each in candidates.others.index.selecting(target.resource, target.meta):
+            subject, search, fault, kinds = each
+            if not self._is_among(candidates, subject):
+                continue
+            if not fault and search and (where := search.where):
+                if where not in documents:
+                    resource = target.resource if kinds else search.resource
+                    documents[where] = await self._document(target, resource, where)
+                if documents[where] is None:
+                    return None  # It has gone.
+                variables = {**subject.scope.variables, "object": documents[where]}
                 try:
-                    if not await compute(search.where.holds, variables, target.ref):
+                    if not await compute(where.holds, variables, target.ref):
                         continue
                 except PolicyError as error:
+                    if subject.skips:
+                        continue
                     fault = explain(error)
             if await self._counts(subject, read):
                 if not fault:
@@ -112,6 +170,15 @@ class SharedObjects:
         if doubt:
             raise doubt
         return None
+
+    async def _document(self, target: Target, resource: Resource, where: Expression) -> Json | None:
+        """The target as `where` reads it. The selection that found it may have read less."""
+        needed, known = projection([where.reads("object")]), target.projection
+        if not needed or (known and resource == target.resource and needed.fields <= known.fields):
+            return target.document()
+        client = (await self._context.cluster(self._step)).client
+        meta = await client.get_meta(resource, *target.meta.key, [needed])
+        return Target.of(resource, meta, needed).document() if meta else None
 
     async def _contents(
         self, container: Target, area: Area, searches: Sequence[SubjectSearch]
@@ -124,7 +191,9 @@ class SharedObjects:
                 break
         else:
             return ()
-        cluster, fields = await self._context.cluster(self._step), self._step.projections[0]
+        wheres = {each.search.where for each in searches if each.search}
+        fields = projection(where.reads("object") for where in wheres if where)
+        cluster = await self._context.cluster(self._step)
         try:
             store = await cluster.lister.live(
                 cluster.client, Query(*area), Interest(), fields, self._context.policy.name
@@ -133,11 +202,20 @@ class SharedObjects:
             return ()  # The kind is no longer served.
         return (Target.of(area.resource, meta, fields) for meta in reversed(list(store)))
 
-    async def _counts(self, subject: OtherSubject, read: Permission) -> bool:
+    def _is_among(self, candidates: _Candidates, subject: OtherSubject) -> bool:
         context = self._context
         leaving = (context.subject.uid,), self._ignored, context.deleted_too
-        if any(subject.uid in uids for uids in leaving):
-            return False
+        # One that has come as far as this step does not keep the object for a later one. Otherwise
+        # subjects that go together would all leave it to the last step that selects it.
+        has_arrived = subject.will_delete and self._others[self._step].has_reached(subject.uid)
+        return (
+            candidates.namespace in ("", subject.ref.namespace)
+            and not has_arrived
+            and not any(subject.uid in uids for uids in leaving)
+        )
+
+    async def _counts(self, subject: OtherSubject, read: Permission) -> bool:
+        context = self._context
         if self._step.cluster or subject.ref.namespace == context.subject.namespace:
             return True
         if subject.user is None:

@@ -49,6 +49,14 @@ class Template:
         """The literal text, with `placeholder` in place of each `${…}`."""
         return "".join(part if isinstance(part, str) else placeholder for part in self._parts)
 
+    def around_one_expression(self) -> tuple[str, str, str] | None:
+        """The text before the `${…}`, its source, and the text after it, if there is only one."""
+        if len(self._expressions) != 1:
+            return None
+        at = self._parts.index(self._expressions[0])
+        before, after = ("".join(map(str, p)) for p in (self._parts[:at], self._parts[at + 1 :]))
+        return before, self._expressions[0].source, after
+
     def text(self, variables: Mapping[str, Any], escape: Callable[[str], str] | None = None) -> str:
         """`escape` is applied to each result, which then also may not be empty."""
         if self.literal is not None:
