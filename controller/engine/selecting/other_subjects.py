@@ -50,7 +50,9 @@ class OtherSubjects:
         self._client, self._policy = context.home.client, context.policy
         self._builder = SearchBuilder(context, step)
         self._reads: SharedReads[_ListRequest, Exception | None] = SharedReads(context.home.spawn)
-        self._reached: OrderedDict[str, _Arrival] = OrderedDict()
+        # An edit of the policy does not undo an arrival, and a quick teardown has no record.
+        key = context.home, context.policy.name, step.name, guest_of(context, step)
+        self._reached = _ARRIVALS.setdefault(key, OrderedDict())
         self._has_read_records = self._is_reading = False
         self._versions: dict[str, dict[str, Hashable]] = {}
         """By namespace and UID, the versions of what each subject's evaluation was based on."""
@@ -116,7 +118,7 @@ class OtherSubjects:
         ending = {meta.uid for meta in subjects if is_triggered(self._policy.before_delete, meta)}
         for uid in reached_before:
             if uid not in ending:  # It is gone, or its request is withdrawn.
-                del self._reached[uid]
+                self._reached.pop(uid, None)
         if not self._has_read_records and ending - self._reached.keys():
             await self._read_records(listed, ending)
         for meta in subjects:
@@ -160,4 +162,5 @@ class OtherSubjects:
             self.index.put(uid, ())
 
 
+_ARRIVALS = WeakValueDictionary[Hashable, OrderedDict[str, _Arrival]]()
 _INSTANCES = WeakValueDictionary[Hashable, OtherSubjects]()
