@@ -12,13 +12,15 @@ from controller.cli.support.options import (
     namespace_option,
     object_argument,
 )
+from controller.cli.support.plan_options import allow_option, keep_volumes_option
 from controller.cli.support.snapshot_options import snapshot_options
-from controller.cli.support.terminal import HELD, failure, say, yes_option
+from controller.cli.support.terminal import HELD, failure, say, warn, yes_option
 
 if TYPE_CHECKING:
     from controller.kube.cluster import Cluster
     from controller.ops.fix.repair import Repair
     from controller.ops.snapshots import Saver
+    from controller.ops.why.explanation import Explanation
 
 
 @click.command("fix")
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
     "0 sets no time limit.",
 )
 @yes_option
+@allow_option
+@keep_volumes_option
 @snapshot_options
 @namespace_option
 @cluster_options
@@ -50,6 +54,8 @@ def command(
     dry_run: bool,
     timeout: float | None,
     yes: bool,
+    allowed: frozenset[str],
+    keep_volumes: bool,
     saver: "Saver",
     namespace: str | None,
     kubeconfig: str | None,
@@ -59,7 +65,8 @@ def command(
 
     Shows what `why` advises, asks, and saves a snapshot. It then applies the least destructive
     remedy, and looks again after each. A finalizer is dropped only if --finalizer names it. With
-    --yes, nothing that may be working is stopped or deleted: that takes your own answer.
+    --yes, nothing that may be working is stopped or deleted, and no webhook is bypassed: that
+    takes your own answer. A harm also needs --allow, or else the exit status is 4.
 
     \b
     Examples:
@@ -71,9 +78,9 @@ def command(
 
     async def fix(cluster: "Cluster") -> bool:
         resource, key = await find_object(cluster, words, namespace)
-        repair = Repair(cluster, resource, key, finalizers, saver)
+        repair = Repair(cluster, resource, key, finalizers, saver, keep_volumes)
         try:
-            return await _run(repair, timeout, yes=yes, dry_run=dry_run)
+            return await _run(repair, timeout, allowed, yes=yes, dry_run=dry_run)
         finally:
             if repair.snapshot:
                 say(f"The objects were saved, as they were before, in {repair.snapshot}")
@@ -82,9 +89,12 @@ def command(
         raise click.exceptions.Exit(HELD)
 
 
-async def _run(repair: "Repair", timeout: float | None, *, yes: bool, dry_run: bool) -> bool:
+async def _run(
+    repair: "Repair", timeout: float | None, allowed: frozenset[str], *, yes: bool, dry_run: bool
+) -> bool:
     """Returns false if the object is still held."""
     from controller.cli.support.fix_dialogue import TerminalDialogue, draw_dry_run, draw_left_undone
+    from controller.cli.support.plan_tree import draw_harms
     from controller.cli.support.why_tree import draw_chain, draw_next_steps
     from controller.ops.fix.repair import is_unobstructed
 
@@ -93,11 +103,23 @@ async def _run(repair: "Repair", timeout: float | None, *, yes: bool, dry_run: b
         raise failure(f"{ref} does not exist")
     draw_chain(first, repair.notes)
     if dry_run:
-        draw_dry_run(repair.choices(first), repair.finalizers)
+        choices = repair.choices(first)
+        draw_harms((await repair.consequences(choices.routine)).harms, allowed)
+        draw_dry_run(choices, repair.finalizers)
         return True
-    dialogue = TerminalDialogue(repair.saver, yes=yes)
-    last = await repair.run(first, dialogue, timeout)
+    dialogue = TerminalDialogue(repair.saver, allowed, yes=yes)
+    last: Explanation | None = None
+    try:
+        last = await repair.run(first, dialogue, timeout)
+    finally:
+        # The DELETE that a bypass has made way for is still to come.
+        if not (last and is_unobstructed(last)):
+            await repair.take_back(dialogue)
+        for undo in repair.to_take_back:
+            warn(f"once {ref} is gone, you have to {undo.summary}.")
     if not last:
+        if repair.to_take_back:
+            raise failure(f"{ref} is gone, but a change could not be taken back")
         say(f"{ref} is gone.", bold=True)
         return True
     if is_unobstructed(last):
@@ -106,8 +128,10 @@ async def _run(repair: "Repair", timeout: float | None, *, yes: bool, dry_run: b
     if dialogue.reported:
         say("")
         draw_chain(last, repair.notes)
-    draw_left_undone(repair.choices(last), set(repair.finalizers) - dialogue.dropped)
+    choices = repair.choices(last)
+    draw_left_undone(choices, set(repair.finalizers) - dialogue.dropped)
     draw_next_steps(last, repair.resource)
-    for summary, error in repair.failed.items():
+    # A write that fails while a bypass awaits an answer has the cause that was just shown.
+    for summary, error in () if choices.disruptive else repair.failed.items():
         raise failure(f"cannot {summary}: {error}")
     return False

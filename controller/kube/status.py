@@ -78,11 +78,6 @@ def cause_in(message: str) -> Cause | None:
     return None
 
 
-def nobody_listens(message: str) -> bool:
-    """Whether the API server found no server at a webhook's address."""
-    return "connection refused" in message or "no such host" in message
-
-
 def error_from(
     body: bytes,
     *,

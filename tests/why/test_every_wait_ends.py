@@ -119,7 +119,7 @@ def a_dead_webhook_on_everything(api, stack):
     webhook(api, "CREATE UPDATE", "*/*", namespaceSelector=selector)
     refused(api, doomed, "failed calling webhook", "UPDATE")
     api.delete(doomed)
-    return Wait(doomed, "Admission webhook checks.example.com is not answering")
+    return Wait(doomed, "Admission webhook checks.example.com is not answering", ())
 
 
 def a_cluster_role_blocks_its_namespaced_owner(api, stack):
@@ -191,7 +191,7 @@ def a_dead_conversion_webhook(api, stack):
             return True
 
     eventually(cannot_be_converted)
-    return Wait(gadget, "conversion webhook of CRD gadgets", naming(OTHER))
+    return Wait(gadget, "conversion webhook of CRD gadgets", (f"--finalizer={OTHER}",))
 
 
 def its_namespace_was_finalized_by_force(api, stack):
@@ -235,7 +235,7 @@ def a_dead_webhook_stops_a_step(api, stack):
     dead_webhook(api, database, "DELETE")
     api.delete(shop)
     api.held(shop, "Unreachable")
-    return Wait(shop, "so databases.example.com cannot be deleted")
+    return Wait(shop, "so databases.example.com cannot be deleted", ())
 
 
 def a_limit_is_exceeded(api, stack):
@@ -332,4 +332,5 @@ def test_the_wait_is_explained_and_ends(api, start_controller, teardown, kubectl
 
             eventually(follow_the_advice)
     for obj in wait.spared:
+        assert way == "printed" or "teardown.dev/exception" not in str(api.get(obj))
         assert "deletionTimestamp" not in api.get(obj)["metadata"]

@@ -1,8 +1,9 @@
 """`fix` changes only what it has shown, saves it first, and leaves the rest to a person."""
 
 import gzip
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
+from controller.graph.locks import PROTECTED
 from controller.kube.item import Item
 from controller.kube.objects import Meta
 from controller.kube.resources import CONFIG_MAPS
@@ -10,19 +11,20 @@ from controller.ops.fix.choices import Choices
 from controller.ops.why import remedies
 from controller.ops.why.explanation import Explanation
 from controller.ops.why.remedies import Impact
-from tests.cli.staging import OTHER, refused
+from tests.cli.staging import OTHER, dead_api_service, refused
+from tests.cli.test_consent import bound_claim
 from tests.harness import ApiError, eventually, finalizers
-from tests.harness.kinds import definition
+from tests.harness.objects import unique
 from tests.why.staging import (
     CONTAINERS,
     claim,
-    denying_server,
     deployment,
     held_by,
     mounting,
     target,
     webhook,
 )
+from tests.why.test_every_wait_ends import a_dead_conversion_webhook
 
 
 def item(name, *, terminating=True):
@@ -60,8 +62,8 @@ def test_it_never_begins_the_deletion_of_the_object_itself():
 
 def test_one_command_frees_a_namespace_but_only_of_the_named_finalizer(api, teardown, tmp_path):
     doomed = api.create("Namespace", "doomed")
-    names = [f"db{number}" for number in range(12)]
-    databases = api.create_many("Database", names, namespace="doomed", finalizers=[OTHER])
+    many = [f"db{number}" for number in range(12)]
+    databases = api.create_many("Database", many, namespace="doomed", finalizers=[OTHER])
     last = held_by(api, "Order", "o", "example.com/billing", namespace="doomed")
     outsider = held_by(api, "Database", "outsider")
     for each in (*databases, doomed):
@@ -106,63 +108,63 @@ def test_yes_alone_leaves_a_workload_and_a_webhook_that_may_come_back(api, teard
     assert api.get(hook) == hook
 
 
-def test_yes_alone_leaves_a_webhook_whose_workloads_cannot_be_listed(api, teardown, proxy):
-    database = held_by(api, "Database", "db")
-    api.create("Service", "hook", spec={"selector": {"app": "hook"}, "ports": [{"port": 443}]})
-    config = {"service": {"namespace": api.namespace, "name": "hook"}}
-    hook = webhook(api, "UPDATE", "databases", config)
-    refused(api, database, "failed calling webhook", "UPDATE")
+def test_yes_alone_leaves_an_api_service_whose_workloads_cannot_be_listed(api, teardown, proxy):
+    with dead_api_service(api) as service:
+        api.delete("Service", "hook")
+        api.create("Service", "hook", spec={"selector": {"app": "hook"}, "ports": [{"port": 443}]})
+        api.delete(doomed := api.create("Namespace", unique("doomed")))
+        with proxy.fail(403, method="GET", path=f"/{api.namespace}/statefulsets"):
+            flags = "--yes", "--timeout=1ms", "--kubeconfig", proxy.kubeconfig
+            result = teardown("fix", *target(doomed), *flags)
 
-    with proxy.fail(403, method="GET", path="/statefulsets"):
-        result = teardown("fix", *target(database), "--yes", "--kubeconfig", proxy.kubeconfig)
-
-    assert result.returncode == 3
-    assert "set failurePolicy to Ignore" in result.stdout
-    assert api.get(hook) == hook
+        assert result.returncode == 3
+        assert "delete APIService" in result.stdout
+        assert api.exists(service)
 
 
-def test_yes_alone_leaves_a_finished_pod_that_owns_another_claim(api, teardown):
+def test_what_a_finished_pod_owns_needs_consent_and_is_saved(api, teardown, tmp_path):
     data = claim(api)
     api.until("ServiceAccount", "default", bool)
     pod = api.create("Pod", "once", spec={"containers": CONTAINERS, **mounting("data")})
     api.patch_status(pod, {"phase": "Failed"})
-    claim(api, "results", owner=pod)
+    _, disk = bound_claim(api, "results", owner=pod)
+    ledger = api.create("ConfigMap", "ledger", owner=pod, labels={PROTECTED: "true"})
     api.delete(data)
+    fix = "fix", *target(data), "--yes", "--snapshot", (snapshot := tmp_path / "saved")
 
-    result = teardown("fix", *target(data), "--yes")
-
-    assert result.returncode == 3
-    assert f"the data of PersistentVolumeClaim {api.namespace}/results" in result.stdout
+    locked = teardown(*fix, "--allow", "all")
+    assert (locked.returncode, "ledger would be deleted too" in locked.stderr) == (1, True)
+    api.label(ledger, {PROTECTED: None})
+    stopped = teardown(*fix)
+    assert (stopped.returncode, "--allow data-loss" in stopped.stderr) == (4, True)
     assert api.exists(pod)
 
+    assert teardown(*fix, "--keep-volumes").returncode == 0
+    assert api.get("PersistentVolume", disk)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+    assert b'"ledger"' in gzip.decompress(snapshot.read_bytes())
 
-def test_yes_alone_leaves_a_conversion_webhook_that_answers_with_an_error(api, teardown):
-    doc = definition("Gizmo", group="failing.example.com")
-    crd = api.install_crd(doc)
-    gizmo = held_by(api, "Gizmo", "g")
-    versions = [*doc["spec"]["versions"], doc["spec"]["versions"][0] | {"name": "v2"}]
-    versions[1]["storage"] = False
 
-    def is_failing():
-        return "conversion webhook of CRD" in teardown("why", *target(gizmo)).stdout
+def test_a_conversion_is_bypassed_only_on_an_answer_and_only_while_it_runs(api, teardown):
+    with ExitStack() as stack:
+        gadget = a_dead_conversion_webhook(api, stack).obj
+        crd = api.get("CustomResourceDefinition", "gadgets.converted.example.com")
+        fix = "fix", *target(gadget), "--finalizer", OTHER
 
-    with denying_server(api.plane, "this is no conversion") as config:
-        hook = {"clientConfig": config, "conversionReviewVersions": ["v1"]}
-        conversion = {"strategy": "Webhook", "webhook": hook}
-        api.patch(crd, {"spec": {"versions": versions, "conversion": conversion}})
-        try:
-            eventually(is_failing)
-            assert teardown("fix", *target(gizmo), "--yes", "--timeout=1ms").returncode == 3
-            assert api.get(crd)["spec"]["conversion"]["strategy"] == "Webhook"
-        finally:
-            api.patch(crd, {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
+        refused_by_yes = teardown(*fix, "--yes", "--allow", "all", "--timeout=1ms")
+        assert "need your own answer" in refused_by_yes.stdout
+        assert api.get(crd)["metadata"]["generation"] == crd["metadata"]["generation"]
+        answered = teardown(*fix, stdin="y\n" * 3)
+
+        assert answered.returncode == 0, answered.stdout + answered.stderr
+        assert "Done: set spec.conversion of CRD" in answered.stdout
+        assert api.get(crd)["spec"]["conversion"] == crd["spec"]["conversion"]
 
 
 def test_a_finalizer_stays_if_a_milder_remedy_lets_its_operator_finish(
     api, teardown, proxy, tmp_path
 ):
     database = held_by(api, "Database", "db")
-    webhook(api, "UPDATE", "databases")
+    hook = webhook(api, "UPDATE", "databases")
     refused(api, database, "failed calling webhook", "UPDATE")
 
     def operator_finishes(_):
@@ -172,10 +174,13 @@ def test_a_finalizer_stays_if_a_milder_remedy_lets_its_operator_finish(
 
     proxy.before(operator_finishes, method="GET", path="/databases/db")
     snapshot = tmp_path / "saved"
-    flags = "--finalizer", OTHER, "--yes", "--snapshot", snapshot, "--kubeconfig", proxy.kubeconfig
-    result = teardown("fix", *target(database), *flags)
+    flags = "--finalizer", OTHER, "--snapshot", snapshot, "--kubeconfig", proxy.kubeconfig
+    assert teardown("fix", *target(database), *flags, "--yes", "--allow=all").returncode == 3
+    assert api.get(hook) == hook
+    result = teardown("fix", *target(database), *flags, stdin="y\n")
 
     assert result.returncode == 0, result.stdout
+    assert api.get(hook)["webhooks"] == hook["webhooks"]
     assert "Done: drop finalizer" not in result.stdout
     assert b'"failurePolicy":"Fail"' in gzip.decompress(snapshot.read_bytes())
 

@@ -4,27 +4,34 @@ from collections.abc import Collection, Sequence
 
 import click
 
-from controller.cli.support.terminal import confirm, say
+from controller.cli.support.plan_tree import draw_harms
+from controller.cli.support.terminal import STRICT, confirm, say
 from controller.ops.fix.choices import Choices
 from controller.ops.phrases import count
+from controller.ops.plan.harms import how_to_allow, not_allowed
+from controller.ops.plan.model import Harm
 from controller.ops.snapshots import Saver
-from controller.ops.why.remedies import DropFinalizer, Remedy
+from controller.ops.why.remedies import DropFinalizer, Patch, Remedy
 
 
 class TerminalDialogue:
-    def __init__(self, saver: Saver, *, yes: bool) -> None:
+    def __init__(self, saver: Saver, allowed: Collection[str], *, yes: bool) -> None:
         self.may_ask = not yes
         self.reported = 0
         self.dropped: set[str] = set()
         """The finalizers that it has tried to drop."""
-        self._saver = saver
+        self._saver, self._allowed = saver, allowed
 
-    def confirm(self, remedies: Sequence[Remedy]) -> None:
-        self._show("To do, least destructive first, until the wait ends:", remedies)
+    def confirm(self, remedies: Sequence[Remedy], harms: Sequence[Harm]) -> None:
+        self._show("To do, least destructive first, until the wait ends:", remedies, harms)
+        if not self.may_ask and (missing := not_allowed(harms, self._allowed)):
+            unchanged = "" if self.reported else " Nothing was changed."
+            say(f"Error: {how_to_allow(missing)}{unchanged}", err=True)
+            raise click.exceptions.Exit(STRICT)
         confirm("Go ahead?", yes=not self.may_ask)
 
-    def decide(self, remedies: Sequence[Remedy]) -> bool:
-        self._show("This needs your own decision:", remedies)
+    def decide(self, remedies: Sequence[Remedy], harms: Sequence[Harm]) -> bool:
+        self._show("This needs your own decision:", remedies, harms)
         try:
             confirm("Do this?", yes=False)
         except click.ClickException:
@@ -40,13 +47,19 @@ class TerminalDialogue:
         else:
             say(f"Done: {remedy.summary}")
 
+    def say(self, text: str) -> None:
+        say(text)
+
     def waiting(self) -> None:
         say("Waiting for Kubernetes or a controller to act. It is safe to interrupt this.")
 
-    def _show(self, heading: str, remedies: Sequence[Remedy]) -> None:
+    def _show(self, heading: str, remedies: Sequence[Remedy], harms: Sequence[Harm]) -> None:
         _draw_remedies(heading, remedies)
+        if any(isinstance(remedy, Patch) and remedy.undo for remedy in remedies):
+            say("The command takes that back when it ends, unless the deletion has yet to begin.")
         for line in self._saver.prepare([remedy.target for remedy in remedies], keeps_volumes=True):
             say(line)
+        draw_harms(harms, self._allowed)
 
 
 def draw_dry_run(choices: Choices, named: Collection[str]) -> None:

@@ -1,6 +1,7 @@
 """The loop of `teardown fix`: explain the wait, apply the mildest remedy, and explain it again.
 
 Nothing is changed that was not shown first, and each object is saved before its first change.
+A change that reaches other objects too is taken back at the end.
 """
 
 import asyncio
@@ -15,16 +16,20 @@ from typing import Protocol
 from controller.api.record import Reason
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
-from controller.kube.errors import KubeError
+from controller.kube.errors import ApiError, KubeError, NoSuchObjectError
+from controller.kube.item import Item
 from controller.kube.objects import Key, Resource
 from controller.kube.retry import Backoff
+from controller.ops.delete.volumes import retain
 from controller.ops.fix.choices import Choices
+from controller.ops.fix.consequences import Consequences, consequences_of
 from controller.ops.fix.writes import perform
+from controller.ops.plan.model import Harm
 from controller.ops.snapshots import Saver
 from controller.ops.why.chain import explain_named
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.reader import ClusterReader
-from controller.ops.why.remedies import Impact, Remedy
+from controller.ops.why.remedies import Impact, Patch, Remedy
 from controller.policy.outcome import EXPECTED
 
 # A chain with more objects than this is repaired in several rounds.
@@ -49,13 +54,15 @@ class Dialogue(Protocol):
     may_ask: bool
     """Whether there is a person to decide about a disruptive remedy."""
 
-    def confirm(self, remedies: Sequence[Remedy]) -> None:
-        """Shows routine remedies, and raises unless they are wanted."""
+    def confirm(self, remedies: Sequence[Remedy], harms: Sequence[Harm]) -> None:
+        """Shows routine remedies, and raises unless they and their harms are wanted."""
 
-    def decide(self, remedies: Sequence[Remedy]) -> bool:
+    def decide(self, remedies: Sequence[Remedy], harms: Sequence[Harm]) -> bool:
         """Shows disruptive remedies, and returns whether they are wanted."""
 
     def report(self, remedy: Remedy, error: Exception | None) -> None: ...
+
+    def say(self, text: str) -> None: ...
 
     def waiting(self) -> None:
         """Says why the command has not ended yet."""
@@ -69,12 +76,16 @@ class Repair:
     finalizers: Collection[str]
     """Those that the user has named, and so allows to be dropped."""
     saver: Saver
+    keep_volumes: bool = False
     snapshot: Path | None = None
     notes: list[str] = field(default_factory=list)
     """What the latest look could not read."""
     failed: dict[str, Exception] = field(default_factory=dict)
     """By summary. They are tried again once another remedy has succeeded."""
-    _uid: str = ""
+    to_take_back: list[Patch] = field(default_factory=list)
+    _stuck: Item | None = None
+    _accepted: set[tuple[str, str]] = field(default_factory=set)
+    """The harms that were shown and accepted, each with the UID of its object."""
     _spent: set[str] = field(default_factory=set)
     _saved: set[str] = field(default_factory=set)
     _last_change: tuple[float, Impact] | None = None
@@ -92,9 +103,9 @@ class Repair:
         # If the kind cannot be read, the explanation says why.
         with suppress(KubeError):
             meta = await cluster.client.get_meta(self.resource, *self.key)
-            self._uid = self._uid or (meta.uid if meta else "")
-            if not meta or meta.uid != self._uid:
+            if not meta or (self._stuck and meta.uid != self._stuck.meta.uid):
                 return None
+            self._stuck = Item(self.resource, meta)
         return explanation
 
     def choices(self, explanation: Explanation) -> Choices:
@@ -121,11 +132,16 @@ class Repair:
             escalates = impact > last_impact or impact == Impact.DISRUPTIVE
             if batch and not (is_settling and escalates):
                 if all(remedy.key in approved for remedy in batch):
-                    await self._apply(batch, dialogue)
+                    if not await self._apply(batch, dialogue):
+                        approved -= {remedy.key for remedy in batch}
+                        approved |= await self._ask(batch, dialogue)
                     looks = 0
                 else:
                     # An answer may take a while, so another look comes before any change.
-                    approved |= self._ask(batch, choices, approved, dialogue)
+                    shown = batch if impact == Impact.DISRUPTIVE else choices.routine
+                    approved |= await self._ask(
+                        [r for r in shown if r.key not in approved], dialogue
+                    )
             elif is_settling or self._is_worth_waiting(explanation, waited, timeout):
                 if (looks := looks + 1) == _LOOKS_IN_SILENCE:
                     dialogue.waiting()
@@ -135,20 +151,33 @@ class Repair:
             explanation = await self.look()
         return explanation
 
-    def _ask(
-        self,
-        batch: Sequence[Remedy],
-        choices: Choices,
-        approved: Collection[tuple[str, str]],
-        dialogue: Dialogue,
-    ) -> set[tuple[str, str]]:
-        is_disruptive = batch[0].impact == Impact.DISRUPTIVE
-        asked = [r for r in (batch if is_disruptive else choices.routine) if r.key not in approved]
-        if not is_disruptive:
-            dialogue.confirm(asked)
-        elif not dialogue.decide(asked):
+    async def take_back(self, dialogue: Dialogue) -> None:
+        """Those that fail stay in `to_take_back`."""
+        for undo in self.to_take_back[::-1]:
+            try:
+                await perform(self.cluster, undo)
+            except NoSuchObjectError:
+                self.to_take_back.remove(undo)
+            except EXPECTED as error:
+                dialogue.report(undo, error)
+            else:
+                self.to_take_back.remove(undo)
+                dialogue.report(undo, None)
+
+    async def consequences(self, remedies: Sequence[Remedy]) -> Consequences:
+        ref = self.resource.ref(*self.key)
+        return await consequences_of(
+            self.cluster, remedies, ref, self._stuck, keep_volumes=self.keep_volumes
+        )
+
+    async def _ask(self, asked: Sequence[Remedy], dialogue: Dialogue) -> set[tuple[str, str]]:
+        harms = (await self.consequences(asked)).harms
+        if asked[0].impact != Impact.DISRUPTIVE:
+            dialogue.confirm(asked, harms)
+        elif not dialogue.decide(asked, harms):
             self._spent.update(remedy.summary for remedy in asked)
             return set()
+        self._accepted.update(map(_identity, harms))
         return {remedy.key for remedy in asked}
 
     def _is_worth_waiting(
@@ -161,18 +190,29 @@ class Repair:
             return not any(cause in _OUTLASTS_OTHER_REMEDIES for cause in causes)
         return all(cause in _ENDS_BY_ITSELF for cause in causes)
 
-    async def _apply(self, batch: Sequence[Remedy], dialogue: Dialogue) -> None:
-        targets = {remedy.target.meta.uid: remedy.target for remedy in batch}
+    async def _apply(self, batch: Sequence[Remedy], dialogue: Dialogue) -> bool:
+        """Returns false, having changed nothing, if a harm has appeared since the question."""
+        harms, dependents, data_at_risk = await self.consequences(batch)
+        if not self._accepted.issuperset(map(_identity, harms)):
+            return False
+        targets = {item.meta.uid: item for item in (*(r.target for r in batch), *dependents)}
         unsaved = [target for uid, target in targets.items() if uid and uid not in self._saved]
         title = f"the repair of {self.resource.ref(*self.key)}"
         self.snapshot = await self.saver.save(self.cluster.client, title, unsaved) or self.snapshot
         self._saved.update(targets)
+        if self.keep_volumes:
+            await retain(self.cluster.client, data_at_risk, dialogue.say)
         failed: dict[str, Exception] = {}
 
         async def apply(remedy: Remedy) -> None:
+            # It is noted first, since a write whose answer is lost may still have been made.
+            if undo := remedy.undo if isinstance(remedy, Patch) else None:
+                self.to_take_back.append(undo)
             try:
                 await perform(self.cluster, remedy)
             except EXPECTED as error:
+                if undo and isinstance(error, ApiError) and error.status < 500:
+                    self.to_take_back.remove(undo)
                 failed[remedy.summary] = error
             else:
                 self._spent.add(remedy.summary)
@@ -182,6 +222,11 @@ class Repair:
         if len(failed) < len(batch):
             self._last_change, self.failed = (time.monotonic(), batch[0].impact), {}
         self.failed |= failed
+        return True
+
+
+def _identity(harm: Harm) -> tuple[str, str]:
+    return harm.harm, harm.object.uid
 
 
 def is_unobstructed(explanation: Explanation) -> bool:

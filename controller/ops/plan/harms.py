@@ -52,7 +52,7 @@ def not_allowed(harms: Iterable[Harm], allowed: Collection[str]) -> list[str]:
 
 
 def how_to_allow(names: Collection[str]) -> str:
-    """A sentence with the flags that let `delete` go on."""
+    """A sentence with the flags that let the command go on."""
     flags = f"--allow {','.join(names)}"
     if DATA_LOSS in names:
         rest = ",".join(name for name in names if name != DATA_LOSS)
@@ -62,12 +62,9 @@ def how_to_allow(names: Collection[str]) -> str:
 
 def is_meant_to_go(risk: DataAtRisk, target: ObjectSet) -> bool:
     """Whether the user named the volume or its claim, or the data is a Pod's scratch space."""
-    own = [item for item in (risk.subject, risk.claim) if item]
-    named = {item.meta.uid for item in target.members} if target.named else set()
     # A Namespace stands in for claims that cannot be listed, and naming it does not name them.
-    return any(
-        (item.meta.uid in named and not is_container(item)) or _is_ephemeral(item) for item in own
-    )
+    own = [item for item in (risk.subject, risk.claim) if item and not is_container(item)]
+    return any(item.ref in target.typed or _is_ephemeral(item) for item in own)
 
 
 def _is_ephemeral(claim: Item) -> bool:

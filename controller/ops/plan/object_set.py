@@ -45,6 +45,8 @@ class ObjectSet:
     """Live objects, in any order. The planner orders them and applies their keep marks."""
     named: bool = False
     """Whether the user named each member, in which case a keep mark only causes a warning."""
+    typed: set[ObjectRef] = field(default_factory=set)
+    """The objects whose names are on the command line. Their data is meant to go."""
     single: bool = False
     """Whether the user named exactly one object."""
     brings: tuple[GroupKind, ...] = ()

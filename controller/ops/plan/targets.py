@@ -25,6 +25,7 @@ async def by_name(catalog: Catalog, wanted: Sequence[tuple[Resource, Key]]) -> O
         )
     found = {item.ref for item in members}
     target = ObjectSet(title, members, named=True, single=len(refs) == 1, absent={*refs} - found)
+    target.typed = found
     target.warnings += (f"{ref} does not exist." for ref in sorted(target.absent))
     return target
 

@@ -9,7 +9,7 @@ from controller.ops.operators.workloads import DAEMON_SETS, WORKLOAD_KINDS, Work
 from controller.ops.why import remedies
 from controller.ops.why.explanation import Advice
 from controller.ops.why.reader import ClusterReader
-from controller.ops.why.remedies import Impact, Remedy
+from controller.ops.why.remedies import Remedy
 
 _SLICES = Resource("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices", True)
 _SERVICES = Resource("", "v1", "Service", "services", True)
@@ -22,10 +22,6 @@ class Backend(NamedTuple):
     """Whether something still stands behind it, or that could not be ruled out."""
     start: Remedy | None = None
 
-    @property
-    def impact_of_bypassing(self) -> Impact:
-        return Impact.DISRUPTIVE if self.may_recover else Impact.REMOVES_BROKEN
-
     def advice(self, bypass: Remedy) -> Advice:
         start = (" with ", self.start) if self.start else ()
         return f"bring back {self.name}", *start, "; if it is gone for good, run ", bypass
@@ -36,7 +32,7 @@ async def inspect(reader: ClusterReader, config: Json) -> Backend:
     if not (reference := config.get("service")):
         # A URL's path may hold a token, so only the host is shown.
         host = urlsplit(config.get("url", "")).netloc
-        return Backend(host or "its server", [], may_recover=not host)
+        return Backend(host or "its server", [], may_recover=True)
     namespace = reference["namespace"]
     name = f"Service {namespace}/{reference['name']}"
     if not (service := await reader.document(_SERVICES, (namespace, reference["name"]))):

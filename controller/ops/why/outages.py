@@ -5,12 +5,11 @@ from controller.kube.errors import ForbiddenError, KubeError
 from controller.kube.item import Item
 from controller.kube.objects import Resource
 from controller.kube.resources import API_SERVICES, CRDS
-from controller.kube.status import nobody_listens
 from controller.ops.phrases import command
 from controller.ops.why import backends, remedies
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.reader import ClusterReader
-from controller.ops.why.remedies import Patch
+from controller.ops.why.remedies import Impact, Patch
 
 
 async def api_services(reader: ClusterReader, group: str | None = None) -> list[Explanation]:
@@ -67,15 +66,25 @@ async def conversion(
     )
     if config:
         backend = await backends.inspect(reader, config)
-        if "url" in config and not nobody_listens(str(error)):
-            # It may be slow, or have failed on one object. Doing without it can lose data.
-            backend = backend._replace(may_recover=True)
+        item, path = Item.of(CRDS, crd), "/spec/conversion"
+        undo = Patch(
+            item,
+            Impact.HARMLESS,
+            f"set spec.conversion of CRD {resource} back to its webhook",
+            body=[
+                {"op": "test", "path": f"{path}/strategy", "value": "None"},
+                {"op": "replace", "path": path, "value": crd["spec"]["conversion"]},
+            ],
+            type="json",
+        )
         bypass = Patch(
-            Item.of(CRDS, crd),
-            backend.impact_of_bypassing,
+            item,
+            Impact.DISRUPTIVE,
             f"set spec.conversion of CRD {resource} to None",
-            "Objects are no longer converted, so a write through another version can lose fields.",
+            "Until it is set back, no object of this kind is converted, in any namespace, so a "
+            "write through another version can lose fields.",
             body={"spec": {"conversion": {"strategy": "None", "webhook": None}}},
+            undo=undo,
         )
         explanation.next, explanation.evidence = backend.advice(bypass), backend.evidence
     return [explanation]
@@ -96,6 +105,7 @@ async def _api_service(reader: ClusterReader, name: str) -> Explanation:
         backend = await backends.inspect(reader, document["spec"])
         consequence = "Its API is no longer served, and the objects that its server stores stay."
         item = Item.of(API_SERVICES, document)
-        bypass = remedies.delete(item, backend.impact_of_bypassing, consequence)
+        impact = Impact.DISRUPTIVE if backend.may_recover else Impact.REMOVES_BROKEN
+        bypass = remedies.delete(item, impact, consequence)
         explanation.next, explanation.evidence = backend.advice(bypass), backend.evidence
     return explanation

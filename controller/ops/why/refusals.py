@@ -1,7 +1,8 @@
 """Puts the server's refusal of a write into words, with the narrowest change that would lift it."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from controller.api import names
 from controller.graph.kinds import is_builtin
@@ -46,17 +47,18 @@ async def dead_webhook(
     )
     if hook := next((each for each in among if each.name == name and each.fails_closed), None):
         backend = await backends.inspect(reader, hook.spec["clientConfig"])
-        if not error and "url" in hook.spec["clientConfig"]:
-            # Only a stored message says that it failed, and it may have recovered since.
-            backend = backend._replace(may_recover=True)
-        bypass = Patch(
-            hook.configuration,
-            backend.impact_of_bypassing,
-            f"set failurePolicy to Ignore for webhook {name} in {hook.configuration.ref}",
-            "Whenever the webhook is down, requests pass unchecked. Set Fail again if it returns.",
-            body={"webhooks": [{"name": name, "failurePolicy": "Ignore"}]},
-            type="strategic",
-        )
+
+        def setting(policy: str) -> Patch:
+            return Patch(
+                hook.configuration,
+                Impact.DISRUPTIVE,
+                f"set failurePolicy to {policy} for webhook {name} in {hook.configuration.ref}",
+                body={"webhooks": [{"name": name, "failurePolicy": policy}]},
+                type="strategic",
+            )
+
+        consequence = "Until it is set to Fail again, the requests that it matches pass unchecked."
+        bypass = replace(setting("Ignore"), consequence=consequence, undo=setting("Fail"))
         explanation.next, explanation.about = backend.advice(bypass), hook.configuration.ref
         explanation.evidence += backend.evidence
     return explanation
@@ -125,26 +127,28 @@ async def _exemptions(
     exempt, test = await _narrowest_exception(reader, write)
     expression = f'request.operation != "{write.operation}" || !({test})'
     condition_name = f"{names.GROUP}/exception-{zlib.crc32(expression.encode()):08x}"
-    conditions = {"matchConditions": [{"name": condition_name, "expression": expression}]}
 
-    def patch(target: Item, rule: str, body: Json) -> Patch:
-        consequence = f"The exception stays until you remove {condition_name} from {target.ref}."
-        summary = f"make {rule} skip {exempt}"
-        return Patch(target, Impact.DISRUPTIVE, summary, consequence, body=body, type="strategic")
+    def patch(target: Item, rule: str, holding: Callable[[Json], Json]) -> Patch:
+        def changing(summary: str, condition: Json) -> Patch:
+            body = holding({"matchConditions": [{"name": condition_name, **condition}]})
+            return Patch(target, Impact.DISRUPTIVE, summary, body=body, type="strategic")
+
+        return replace(
+            changing(f"make {rule} skip {exempt}", {"expression": expression}),
+            consequence=f"The exception lasts until {condition_name} is removed from {target.ref}.",
+            undo=changing(f"remove {condition_name} from {rule}", {"$patch": "delete"}),
+        )
+
+    def for_webhook(hook: Webhook) -> Patch:
+        rule = f"webhook {hook.name} of {hook.configuration.ref}"
+        return patch(hook.configuration, rule, lambda c: {"webhooks": [{"name": hook.name, **c}]})
 
     if not (name := cause and cause.name_if("AdmissionPolicyDenied")):
-        return [
-            patch(
-                hook.configuration,
-                f"webhook {hook.name} of {hook.configuration.ref}",
-                {"webhooks": [{"name": hook.name, **conditions}]},
-            )
-            for hook in hooks
-        ]
+        return [for_webhook(hook) for hook in hooks]
     # Each of our own rules says in its message how to lift it.
     is_ours = name.startswith(PRODUCT) or name.endswith(names.GROUP)
     policy = None if is_ours else await reader.item(ADMISSION_POLICIES, ("", name))
-    return [patch(policy, name, {"spec": conditions})] if policy else []
+    return [patch(policy, name, lambda conditions: {"spec": conditions})] if policy else []
 
 
 async def _narrowest_exception(reader: ClusterReader, write: Write) -> tuple[str, str]:

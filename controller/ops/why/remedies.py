@@ -18,9 +18,9 @@ class Impact(IntEnum):
 
     HARMLESS = 0
     REMOVES_BROKEN = 1
-    """It removes or bypasses something that has already stopped working."""
+    """It removes something that has already stopped working."""
     DISRUPTIVE = 2
-    """It stops, deletes or bypasses what may be working, or resumes what somebody has stopped."""
+    """It stops or deletes what may be working, bypasses a check, or resumes what was stopped."""
     DROPS_FINALIZER = 3
 
 
@@ -50,6 +50,8 @@ class Remedy(ABC):
 class Patch(Remedy):
     body: Json | list[Json]
     type: Literal["json", "merge", "strategic"] = "merge"
+    undo: "Patch | None" = None
+    """For a change that reaches other objects too: what takes it back once the wait is over."""
 
     @property
     def command(self) -> str:

@@ -9,7 +9,6 @@ from controller.ops.why.control_plane import has_waited_long
 from controller.ops.why.explanation import Advice, Sentence
 from controller.ops.why.reader import ClusterReader
 from controller.ops.why.remedies import Delete, Impact, Scale
-from controller.policy.outcome import listing
 
 CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True)
 _CONTAINERS = (NAMESPACE, CRD, GroupKind("", "Node"))
@@ -71,16 +70,5 @@ async def _delete_if_finished(reader: ClusterReader, pod: Item) -> Delete | None
     document = await reader.document(pod.resource, pod.meta.key) or {}
     if document.get("status", {}).get("phase") not in ("Succeeded", "Failed"):
         return None
-    # The Pod owns the claims of its ephemeral volumes, and may own others.
-    claims = await reader.items(CLAIMS, pod.meta.namespace)
-    owned = [
-        claim.ref
-        for claim in claims
-        if not claim.meta.terminating
-        and any(owner.uid == pod.meta.uid for owner in claim.meta.owner_references)
-    ]
-    if owned or CLAIMS in reader.failures:
-        lost = listing(owned, len(owned)) if owned else "any claim that it owns"
-        return remedies.delete(pod, consequence=f"Its log is lost, and so is the data of {lost}.")
-    consequence = "The Pod has finished, so only its log is lost."
+    consequence = "The Pod has finished. Its log is lost, and whatever it owns is deleted too."
     return remedies.delete(pod, Impact.REMOVES_BROKEN, consequence)
