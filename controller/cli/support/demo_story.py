@@ -15,7 +15,7 @@ from controller.api.record import Reason
 from controller.cli.support import demo_namespace as namespace
 from controller.cli.support import demo_scene as scene
 from controller.cli.support.demo_scene import Prop
-from controller.cli.support.terminal import console, failure
+from controller.cli.support.terminal import STRICT, console, failure
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.objects import Meta, Resource
@@ -47,9 +47,11 @@ class Story:
             "`kubectl delete namespace` would stop this operator before its Database has gone, "
             "and then hang. This needs no policy and no controller."
         )
+        words = "delete", "namespace", namespace.NAME, "--yes"
+        await self._run(*words, status=STRICT)
         operator = self._cluster.spawn(namespace.operate(self._client))
         try:
-            await self._run("delete", "namespace", namespace.NAME, "--yes")
+            await self._run(*words, "--allow", "breaks")
         finally:
             operator.cancel()
 
@@ -94,7 +96,7 @@ class Story:
         self._parts += 1
         self._screen.print(f"\n{self._parts}. {title}\n", style="bold")
 
-    async def _run(self, *words: str) -> None:
+    async def _run(self, *words: str, status: int = 0) -> None:
         self._screen.print(f"$ teardown {' '.join(words)}", style="cyan")
         plane = self._sandbox.plane
         environment = os.environ | {
@@ -106,7 +108,7 @@ class Story:
             sys.executable, "-m", "controller", *words, env=environment
         )
         try:
-            if await process.wait():
+            if await process.wait() != status:
                 raise failure(f"the demo has failed: `teardown {words[0]}` did not succeed")
         finally:
             if process.returncode is None:
