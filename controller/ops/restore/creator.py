@@ -18,9 +18,9 @@ from controller.kube.errors import (
     NotFoundError,
     UnreachableError,
 )
-from controller.kube.objects import Json, Meta
+from controller.kube.objects import CLAIM, Json, Meta
 from controller.kube.retry import Backoff
-from controller.ops.restore import documents, volumes
+from controller.ops.restore import documents, volume_snapshots, volumes
 from controller.ops.restore.model import Entry, RestorePlan, State
 from controller.ops.restore.planner import settle_as_existing
 
@@ -52,7 +52,9 @@ class Creator:
             if owner and not owner.live_uid:
                 entry.notes.append(f"its owner {owner.ref} is dropped, as each needs the other")
         try:
-            if entry.frees:
+            if entry.frees and entry.ref.group_kind != CLAIM:
+                await volume_snapshots.free(self._client, entry.frees, entry)
+            elif entry.frees:
                 await volumes.free(self._client, entry.frees, entry)
                 self._report(f"Freed PersistentVolume {entry.frees.name} for {entry.ref}")
             await self._create_patiently(entry)

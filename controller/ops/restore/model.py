@@ -33,7 +33,7 @@ class Entry:
     owners: dict[str, "Entry | None"] = field(default_factory=dict, repr=False)
     """By saved UID, the owners that it keeps. None stands for one that was never deleted."""
     frees: Meta | None = None
-    """For a claim: the retained volume that still names the deleted claim's UID."""
+    """For a claim or a VolumeSnapshot: the retained volume or content that names its old UID."""
     loses_volume: bool = False
 
     @property

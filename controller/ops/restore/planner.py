@@ -12,7 +12,7 @@ from controller.kube.errors import KubeError, UnknownKindError
 from controller.kube.objects import CLAIM, GroupKind, Key, Meta, ObjectRef, OwnerReference, Resource
 from controller.ops.phrases import command
 from controller.ops.plan.catalog import Catalog
-from controller.ops.restore import exclusions, sequence, volumes
+from controller.ops.restore import exclusions, sequence, volume_snapshots, volumes
 from controller.ops.restore.model import Entry, RestorePlan, State
 from controller.ops.restore.sources import Snapshot
 from controller.ops.snapshots.encryption import SnapshotKey
@@ -61,6 +61,7 @@ async def plan_restore(cluster: Cluster, snapshot: Snapshot) -> RestorePlan:
                 State.FAILED, f"the cluster does not serve it in {entry.saved.api_version}"
             )
     _refuse_during_a_teardown(at_home, live)
+    entries += await volume_snapshots.match(cluster.client, entries, by_ref)
     planned = [each for each in entries if each.state == State.PLANNED]
     for entry in planned:
         _choose_owners(entry, by_uid, live_owners)

@@ -32,13 +32,13 @@ VOLUME_SNAPSHOTS = Storage(
     "deletionPolicy",
     "volumeSnapshotRef",
 )
-_GROUP_SNAPSHOTS = Storage(
+GROUP_SNAPSHOTS = Storage(
     GroupKind("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshot"),
     GroupKind("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshotContent"),
     "deletionPolicy",
     "volumeGroupSnapshotRef",
 )
-STORAGE = {each.volume: each for each in (PERSISTENT_VOLUMES, VOLUME_SNAPSHOTS, _GROUP_SNAPSHOTS)}
+STORAGE = {each.volume: each for each in (PERSISTENT_VOLUMES, VOLUME_SNAPSHOTS, GROUP_SNAPSHOTS)}
 
 
 async def add_those_at_risk(removal: Removal, forecast: Forecast) -> None:
