@@ -175,7 +175,7 @@ def test_a_finalizer_stays_if_a_milder_remedy_lets_its_operator_finish(
     proxy.before(operator_finishes, method="GET", path="/databases/db")
     snapshot = tmp_path / "saved"
     flags = "--finalizer", OTHER, "--snapshot", snapshot, "--kubeconfig", proxy.kubeconfig
-    assert teardown("fix", *target(database), *flags, "--yes", "--allow=all").returncode == 3
+    assert teardown("fix", *target(database), *flags[:2], "--yes", "--allow=all").returncode == 3
     assert api.get(hook) == hook
     result = teardown("fix", *target(database), *flags, stdin="y\n")
 
