@@ -1,5 +1,8 @@
 # Optional, beside olm.yaml: an InstallPlan that lists only this version goes with it.
 # One that also installed other versions stays.
+#
+# OLM's own finalizer leaves InstallPlans, so this policy guards the versions that have it too. An
+# upgrade waits until the old version has gone, and so it waits whenever this controller is down.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

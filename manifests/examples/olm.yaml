@@ -4,8 +4,9 @@
 # An upgrade relabels those objects to the successor before it deletes the old version, so they
 # are no longer selected, and stay. olm-install-plans.yaml adds the version's InstallPlan.
 #
-# OLM 0.28 and later remove the same four kinds with a finalizer of their own, without waiting for
-# the webhooks to go first. The two can run side by side.
+# OLM 0.27 and later remove the same four kinds with a finalizer of their own, and this policy
+# leaves the versions that have it to OLM. A second finalizer would only add a way to stall: an
+# upgrade waits until the old version has gone, and so would wait for this controller.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -40,6 +41,8 @@ spec:
     labelSelector:
       matchExpressions:
       - {key: olm.copiedFrom, operator: DoesNotExist} # a copy owns nothing
+    when: >-
+      !('operators.coreos.com/csv-cleanup' in subject.metadata.?finalizers.orValue([]))
   steps:
   # Webhooks go first, because one whose operator has lost its rights would refuse other requests.
   - name: webhooks

@@ -1,5 +1,6 @@
 from tests.engine.policies import untouched
 from tests.examples.scenes import olm, olm_install_plans
+from tests.harness import finalizers
 
 
 def test_the_four_kinds_go_in_order_and_nothing_else_does(api, controller, witness, real_crds):
@@ -46,3 +47,19 @@ def test_an_install_plan_that_lists_only_this_version_goes_with_it(api, controll
     api.gone(scene.subject)
     assert not api.exists(scene.goes[0])
     assert untouched(api, *scene.stays)
+
+
+def test_a_version_with_olms_own_finalizer_goes_while_the_controller_is_down(
+    api, controller, real_crds
+):
+    scene, theirs = olm.stage(api, real_crds), "operators.coreos.com/csv-cleanup"
+    api.example("olm.yaml")
+    # OLM adds its finalizer to a version that exists already, so ours may come first.
+    ours = finalizers(api.guarded(scene.subject))
+    api.patch(scene.subject, {"metadata": {"finalizers": [*ours, theirs]}})
+    api.unguarded(scene.subject)
+
+    controller.stop()
+    api.delete(scene.subject)
+    api.drop_finalizer(scene.subject, theirs)
+    assert not api.exists(scene.subject)
