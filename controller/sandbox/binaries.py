@@ -66,7 +66,7 @@ def cache_directory() -> Path:
 def tool(package: str, version: str, *programs: str) -> Path:
     """The directory that holds these programs of one conda-forge package."""
     fetch = partial(_install, f"{package} {version}", [f"{package}=={version}"], "")
-    return _cached(f"{package}-{version}", programs, fetch)
+    return cached(f"{package}-{version}", programs, fetch)
 
 
 def _missing(directory: Path, programs: Sequence[str]) -> list[str]:
@@ -79,7 +79,7 @@ def _kubernetes(version: str) -> Path:
             f"{version!r} is not a Kubernetes version: write it in full, like {DEFAULT_VERSION}"
         )
     version = version.removeprefix("v")
-    return _cached(f"kubernetes-{version}", PROGRAMS, partial(_fetch, version))
+    return cached(f"kubernetes-{version}", PROGRAMS, partial(_fetch, version))
 
 
 def _fetch(version: str, prefix: Path) -> None:
@@ -91,7 +91,7 @@ def _fetch(version: str, prefix: Path) -> None:
     _install(f"Kubernetes {version}", specs, advice, prefix)
 
 
-def _cached(name: str, programs: Sequence[str], fetch: Callable[[Path], None]) -> Path:
+def cached(name: str, programs: Sequence[str], fetch: Callable[[Path], None]) -> Path:
     prefix = cache_directory() / name
     marker = prefix / ".complete"
 

@@ -1,7 +1,8 @@
 """Makes the keys and certificates of one control plane. The CA's key is never written down."""
 
-import ipaddress
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 from pathlib import Path
 
 from cryptography import x509
@@ -14,8 +15,10 @@ LIFETIME = timedelta(days=365)
 AUTHORITY = "kube-teardown sandbox"
 
 
-def write_serving_certificate(ca_file: Path, cert_file: Path, key_file: Path) -> None:
-    """A CA and a loopback certificate, with the extensions that strict verification asks for."""
+def write_serving_certificate(
+    ca_file: Path, cert_file: Path, key_file: Path, addresses: Sequence[str] = ("127.0.0.1",)
+) -> None:
+    """A CA and a server's certificate, with the extensions that strict verification asks for."""
     ca_key = ec.generate_private_key(ec.SECP256R1())
     usage = x509.KeyUsage(
         digital_signature=True,
@@ -33,7 +36,7 @@ def write_serving_certificate(ca_file: Path, cert_file: Path, key_file: Path) ->
         .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
         .add_extension(usage, critical=True)
     )
-    hosts = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+    hosts = [x509.DNSName("localhost"), *(x509.IPAddress(ip_address(a)) for a in addresses)]
     serving = (
         _certificate("kube-apiserver", write_key(key_file), ca_key)
         .add_extension(x509.SubjectAlternativeName(hosts), critical=False)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from controller.sandbox import binaries, etcd
-from controller.sandbox.errors import SandboxError, missing_extra
+from controller.sandbox.errors import SandboxError
 from controller.sandbox.processes import ProcessGroup, on_free_port
 
 APISERVER = "kube-apiserver"
@@ -36,16 +36,11 @@ CONTROLLERS = (
 )
 APISERVER_FLAGS = (
     f"--etcd-servers={etcd.URL}",
-    "--bind-address=127.0.0.1",
-    "--advertise-address=127.0.0.1",
-    "--endpoint-reconciler-type=none",  # the reconciler refuses a loopback address
-    "--service-cluster-ip-range=10.96.0.0/16",
     "--authorization-mode=RBAC",
     "--token-auth-file=tokens.csv",
     "--service-account-issuer=https://kubernetes.default.svc",
     "--service-account-key-file=accounts.key",
     "--service-account-signing-key-file=accounts.key",
-    "--disable-admission-plugins=ServiceAccount",  # a Pod need not wait for its account
     "--allow-privileged",
     "--profiling=false",
 )
@@ -77,6 +72,17 @@ class ControlPlane:
     advance as `crds`. With no `controllers`, no controller manager runs. `mutating_admission` turns
     MutatingAdmissionPolicy on in the versions of Kubernetes that ship with it turned off.
     """
+
+    # These two suit a cluster in which no Pod runs. A subclass that adds a node replaces them.
+    certificate_addresses: Sequence[str] = ("127.0.0.1",)
+    cluster_flags: Sequence[str] = (
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        "--endpoint-reconciler-type=none",  # the reconciler refuses a loopback address
+        # The server dials a webhook at its Service's address, which must not be another machine's.
+        "--service-cluster-ip-range=127.96.0.0/16",
+        "--disable-admission-plugins=ServiceAccount",  # a Pod need not wait for its account
+    )
 
     def __init__(
         self,
@@ -117,10 +123,8 @@ class ControlPlane:
         return {name: process.popen.pid for name, process in self.group.processes.items()}
 
     def start(self) -> None:
-        try:
-            from controller.sandbox import pki
-        except ImportError as error:
-            raise missing_extra("cryptography") from error
+        from controller.sandbox import pki  # slow to import
+
         self.binaries = binaries.locate(self._version)
         self.group = ProcessGroup()
         try:
@@ -130,7 +134,9 @@ class ControlPlane:
             self.cert_file = self.directory / "server.crt"
             self.key_file = self.directory / "server.key"
             self.audit_log = self.directory / "audit.log"  # JSON lines; written with `audit` only
-            pki.write_serving_certificate(self.ca_file, self.cert_file, self.key_file)
+            pki.write_serving_certificate(
+                self.ca_file, self.cert_file, self.key_file, self.certificate_addresses
+            )
             pki.write_key(self.directory / "accounts.key")
             self._start_programs()
         except BaseException:
@@ -196,6 +202,7 @@ class ControlPlane:
     def _serve(self, port: int) -> None:
         self.port = port
         flags = [
+            *self.cluster_flags,
             f"--secure-port={port}",
             f"--tls-cert-file={self.cert_file}",
             f"--tls-private-key-file={self.key_file}",

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from ipaddress import ip_address
 
 import pytest
 
@@ -39,6 +40,32 @@ def test_the_garbage_collector_takes_what_a_deleted_owner_owned(api):
     api.delete(shop, propagation="Foreground")
     api.gone(shop)
     assert not api.exists(owned)
+
+
+def test_a_webhook_is_dialled_on_loopback(api):
+    service = api.create("Service", "checks", spec={"ports": [{"port": 9}]})
+    address = service["spec"]["clusterIP"]
+    assert ip_address(address).is_loopback
+    webhook = {
+        "name": "checks.example.com",
+        "clientConfig": {"service": {"namespace": api.namespace, "name": "checks", "port": 9}},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": api.namespace}},
+        "rules": [
+            {"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["shops"], "operations": ["*"]}
+        ],
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
+    api.create("ValidatingWebhookConfiguration", "checks", webhooks=[webhook])
+
+    def refusal():
+        shop = {"apiVersion": "example.com/v1", "kind": "Shop", "metadata": {"name": "a"}}
+        try:
+            api.request("POST", api.path("Shop"), shop, query={"dryRun": "All"})
+        except ApiError as error:
+            return error.message
+
+    assert f"dial tcp {address}:9" in eventually(refusal)
 
 
 def test_a_deleted_namespace_takes_its_contents(api):
