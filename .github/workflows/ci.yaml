@@ -38,3 +38,16 @@ jobs:
         python-version: "3.13"
     - run: make package-test
     - run: make image-test
+  # A runner has only cgroup v2, so .ci/run cannot start a node there. It does have kind.
+  node:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+    - uses: actions/checkout@v4
+    - uses: actions/setup-python@v5
+      with:
+        python-version: "3.13"
+    - run: kind create cluster --wait 5m --kubeconfig "$RUNNER_TEMP/kubeconfig"
+    - run: make node-test
+      env:
+        TEARDOWN_NODE_KUBECONFIG: ${{ runner.temp }}/kubeconfig
