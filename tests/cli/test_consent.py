@@ -136,3 +136,20 @@ def test_a_harm_that_appears_after_the_plan_stops_the_command(api, tmp_path, lat
     assert f"{name}/late" in command.output
     assert is_untouched(api, made)
     assert is_untouched(api, api.get("Namespace", name))
+
+
+def test_an_operators_manifest_stops_while_others_have_objects_of_its_crd(api, run):
+    crd = api.install_crd("Gadget", group="operated.example.com")
+    api.create("ServiceAccount", "operator")
+    account = f"system:serviceaccount:{api.namespace}:operator"
+    api.grant(account, [rule("update patch", "gadgets", "operated.example.com")])
+    operator = deployment(api, "gadget-operator", serviceAccountName="operator")
+    theirs = api.create("Gadget.operated.example.com", "theirs", namespace=api.new_namespace())
+    words, stdin = ("delete", "-f", "-", "--yes"), manifests(crd, operator)
+
+    assert "theirs stays, and needs Deployment" in run(*words, code=4, stdin=stdin)
+    assert is_untouched(api, operator)
+    run(*words, "--allow", "breaks", stdin=stdin)
+
+    assert not api.exists(operator)
+    assert is_untouched(api, theirs)
