@@ -207,13 +207,13 @@ def test_a_namespaces_admin_keeps_their_access_to_the_end_and_gets_notes(api, da
     words = "namespace", name, "--kubeconfig", admin.kubeconfig
 
     plan = data("plan", *words)
-    report = data("delete", *words, "--yes", "--allow", "data-loss")
+    report = data("delete", *words, "--yes", "--allow", "data-loss", code=3)
 
     assert "any PersistentVolumeClaim in Namespace" in plan["harms"][0]["message"]
     assert [names(layer) for layer in plan["layers"]] == [["configmap"], [name]]
     assert "you may not delete" in (notes := " ".join(plan["notes"]))
     assert "may not list the installed policies" in notes
-    assert report["left"] == []
+    assert "may no longer read" in {each["name"]: each["note"] for each in report["left"]}[name]
     api.gone("Namespace", name)
 
 

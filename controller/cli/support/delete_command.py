@@ -30,7 +30,6 @@ from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.ops.delete import report
 from controller.ops.delete.deletion import Deletion
-from controller.ops.delete.guards import Guards
 from controller.ops.delete.opt_in import OptIn
 from controller.ops.delete.preparing import prepare
 from controller.ops.delete.progress import Progress
@@ -147,9 +146,8 @@ class DeleteCommand:
     async def _delete(self, cluster: Cluster, plan: DeletionPlan) -> list[Item]:
         """Returns the objects that are still held."""
         await cluster.discovery.refresh()
-        guards = Guards(cluster, await Policies.read(cluster), self.timeout)
         try:
-            await self._run(cluster, plan, guards)
+            await self._run(cluster, plan)
         except StillHeldError as error:
             reader, first = ClusterReader(cluster), error.items[0]
             if explanation := await explain_named(reader, first.resource, first.meta.key):
@@ -158,11 +156,11 @@ class DeleteCommand:
             return error.items
         return []
 
-    async def _run(self, cluster: Cluster, plan: DeletionPlan, guards: Guards) -> None:
+    async def _run(self, cluster: Cluster, plan: DeletionPlan) -> None:
         with progress_display() as display:
             progress = Progress(plan, display, full=self.full)
             save = partial(self.saver.save, cluster.client, plan.target.title)
-            deletion = Deletion(cluster, plan, guards, progress, self.timeout, save)
+            deletion = Deletion(cluster, plan, progress, self.timeout, save, has_asked=not self.yes)
             self._deletion = deletion
             try:
                 await deletion.check()
@@ -187,17 +185,20 @@ class DeleteCommand:
 
     def _say_how_it_ended(self, plan: DeletionPlan) -> None:
         outcome = self._report(plan)
-        if left := [each for each in outcome.left if each.uid in plan.removal.uids]:
+        if self._deletion and (hidden := self._deletion.remaining.hidden):
+            unseen = [each for each in outcome.left if each.uid in hidden]
+            say(
+                f"Error: the command has not seen {listing(unseen, len(unseen))} go, because you "
+                f"may no longer read that: {hidden[unseen[0].uid]}. The deletion goes on in the "
+                "cluster.",
+                err=True,
+            )
+            raise click.exceptions.Exit(HELD)
+        if left := [each for each in outcome.left if each.note != report.CREATED_AGAIN]:
             raise failure(
                 f"Kubernetes has not deleted {listing(left, len(left))}; run `teardown why`"
             )
-        if unseen := [each for each in outcome.deleted if each.note]:
-            say(
-                f"The deletion of {listing(unseen, len(unseen))} is under way. You may no longer "
-                "read that, so the command cannot wait for the end.",
-                bold=True,
-            )
-        elif plan.target.single:
+        if plan.target.single:
             say(f"{plan.target.title} is gone.", bold=True)
         else:
             kept = f"; {len(outcome.kept):,} kept" if outcome.kept else ""
@@ -215,7 +216,7 @@ class DeleteCommand:
 
     def _report(self, plan: DeletionPlan) -> Report:
         if self._deletion and self._deletion.started:
-            return report.report_of(self._deletion, finished=self._finished)
+            return report.report_of(self._deletion)
         return report.before_start(plan)
 
     def _data(self, plan: DeletionPlan) -> Json:

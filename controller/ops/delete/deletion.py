@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 
 from controller.api import names
 from controller.api.record import Reason
@@ -11,18 +12,22 @@ from controller.graph.keep import keep_mark
 from controller.graph.kinds import is_workload
 from controller.graph.order.emptying import deleted_directly
 from controller.kube.cluster import Cluster
+from controller.kube.errors import ForbiddenError
 from controller.kube.item import Item
 from controller.kube.objects import POD, Resource
-from controller.ops.delete import newcomers, volumes
+from controller.ops.delete import late_harms, newcomers
 from controller.ops.delete.garbage_collection import GarbageCollection, waits_for_its_users
 from controller.ops.delete.guards import Guards
 from controller.ops.delete.progress import Progress
+from controller.ops.delete.recheck import Recheck, outdated
 from controller.ops.delete.remaining import Remaining
 from controller.ops.delete.sender import Sender
+from controller.ops.delete.snapshot import Save, SnapshotUpdater
 from controller.ops.delete.teardowns import Teardowns
 from controller.ops.delete.waiting import Waiter
 from controller.ops.plan import refusals
-from controller.ops.plan.along import is_container
+from controller.ops.plan.along import Deleted, is_container
+from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.object_set import Hook
 from controller.policy.outcome import HeldError, blocked, listing, refusal
@@ -36,18 +41,22 @@ class Deletion:
         self,
         cluster: Cluster,
         plan: DeletionPlan,
-        guards: Guards,
         progress: Progress,
         timeout: float | None,
-        save: Callable[[Sequence[Item]], Awaitable[object]],
+        save: Save,
+        *,
+        has_asked: bool,
     ) -> None:
-        """`save` adds objects that have appeared since the plan to the snapshot."""
+        """`has_asked` says that the plan has waited for a person's answer."""
         self.plan, self.progress = plan, progress
         self.started = False
         """Whether anything may have been changed."""
         self.created_again: list[Item] = []
         self.remaining = remaining = Remaining(cluster, plan, self._note_gone)
-        self.sender = Sender(cluster, plan, guards, remaining)
+        guards = Guards(cluster, plan.policies, timeout)
+        self._recheck = Recheck(cluster, plan, guards, remaining)
+        self._snapshot = snapshot = SnapshotUpdater(plan, save)
+        self.sender = Sender(cluster, guards, self._recheck, remaining, snapshot)
         self.gc = GarbageCollection(plan, remaining.present.__contains__)
         self._cluster, self._guards, self._timeout = cluster, guards, timeout
         subjects = [
@@ -57,21 +66,21 @@ class Deletion:
         ]
         self._teardowns = Teardowns(cluster, subjects)
         self._waiter = Waiter(
-            cluster, remaining, self.sender, self.gc, self._teardowns, progress, timeout
+            cluster, remaining, self.sender, snapshot, self.gc, self._teardowns, progress, timeout
         )
-        self._save = save
-        self._announced: set[str] = set()
+        self._waiter.has_waited = has_asked
+        self._lists: Catalog | None = None
+        """Lists from after the latest wait. None while the plan's own are that recent."""
+        self._direct = {item.ref: item for item in plan.deleted_directly}
+        self._along = [*plan.removal.by_steps, *plan.removal.along]
 
     async def check(self) -> None:
         """Raises `HeldError` if the plan no longer holds. It changes nothing."""
         plan, remaining = self.plan, self.remaining
-        if plan.target.single:
-            planned = plan.members[0]
-            await remaining.update(plan.members, live=True)
-            if not (current := remaining.among(plan.members)):
-                raise refusal(f"{planned.ref} has gone meanwhile, or been replaced")
-            if (mark := keep_mark(current[0].meta)) and not keep_mark(planned.meta):
-                raise refusal(f"{planned.ref} has changed since the plan ({mark}); try again")
+        if not plan.is_under_way:
+            await self._recheck.check_all()
+            if plan.target.single and not remaining.among(plan.members):
+                raise refusal(f"{plan.members[0].ref} has gone meanwhile, or been replaced")
         for item in await self._guards.wait_for_all(remaining.among(plan.deleted_directly)):
             self._guards.check_as_planned(item, plan.plans.get(item.meta.uid))
         for hold in await refusals.by_dry_run(self._cluster, plan.deleted_directly):
@@ -85,7 +94,7 @@ class Deletion:
         self.gc.start()
         with_workloads = [n for n, layer in enumerate(layers) if any(map(_runs_pods, layer))]
         last_workloads = max(with_workloads, default=-1)
-        await self._waiter.until_gone((), users_stay=last_workloads >= 0)
+        await self._wait_for((), users_stay=last_workloads >= 0)
         kinds_done: set[Resource] = set()
         for number, layer in enumerate(layers[: plan.closing]):
             if not (kinds := {item.resource for item in layer}) <= kinds_done:
@@ -96,9 +105,13 @@ class Deletion:
         await self._run_hooks(plan.target.after)
         for layer in layers[plan.closing :]:
             await self._clear(layer, users_stay=False)
+        with suppress(ForbiddenError):  # The user's access may have gone with the last layer.
+            await self._recheck.check_release()
 
     async def _run_hooks(self, hooks: Sequence[Hook]) -> None:
         for hook in hooks:
+            await self._recheck.check_all()
+            self._waiter.has_waited = True
             left = self._timeout and self.progress.began + self._timeout - time.monotonic()
             try:
                 async with asyncio.timeout(left):
@@ -117,28 +130,69 @@ class Deletion:
     async def _clear(self, layer: Sequence[Item], *, users_stay: bool) -> None:
         plan, remaining = self.plan, self.remaining
         uids = {item.meta.uid for item in layer}
-        new: list[Item] = []
-        if containers := [item for item in plan.emptied if item.meta.uid in uids]:
-            new = await newcomers.inside(
-                self._cluster, remaining, containers, respect_marks=not plan.target.named
-            )
-            await self._save_and_announce(new, "goes along")
-        await self._keep_volumes(new)
-        await self.sender.delete([item for item in layer if item.meta.uid in remaining.present])
+        if not plan.is_under_way and _not_terminating(remaining.among(layer)):
+            await self._take_in_what_goes_along(layer)
+            await self._recheck.check_all()
+            edited = self._snapshot.edited(remaining.among(self._along))
+            await self._snapshot.save([*remaining.among(layer), *edited])
+        await self.sender.delete(remaining.among(layer))
         if plan.target.single and plan.members[0].meta.uid in uids:
             self._announce(plan.members[0])
-        by_steps = remaining.among(plan.removal.by_steps)
-        await self._waiter.until_gone(layer, followed=by_steps, users_stay=users_stay)
+        await self._wait_for(layer, users_stay=users_stay)
         remaining.mark_contents_gone(layer)
-        await self._waiter.until_gone(await self._check_steps(), users_stay=users_stay)
+        await self._wait_for(await self._check_steps(), users_stay=users_stay)
         if layer is not plan.removal.layers[-1]:
             for uid in uids & remaining.hidden.keys():
                 raise remaining.hidden[uid]
 
-    async def _keep_volumes(self, new: Sequence[Item]) -> None:
-        if self.plan.removal.keeps_volumes:
-            going = [*self.remaining.present.values(), *new]
-            await volumes.retain_unplanned(self._cluster.client, going, self.progress.say)
+    async def _wait_for(self, items: Sequence[Item], *, users_stay: bool) -> None:
+        await self._waiter.until_gone(items, followed=self._along, users_stay=users_stay)
+
+    async def _take_in_what_goes_along(self, layer: Sequence[Item]) -> None:
+        """Checks, saves and follows the objects that would go with the layer unplanned.
+
+        Finding dependents takes a list of every kind, so that is done only after a wait.
+        """
+        cluster, plan, remaining = self._cluster, self.plan, self.remaining
+        layer = _not_terminating(remaining.among(layer))
+        new: list[Item] = []
+        going_later: list[Item] = []
+        if self._waiter.has_waited:
+            self._lists, self._waiter.has_waited = Catalog(cluster), False
+            if later := [i for i in remaining.among(plan.emptied) if i not in layer]:
+                going_later = await newcomers.inside(self._lists, remaining, later)
+        if self._lists:
+            subjects = [i for i in layer if (own := plan.plans.get(i.meta.uid)) and own.policies]
+            selected = await newcomers.selected_by_steps(cluster, plan, subjects)
+            owners = [Deleted(item.resource, item.meta) for item in layer if not is_container(item)]
+            new = await newcomers.dependents(self._lists, remaining, [*owners, *selected])
+            self.gc.follow(new)
+            new += (Item(each.resource, each.meta) for each in selected)
+        if containers := [item for item in layer if is_container(item)]:
+            new += await newcomers.inside(Catalog(cluster), remaining, containers)
+        new = list({item.meta.uid: item for item in new if not remaining.knows(item)}.values())
+        await self._check_new([*new, *going_later])
+        await self._take_in(new, "goes along")
+        self._along += new
+
+    async def _check_new(self, new: Sequence[Item]) -> None:
+        for item in new:
+            self._recheck.check_marks_and_membership(item)
+            planned = self._direct.get(item.ref)
+            # Of two objects with one name, `restore` takes the first. That is right only if the
+            # second was made because this command deleted the first.
+            if planned and self.sender.result(planned) in (None, Result.ALREADY_GONE):
+                raise outdated(f"{item.ref} has been replaced since the plan")
+        present = list(self.remaining.present.values())
+        await late_harms.check(self._cluster, self.plan, present, new, self.progress.say)
+
+    async def _take_in(self, new: Sequence[Item], fate: str) -> None:
+        """Saves, follows and names objects that the plan lacks."""
+        if new:
+            await self._snapshot.save(new)
+            self.remaining.add(new)
+            refs = sorted(item.ref for item in new)
+            self.progress.say(f"Created meanwhile, and {fate}: {listing(refs, len(refs))}")
 
     def _announce(self, item: Item) -> None:
         result = self.sender.result(item)
@@ -179,7 +233,7 @@ class Deletion:
         if not (containers := remaining.among(self.plan.emptied)):
             return
         for rounds in range(_NEWCOMER_ROUNDS + 1):
-            found = await newcomers.inside(self._cluster, remaining, containers, kinds)
+            found = await newcomers.inside(Catalog(self._cluster), remaining, containers, kinds)
             new = [
                 item
                 for item in deleted_directly(found, remaining.present)
@@ -188,11 +242,12 @@ class Deletion:
             ]
             if not new or rounds == _NEWCOMER_ROUNDS:
                 break
-            await self._save_and_announce(new, "is deleted too")
-            await self._keep_volumes(new)
-            remaining.add(new)
+            await self._recheck.check_all()
+            await self._check_new(new)
+            await self._take_in(new, "is deleted too")
+            await self._take_in_what_goes_along(new)
             await self.sender.delete(new)
-            await self._waiter.until_gone(new, users_stay=users_stay)
+            await self._wait_for(new, users_stay=users_stay)
         # Any other can go with the final DELETE, but a finalizer needs its operator.
         if held := [item.ref for item in new if item.meta.finalizers]:
             message = (
@@ -200,23 +255,6 @@ class Deletion:
                 "command again"
             )
             raise HeldError(blocked(Reason.CONTENDED, message))
-
-    async def _save_and_announce(self, found: Sequence[Item], fate: str) -> None:
-        """Names the objects, and saves those that do not just replace one that has been saved."""
-        if not (new := [item for item in found if item.meta.uid not in self._announced]):
-            return
-        planned = {item.ref for item in self.plan.removal.items}
-        await self._save(
-            [
-                item
-                for item in new
-                if item.ref not in planned
-                and not any(owner.controller for owner in item.meta.owner_references)
-            ]
-        )
-        self._announced.update(item.meta.uid for item in new)
-        refs = sorted(item.ref for item in new)
-        self.progress.say(f"Created meanwhile, and {fate}: {listing(refs, len(refs))}")
 
     async def _check_nothing_is_back(self) -> None:
         deleted = [i for i in self.plan.deleted_directly if i.meta.uid in self.remaining.gone]
@@ -229,6 +267,10 @@ class Deletion:
             else:
                 message += "; stop it, and run the command again"
                 raise HeldError(blocked(Reason.CONTENDED, message))
+
+
+def _not_terminating(items: Sequence[Item]) -> list[Item]:
+    return [item for item in items if not item.meta.terminating]
 
 
 def _runs_pods(item: Item) -> bool:

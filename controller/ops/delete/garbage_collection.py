@@ -30,13 +30,16 @@ class GarbageCollection:
         self._owned: defaultdict[str, list[Item]] = defaultdict(list)
         self._tried: set[str] = set()
         self._collected = [each.item for each in plan.along.dependents if each.collected]
-        for item in self._collected:
-            for owner in item.meta.owner_references:
-                self._owned[owner.uid].append(item)
 
     def start(self) -> None:
-        """Takes up the dependents whose owners an earlier run has deleted."""
-        self._consider(self._collected)
+        self.follow(self._collected)
+
+    def follow(self, dependents: list[Item]) -> None:
+        """The owners of some may have gone already, in an earlier run."""
+        for item in dependents:
+            for owner in item.meta.owner_references:
+                self._owned[owner.uid].append(item)
+        self._consider(dependents)
 
     def note_gone(self, uid: str) -> None:
         self.ownerless.pop(uid, None)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from controller.kube.client import FEW_NAMESPACES, Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
-from controller.kube.errors import ApiError, KubeError, NotFoundError
+from controller.kube.errors import ApiError, ForbiddenError, KubeError, NotFoundError
 from controller.kube.informer import View
 from controller.kube.item import Item
 from controller.kube.objects import Meta, ObjectRef, Resource
@@ -43,6 +43,9 @@ class Remaining:
     def among(self, items: Iterable[Item]) -> list[Item]:
         return [self.present[item.meta.uid] for item in items if item.meta.uid in self.present]
 
+    def knows(self, item: Item) -> bool:
+        return item.meta.uid in self.present or item.meta.uid in self.gone
+
     def add(self, items: Sequence[Item]) -> None:
         """A watch may not have seen these yet, so it is started again."""
         self.present |= {item.meta.uid: item for item in items}
@@ -53,6 +56,7 @@ class Remaining:
             self._queries[place] = old._replace(name="") if old else Query(*place)
 
     def mark_gone(self, uid: str) -> None:
+        self.hidden.pop(uid, None)
         if item := self.present.pop(uid, None):
             self.gone[uid] = item
             self._on_gone(item)
@@ -88,7 +92,7 @@ class Remaining:
         found: list[Item] = []
         try:
             with suppress(NotFoundError):  # The kind has gone, and its objects with it.
-                found = await Catalog(self._cluster).find((i.resource, i.meta.key) for i in items)
+                found = await self._find(items)
         except ApiError as error:
             if error.status not in (401, 403):
                 raise
@@ -96,7 +100,15 @@ class Remaining:
             return
         live = {item.meta.key: item.meta for item in found}
         for item in items:
+            self.hidden.pop(item.meta.uid, None)
             self._record(item, live.get(item.meta.key))
+
+    async def _find(self, items: list[Item]) -> list[Item]:
+        catalog = Catalog(self._cluster)
+        try:
+            return await catalog.find((item.resource, item.meta.key) for item in items)
+        except ForbiddenError:  # A role may grant only `list`.
+            return await catalog.items_in(items[0].resource, {i.meta.namespace for i in items})
 
     def _record(self, item: Item, meta: Meta | None) -> None:
         if not meta or meta.uid != item.meta.uid:

@@ -4,11 +4,11 @@ from controller.engine.target import Target
 from controller.graph.keep import keep_mark
 from controller.kube.item import Item
 from controller.ops.delete.deletion import Deletion
-from controller.ops.delete.remaining import is_inside
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.model import PlannedObject, Report
 
-UNCONFIRMED = "its deletion is under way, but you may no longer read it"
+CREATED_AGAIN = "created again"
+_UNCONFIRMED = "not seen to go, because you may no longer read it"
 _NOT_DELETED = "not deleted"
 
 
@@ -23,13 +23,12 @@ async def settle(deletion: Deletion) -> None:
     await remaining.update(unseen, live=True)
 
 
-def report_of(deletion: Deletion, *, finished: bool) -> Report:
+def report_of(deletion: Deletion) -> Report:
     remaining, gc = deletion.remaining, deletion.gc
     report = Report([_planned(item) for item in remaining.gone.values()], _kept(deletion.plan))
-    hidden = {item.ref for uid, item in remaining.present.items() if uid in remaining.hidden}
     for uid, item in remaining.present.items():
-        if finished and (item.ref in hidden or is_inside(item, hidden)):
-            report.deleted.append(_planned(item, UNCONFIRMED))
+        if uid in remaining.hidden:
+            report.left.append(_planned(item, _UNCONFIRMED))
         elif uid in deletion.plan.subject_of and (mark := keep_mark(item.meta)):
             report.kept.append(_planned(item, mark))
         elif uid in gc.ownerless and gc.has_new_owners(item):
@@ -38,7 +37,7 @@ def report_of(deletion: Deletion, *, finished: bool) -> Report:
             result = deletion.sender.result(item)
             note = Target.of(item.resource, item.meta).holder() or (result and result.value)
             report.left.append(_planned(item, note or _NOT_DELETED))
-    report.left += (_planned(item, "created again") for item in deletion.created_again)
+    report.left += (_planned(item, CREATED_AGAIN) for item in deletion.created_again)
     return report
 
 

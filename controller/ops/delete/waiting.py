@@ -15,6 +15,7 @@ from controller.ops.delete.garbage_collection import GarbageCollection, waits_fo
 from controller.ops.delete.progress import Progress
 from controller.ops.delete.remaining import Remaining
 from controller.ops.delete.sender import Sender
+from controller.ops.delete.snapshot import SnapshotUpdater
 from controller.ops.delete.teardowns import Teardowns
 from controller.ops.phrases import command
 from controller.ops.why.chain import explain
@@ -53,11 +54,14 @@ class Waiter:
     cluster: Cluster
     remaining: Remaining
     sender: Sender
+    snapshot: SnapshotUpdater
     gc: GarbageCollection
     teardowns: Teardowns
     progress: Progress
     timeout: float | None
     """Counted from the start of the deletion. With one, nothing else ends a wait."""
+    has_waited: bool = False
+    """Set whenever something did not go at once, so that others had time to create objects."""
     _pointed_at: set[str] = field(default_factory=set)
 
     async def until_gone(
@@ -65,12 +69,14 @@ class Waiter:
     ) -> None:
         """Also waits for whatever has lost its owners. Raises `StillHeldError`.
 
-        `followed` are only reported. `users_stay` says that workloads are deleted later, so that
-        waiting for a dependent that they use would never end.
+        `followed` may go meanwhile, so they are saved again when they are edited. `users_stay` says
+        that workloads are deleted later, so that waiting for a dependent that they use would
+        never end.
         """
         remaining, progress = self.remaining, self.progress
         progress.last_news, announced = time.monotonic(), ""
         while awaited := self._awaited(items, users_stay):
+            self.has_waited = True
             progress.waiting_for = f"waiting for {_described(awaited)}"
             for line in self.teardowns.news():
                 progress.last_news = time.monotonic()
@@ -82,6 +88,9 @@ class Waiter:
             await self._stop_if_held(awaited)
             began = time.monotonic()
             await remaining.update([*followed, *items, *self._ownerless()])
+            await self.snapshot.save(
+                self.snapshot.edited(remaining.among(followed), during_steps=True)
+            )
             await self._send_what_is_due(remaining.among(items))
             if self._awaited(items, users_stay):
                 await asyncio.sleep(max(_TICK_SECONDS, min(time.monotonic() - began, 1.0)))

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from controller.kube.client import Client, Query
@@ -69,6 +70,20 @@ async def histories(
         History(release, sorted(records, key=lambda record: record.revision))
         for release, records in sorted(found.items())
     ]
+
+
+async def changed_since(client: Client, known: Sequence[Item]) -> Record | None:
+    """A record of the release that is not among these, or whose status is no longer the same.
+
+    Helm writes one before an upgrade or a rollback touches any object, and again afterwards.
+    """
+    driver, meta = known[0].resource, known[0].meta
+    statuses = {each.meta.uid: each.meta.labels.get("status", "") for each in known}
+    for history in await histories(client, driver, meta.namespace, meta.labels["name"]):
+        for record in reversed(history.records):
+            if statuses.get(record.item.meta.uid) != record.item.meta.labels.get("status", ""):
+                return record
+    return None
 
 
 async def read(client: Client, record: Record) -> Release:

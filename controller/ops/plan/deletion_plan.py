@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from controller.kube.item import Item
 from controller.ops.plan.along import Along
+from controller.ops.plan.governing import Policies
 from controller.ops.plan.model import Hold, Plan
 from controller.ops.plan.object_set import Kept, ObjectSet, UnlistedContent
 from controller.ops.plan.removal import Forecast, Removal
@@ -30,6 +31,8 @@ class DeletionPlan:
     """If there are any, `delete` touches nothing."""
     warnings: list[str]
     notes: list[str]
+    policies: Policies
+    """As they were when the plan was made."""
     forecast: Forecast = field(default_factory=Forecast)
     unlisted_contents: list[UnlistedContent] = field(default_factory=list)
     allowed: frozenset[str] = frozenset()

@@ -1,5 +1,6 @@
 """Plans the deletion of a set of objects. It reads and sends dry runs, and stores nothing."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from controller.api.record import Reason
@@ -9,7 +10,7 @@ from controller.graph.order.emptying import deleted_directly, with_owners
 from controller.graph.order.ordering import CycleError, MalformedAnnotationError
 from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE, ObjectRef
-from controller.ops.plan import others, refusals
+from controller.ops.plan import admission, others, refusals
 from controller.ops.plan.along import (
     Along,
     Deleted,
@@ -51,13 +52,25 @@ async def plan_deletion(
     catalog: Catalog, target: ObjectSet, options: PlanOptions, policies: Policies
 ) -> DeletionPlan:
     """Discovery must have been read. Raises `KubeError`."""
-    return await _SetPlanner(catalog, target, options, policies).plan()
+    plan = await _SetPlanner(catalog, target, options, policies).plan()
+    refused = await admission.refused_deletes(catalog.cluster, plan)
+    if left := {item.meta.uid for item in refused.left_to_namespace}:
+        plan = await _SetPlanner(catalog, target, options, policies, left).plan()
+    admission.add_to_plan(refused, plan)
+    return plan
 
 
 class _SetPlanner:
     def __init__(
-        self, catalog: Catalog, target: ObjectSet, options: PlanOptions, policies: Policies
+        self,
+        catalog: Catalog,
+        target: ObjectSet,
+        options: PlanOptions,
+        policies: Policies,
+        refused_contents: Collection[str] = (),
     ) -> None:
+        """`refused_contents` has the UIDs of those that only their Namespace can take along."""
+        self._refused_contents = refused_contents
         self._catalog, self._target, self._options = catalog, target, options
         self._caller = Caller(catalog.cluster)
         self._subjects = Subjects(
@@ -122,6 +135,7 @@ class _SetPlanner:
             self._refusals,
             self._warnings,
             [*self._notes, *subjects.closing_notes()],
+            subjects.policies,
             forecast,
             unlisted,
             self._options.allowed,
@@ -149,6 +163,7 @@ class _SetPlanner:
         ]
         forbidden = await self._caller.may_not_delete(chosen)
         left_out = {item.meta.uid for item in forbidden} | await self._caller.own_access(contents)
+        left_out.update(self._refused_contents)
         await self._subjects.add(contents)
         left_out |= self._left_to_namespace(contents, {item.ref for item in members})
         for problem, kinds in (
