@@ -22,8 +22,12 @@ KEEP_MARKS = {
 REQUESTED, FINISHED = "teardown.dev/requested", "teardown.dev/finished"
 DISPUTED = "disputed"
 """A label. A policy selects such objects too, except while it has been narrowed by an edit."""
+TEAM = "team"
+"""A label on shared objects. Every subject that has its value as `spec.team` selects them."""
 EXPIRY_MARKS = [f"teardown.dev/{each}" for each in ("expires-at", "expires-after", "expiry-notice")]
 APPROVED = "teardown.dev/approved"
+DENY_ORPHAN = "teardown.dev/deny-orphan"
+"""A label that comes with the finalizer."""
 TIMEOUT_SECONDS, DELAY_SECONDS, NOTICE_SECONDS = 3, 1, 1
 BREAKER_COUNT = 2
 SNAPSHOT_NAMESPACE = "kube-teardown"
@@ -54,6 +58,10 @@ def is_disputed(obj):
     return DISPUTED in obj["metadata"].get("labels", {})
 
 
+def team_of(obj):
+    return obj["metadata"].get("labels", {}).get(TEAM)
+
+
 def is_kept(obj):
     return bool(KEEP_MARKS.items() & obj["metadata"].get("annotations", {}).items())
 
@@ -74,7 +82,7 @@ def uses(obj, subject):
 
 @dataclass(frozen=True)
 class Selection:
-    by: str  # label, where, name; inventory (in the subject) or list (in another object)
+    by: str  # label, where, name, team; inventory (in the subject) or list (in another object)
     part: str  # tells this selection's objects from every other's
     kind: str = "Database"
     everywhere: bool = False
@@ -97,6 +105,8 @@ class Selection:
             if narrowed:
                 selector["matchExpressions"] = [{"key": DISPUTED, "operator": "DoesNotExist"}]
             return head | {"labelSelector": selector}
+        if self.by == TEAM:
+            return head | {"labelSelector": {"matchLabels": {TEAM: "${subject.spec.team}"}}}
         if self.by == "name":
             return head | {"name": f"{_NAME}-{self.part}"}
         owner = "object.spec.?owner.orValue('') == subject.metadata.name"
@@ -117,6 +127,8 @@ class Selection:
             kind, its_namespace, its_name = key(obj)
             if kind != self.kind or not (self.everywhere or its_namespace in ("", namespace)):
                 return False
+            if self.by == TEAM:
+                return team_of(obj) == subject["spec"][TEAM]
             if self.by == "name":
                 return its_name == f"{name}-{self.part}"
             marks = obj["metadata"].get("labels", {}) if self.by == "label" else obj["spec"]
@@ -169,6 +181,10 @@ class Step:
             return lambda _: False
         predicates = [each.bind(subject, objects) for each in self.selections]
         return lambda obj: any(selects(obj) for selects in predicates)
+
+    def shares(self, subject, obj):
+        """Whether it selects the object for the subject's team, even if the subject skips it."""
+        return any(each.bind(subject, {})(obj) for each in self.selections if each.by == TEAM)
 
     def waits_for(self, obj):
         """Whether a selected object keeps the step from finishing."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tests.soak.model import CLUSTER_SCOPED, LIST_HOLDER, Policy, Selection, Step
+from tests.soak.model import CLUSTER_SCOPED, LIST_HOLDER, TEAM, Policy, Selection, Step
 
 NAMESPACED = ("Database", "Gateway")
 KINDS = (*NAMESPACED, CLUSTER_SCOPED)
@@ -21,6 +21,16 @@ _SORTS = [
 def draw_policies(rng, prefix, url):
     """Every `http` step calls the server at `url`."""
     return [_policy(rng, f"{prefix}p{n}", sort, url) for n, sort in enumerate(_SORTS)]
+
+
+def team_policy(name):
+    """Its subjects share a Database in their namespace, and then a Region."""
+    first, second = f"{name}s0", f"{name}s1"
+    steps = (
+        Step(first, (Selection("label", first), Selection(TEAM, first)), optional=True),
+        Step(second, (Selection(TEAM, second, CLUSTER_SCOPED),), optional=True),
+    )
+    return Policy(name, steps)
 
 
 def _policy(rng, name, sort, url):

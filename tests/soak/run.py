@@ -30,11 +30,12 @@ from tests.soak.commands import Commands
 from tests.soak.editors import edit_policies, run_jobs
 from tests.soak.endpoint import Endpoint
 from tests.soak.lives import Lineage
-from tests.soak.policies import draw_policies
+from tests.soak.policies import draw_policies, team_policy
 from tests.soak.stage import staged
+from tests.soak.teams import live_as_team
 
 FAULTS_PER_ROUND = 250
-LINEAGES_AT_ONCE, DEALERS, NAMESPACES = 16, 6, 5
+LINEAGES_AT_ONCE, TEAMS_AT_ONCE, DEALERS, NAMESPACES = 16, 2, 6, 5
 # Deadlines, for a loaded machine. The calm covers several of the controller's longest backoffs.
 SECONDS_PER_FAULT, CALM_SECONDS = 4, 120
 IDLE_SECONDS = 0.01
@@ -142,7 +143,8 @@ def _round_in_a_new_cluster(seed, faults, number):
 
 def _round(world, seed, prefix, faults, result):
     (api, proxy, chaos, endpoint), rng = world, random.Random(seed)
-    policies, cards = draw_policies(rng, prefix, endpoint.url), deck(rng, faults)
+    drawn, cards = draw_policies(rng, prefix, endpoint.url), deck(rng, faults)
+    policies = [*drawn, of_teams := team_policy(f"{prefix}teams")]
     namespaces = [api.new_namespace(f"{prefix}n{n}") for n in range(NAMESPACES)]
     with staged(api, policies) as stage:
         # A teardown request that comes before its policy's admission rule is removed on purpose.
@@ -155,10 +157,18 @@ def _round(world, seed, prefix, faults, result):
             while cards:
                 name = f"{prefix}x{next(serial)}"
                 own = random.Random(f"{seed}/{name}")
-                yield from Lineage(stage, commands, own, policies, name, namespaces).live()
+                yield from Lineage(stage, commands, own, drawn, name, namespaces).live()
+
+        def form_teams():
+            while cards:
+                name = f"{prefix}t{next(serial)}"
+                own = random.Random(f"{seed}/{name}")
+                yield from live_as_team(stage, own, of_teams, name, own.choice(namespaces))
 
         for _ in range(LINEAGES_AT_ONCE):
             scheduler.add(breed())
+        for _ in range(TEAMS_AT_ONCE):
+            scheduler.add(form_teams())
         scheduler.add(edit_policies(stage, random.Random(f"{seed}/edits"), policies, lambda: cards))
         sets = random.Random(f"{seed}/sets")
         scheduler.add(commands.delete_sets(sets, namespaces[0], lambda: cards))

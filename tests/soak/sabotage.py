@@ -12,6 +12,7 @@ from controller.engine import finalizer
 from controller.engine.actions import delete
 from controller.engine.in_use.usage import Use
 from controller.engine.selecting.finder import Finder
+from controller.engine.selecting.other_subjects import OtherSubjects
 from controller.graph import keep
 from controller.graph.order.ordering import Order
 from controller.kube.client import Client
@@ -76,6 +77,8 @@ GUARDS = {
         lambda _, __, t, ___: t.meta.terminating,
     ),
     "keep marks": (keep, "keep_mark", lambda *_: None),
+    "sharing": (OtherSubjects, "refresh", _nothing),
+    "the last sharer deletes": (OtherSubjects, "mark_reached", lambda *_: None),
     "use check": (Use, "hold", lambda *_: None),
     "last look": (Progress, "unconfirmed", lambda *_: []),
     "successor check": (RecordingWriter, "confirm_held", _nothing),

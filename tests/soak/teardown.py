@@ -3,7 +3,7 @@
 import time
 
 from tests.harness.objects import describe
-from tests.soak.model import DELAY_SECONDS, TIMEOUT_SECONDS, depends_on, is_disputed, key
+from tests.soak.model import DELAY_SECONDS, TIMEOUT_SECONDS, depends_on, is_disputed, key, team_of
 
 
 class Teardown:
@@ -19,6 +19,8 @@ class Teardown:
         }
         """The steps whose Job or HTTP request has yet to succeed."""
         self.finished = set()
+        self.others = [o for o in objects.values() if key(o) != key(subject) and policy.governs(o)]
+        """The policy's other subjects, as they were when this teardown began."""
         self._narrowed = narrowed
         """Whether the narrow form may have been in force. Disputed objects are then not owed."""
         self._edited = False
@@ -67,7 +69,9 @@ class Teardown:
                 yield from ((step, obj) for obj in self._awaited(step))
 
     def _awaited(self, step):
-        return [o for o in self.remaining[step].values() if not (self._narrowed and is_disputed(o))]
+        """Whether a team's objects are owed depends on the other members: see the witness."""
+        own = (each for each in self.remaining[step].values() if not team_of(each))
+        return [each for each in own if not (self._narrowed and is_disputed(each))]
 
     def _place(self, where, obj):
         for step, selects in self.selects.items():

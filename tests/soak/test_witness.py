@@ -12,6 +12,7 @@ from tests.soak.model import (
     DEPENDS_ON,
     DISPUTED,
     GROUP,
+    TEAM,
     Policy,
     Selection,
     Step,
@@ -22,6 +23,7 @@ from tests.soak.stage import SLOW, staged
 
 DATABASES = Step("databases", (Selection("label", "a"),))
 GATEWAYS = Step("gateways", (Selection("label", "a", "Gateway"),))
+SHARED = Step("shared", (Selection(TEAM, "a"),))
 OWNED = {"owner": "shop", "part": "a"}
 
 
@@ -34,7 +36,7 @@ class Scene:
         self.subject = None
 
     def open(self):
-        self.subject = self.stage.subject("shop", self.witness.policies)
+        self.subject = self.stage.subject("shop", self.witness.policies, spec={TEAM: "a"})
         self.until(lambda: self.stage.is_guarded(self.subject, self.witness.policies))
 
     def owned(self, kind, name, **fields):
@@ -205,6 +207,29 @@ def too_old(scene):
     scene.released()
 
 
+def _partner(scene):
+    scene.stage.create("Database", "shared", labels={TEAM: "a"})
+    partner = scene.stage.subject("partner", scene.witness.policies, spec={TEAM: "a"})
+    scene.until(lambda: scene.stage.is_guarded(partner, scene.witness.policies))
+    return partner
+
+
+def a_partner_stays(scene):
+    _partner(scene)
+    scene.delete()
+    scene.released()
+
+
+def a_partner_goes_too(scene):
+    partner = _partner(scene)
+    releases = scene.proxy.hold(method="PATCH", path="/shops/")
+    scene.delete()
+    scene.stage.delete(partner)
+    releases.wait(2)
+    releases.release()
+    scene.until(lambda: not (scene.witness.now(partner) or scene.witness.now(scene.subject)))
+
+
 BOTH_KINDS = Step("both", DATABASES.selections + GATEWAYS.selections)
 INVENTORY = Step("inventory", (Selection("inventory", "a"),))
 # guard: the scene that leans on it, the policy's steps, and the promise that breaks without it
@@ -216,6 +241,8 @@ SCENES = {
     "order within a step": (a_slow_object_needs_another, [INVENTORY], promises.ORDER),
     "finished means gone": (a_slow_first_step, [DATABASES], promises.EARLY),
     "keep marks": (marked_to_stay, [DATABASES], promises.TOUCHED),
+    "sharing": (a_partner_stays, [SHARED], promises.TOUCHED),
+    "the last sharer deletes": (a_partner_goes_too, [SHARED], promises.LEFT),
     "use check": (in_use, [DATABASES], promises.EARLY),
     "last look": (back_after_its_step, [DATABASES, GATEWAYS], promises.LEFT),
     "successor check": (a_successor_unseen, [DATABASES], promises.TOUCHED),

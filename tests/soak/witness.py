@@ -7,6 +7,7 @@ An edit of a policy takes a moment to reach the controller. Until the test says 
 witness accepts what either version allows, and from then on only what the new one does.
 """
 
+import itertools
 import time
 from collections import Counter, defaultdict
 
@@ -15,6 +16,7 @@ from tests.soak.model import (
     API_VERSION,
     APPROVED,
     BREAKER_COUNT,
+    DENY_ORPHAN,
     EXPIRY_MARKS,
     FINISHED,
     NOTICE_SECONDS,
@@ -25,6 +27,7 @@ from tests.soak.model import (
     is_kept,
     is_requested,
     key,
+    team_of,
     terminating,
     uid,
     uses,
@@ -210,12 +213,39 @@ class Witness:
         }
         if uid(obj) in self._left_by_timeouts:
             return
+        if team_of(obj):
+            self._judge_shared_deletion(obj)
         if not objections:
             self._breach(TOUCHED, obj, f"was deleted, with {_content(obj)}")
         elif all(objections.values()):
             self._breach(ORDER, obj, f"was deleted, but {next(iter(objections.values()))}")
         elif all(teardown.policy.saves for teardown in objections):
             self.owed_snapshots.append((obj, self._revision))
+
+    def _judge_shared_deletion(self, obj):
+        self.counts["shared objects deleted"] += 1
+        subjects = [each for each in self.objects.values() if each["kind"] == SUBJECT]
+        for policy, subject in itertools.product(self.policies, subjects):
+            for step in policy.steps if _guards(policy, subject) else ():
+                if step.shares(subject, obj):
+                    teardown = self.teardowns.get((uid(subject), policy.finalizer))
+                    if not teardown or step.is_skipped(subject):
+                        self._breach(TOUCHED, obj, f"was deleted, but {describe(subject)} has it")
+                    elif why := teardown.too_early_for(step):
+                        self._breach(ORDER, obj, f"was deleted, but for {describe(subject)} {why}")
+
+    def _judge_shared_leftovers(self, subject, teardown, what):
+        """One may stay for a subject that is still guarded, or for one that skips the step."""
+        for step, remaining in teardown.remaining.items():
+            for obj in filter(team_of, remaining.values()):
+                self.counts["times that a shared object was spared"] += 1
+                if not any(
+                    step.is_skipped(other)
+                    or ((live := self.now(other)) and _guards(teardown.policy, live))
+                    for other in teardown.others
+                    if step.shares(other, obj)
+                ):
+                    self._breach(LEFT, subject, f"{what}, but nobody else has {describe(obj)}")
 
     def _judge_expiry(self, subject):
         self.counts["subjects that expired"] += 1
@@ -269,6 +299,7 @@ class Witness:
             return
         if teardown.calls:
             self._breach(EARLY, subject, f"{what}, but steps {teardown.calls} have not succeeded")
+        self._judge_shared_leftovers(subject, teardown, what)
         for step, obj in owed:
             leaked = step.action == "delete" and not terminating(obj)
             detail = f"{what}, but step {step.name} still has {describe(obj)}"
@@ -320,6 +351,8 @@ def _content(obj):
     content = {name: dict(obj["metadata"].get(name, {})) for name in ("labels", "annotations")}
     for ours in (FINISHED, *EXPIRY_MARKS) if obj["kind"] == SUBJECT else ():
         content["annotations"].pop(ours, None)
+    if obj["kind"] == SUBJECT:
+        content["labels"].pop(DENY_ORPHAN, None)
     if obj["kind"] != SUBJECT:
         content["our finalizers"] = [each for each in finalizers(obj) if OURS in each]
     return content | {"spec": obj.get("spec"), "status": obj.get("status")}
