@@ -2,7 +2,8 @@
 
 A null is what an unset template value leaves behind, and without its `where` a step selects more.
 The CRDs refuse such a null, but client-side `kubectl apply` removes it before it sends the object.
-It survives only in the copy of the file that kubectl keeps in an annotation.
+It survives only in the copy of the file that kubectl keeps in an annotation. So does a null in a
+merge patch, where it means that a field is to be removed.
 """
 
 from functools import cache
@@ -34,7 +35,7 @@ def unwrap(expected: types.Type) -> types.Type:
 
 
 def spec_as_written(document: Json, model: type) -> Any:
-    """An object's spec, with the nulls put back that `model` refuses and kubectl dropped.
+    """An object's spec, with the nulls put back that kubectl dropped, if they are not harmless.
 
     A field that has since been given a value, by a patch for example, keeps that value.
     """
@@ -69,6 +70,21 @@ def _restore_keys(stored: Json | None, applied: Json, known: dict[str, types.Typ
         # A misspelt field that is blank never reached the server, which would have refused it.
         if value is None and not (key in known and may_be_null(known[key])):
             restored.setdefault(key, None)
+        elif key == "merge" and key in known and isinstance(unwrap(known[key]), types.DictType):
+            if patch := _restore_removals(restored.get(key), value):
+                restored[key] = patch
         elif key in known and (inner := _restore(restored.get(key), value, known[key])) is not None:
+            restored[key] = inner
+    return restored or stored
+
+
+def _restore_removals(stored: Any, applied: Any) -> Any:
+    if not (isinstance(applied, dict) and isinstance(stored, dict | None)):
+        return stored
+    restored = dict(stored or {})
+    for key, value in applied.items():
+        if value is None:
+            restored.setdefault(key, None)
+        elif inner := _restore_removals(restored.get(key), value):
             restored[key] = inner
     return restored or stored

@@ -146,6 +146,28 @@ def as_kubectl_applies(doc):
     return sent
 
 
+def test_a_null_in_a_merge_patch_removes_its_field_although_kubectl_apply_drops_it(
+    api, controller, kubectl
+):
+    def apply(doc):
+        result = kubectl("apply", "-f", "-", stdin=json.dumps(doc))
+        assert result.returncode == 0, result.stderr
+        api.made.append(api.get(doc))
+        api.ready(api.get(doc))
+
+    gateway = api.create("Gateway", "g", spec={"a": 1, "b": 1, "deep": {"c": 1, "d": 1}})
+    target = {"apiVersion": "example.com/v1", "kind": "Gateway", "name": "g"}
+    change = {"target": target | {"namespace": api.namespace}, "merge": {"spec": {"a": None}}}
+    apply(document({"changes": [change]}, "ResourceTracker"))
+    patch = {"objects": [target], "merge": {"spec": {"b": 2, "deep": {"c": None}}}}
+    apply(document(spec({"name": "edit", "patch": patch})))
+
+    api.delete(subject := shop(api))
+    api.gone(subject)
+
+    assert api.get(gateway)["spec"] == {"b": 2, "deep": {"d": 1}}
+
+
 def fields(value, path=()):
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
