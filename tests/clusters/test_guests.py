@@ -66,6 +66,7 @@ def test_every_action_works_in_a_guest_and_leaves_home_alone(api, guest_api, con
     assert not guest_api.exists(database)
     end_job(guest_api, job)
     api.gone(subject)
+    assert guest_api.get(job)["spec"]["ttlSecondsAfterFinished"] == 24 * 3600
     thawed(guest_api, "Database")
     seen.assert_untouched(*at_home)
     assert api.exists(secret)

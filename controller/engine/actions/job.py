@@ -45,6 +45,8 @@ NAME_PATTERN = f"^teardown-.*-[0-9a-f]{{{receipts.DIGITS}}}$"
 # A Job's name becomes a label value on its Pods.
 _LONGEST_NAME = 63
 _TTL = "ttlSecondsAfterFinished"
+# No record can own a Job in a guest cluster. This keeps its logs as long as a record's default.
+_GUEST_TTL_SECONDS = 24 * 3600
 _SUCCEEDED = "succeeded"
 # A superseded Job is rare, and may be in any namespace or cluster, so it is polled, not watched.
 _SUPERSEDED_POLL_SECONDS = 1.0
@@ -146,7 +148,7 @@ class Job(Action):
             await writer.save()
             return FINISHED
         namespace, spec = await self._render()
-        ttl = spec.pop(_TTL, None)
+        ttl = spec.pop(_TTL, _GUEST_TTL_SECONDS if self.step.cluster else None)
         cluster = await self.context.cluster(self.step)
         key = namespace, self._name(receipts.token(writer, self.step))
         await self._watch(cluster, key)
