@@ -81,7 +81,9 @@ class Deleter:
 
         async def attempt(planned: Target, current: Target) -> None:
             if current is not planned and (
-                self._is_leaving(current.meta) or keep_mark(current.meta) != keep_mark(planned.meta)
+                self._is_leaving(current.meta)
+                or keep_mark(current.meta, current.ref.group_kind)
+                != keep_mark(planned.meta, planned.ref.group_kind)
             ):
                 return
             if not await still_wanted(planned, current):

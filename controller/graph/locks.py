@@ -78,6 +78,12 @@ def is_holder(meta: Meta) -> bool:
     return meta.labels.get(HOLDS_PROTECTED) == "true"
 
 
+def keys_on(resource: Resource, meta: Meta) -> set[str]:
+    """The annotation keys of the object's own lock, and of the locks that it holds."""
+    own = [Lock.of(resource, meta).annotation] if is_protected(meta) else []
+    return {*own, *recorded_on(meta)}
+
+
 def recorded_on(holder: Meta) -> dict[str, Lock]:
     """The locks in a holder's annotations, by key. A malformed one names no existing object."""
     return {
@@ -109,8 +115,8 @@ def refuses(
 
 
 def outlives_its_holders(meta: Meta) -> bool:
-    """Whether the object is protected against the garbage collector and its Namespace too."""
-    return refuses(meta, None, labels=(PROTECTED,)) is Refuses.EVERY_DELETE
+    """Whether the object is locked against the garbage collector and its Namespace too."""
+    return refuses(meta, None) is Refuses.EVERY_DELETE
 
 
 def _records(namespace: Meta, meta: Meta, kind: GroupKind) -> bool:

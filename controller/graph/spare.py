@@ -18,7 +18,7 @@ from controller.kube.item import Item
 def why_kept(item: Item) -> str | None:
     if item.ref in UNDELETABLE:
         return "the API server does not allow this object to be deleted"
-    return keep_mark(item.meta)
+    return keep_mark(item.meta, item.ref.group_kind)
 
 
 def spare(deletion: Cascade, also_kept: Iterable[Item] = ()) -> dict[str, str]:

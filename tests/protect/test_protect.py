@@ -186,7 +186,7 @@ def test_a_label_from_git_holds_but_is_exposed_until_protect_is_run(api, teardow
     api.gone(doomed)
 
 
-def test_a_volume_is_held_by_the_claim_that_would_take_its_data(api, succeeds):
+def test_a_volume_is_held_by_the_claim_that_would_take_its_data(api, teardown, succeeds):
     def bound(name, policy):
         claim = api.create("PersistentVolumeClaim", name, spec=CLAIM | {"volumeName": name})
         spec = {
@@ -210,6 +210,13 @@ def test_a_volume_is_held_by_the_claim_that_would_take_its_data(api, succeeds):
     succeeds("unprotect", "pv/data")
     assert not marks(api, claim)
     assert not marks(api, namespace)
+
+    # Admission cannot save a volume that only has the label, but the command can.
+    api.label(api.get("PersistentVolume", "data"), PROTECTED)
+    result = teardown("delete", "pvc/data", "-n", api.namespace, "--yes", "--allow", "all")
+    assert result.returncode == 1
+    assert "teardown unprotect persistentvolumes data" in result.stderr
+    assert "deletionTimestamp" not in api.get(claim)["metadata"]
 
 
 def test_protect_acts_as_the_caller_and_leaves_no_mark_if_it_is_refused(api, teardown, succeeds):

@@ -17,7 +17,11 @@ async def prepare(
 ) -> DeletionPlan:
     cluster = catalog.cluster
     guards = Guards(cluster, await Policies.read(cluster), timeout)
-    going = [item for item in target.members if target.named or not keep_mark(item.meta)]
+    going = [
+        item
+        for item in target.members
+        if target.named or not keep_mark(item.meta, item.ref.group_kind)
+    ]
     if opt_in.annotations:
         if not guards.policies.complete:
             raise refusal("--annotate needs the right to list teardownpolicies.teardown.dev")

@@ -23,7 +23,7 @@ async def spared_members(catalog: Catalog, target: ObjectSet) -> list[Kept]:
     containers: dict[ObjectRef, str] = {i.ref: u for u, i in members.items() if is_container(i)}
     staying = [
         *(each.item for each in (*spared.values(), *target.kept)),
-        *(item for item in contents if keep_mark(item.meta)),
+        *(item for item in contents if keep_mark(item.meta, item.ref.group_kind)),
     ]
     between = await _owners_between(catalog, target, staying)
     for item in staying:

@@ -111,7 +111,7 @@ def describe_along(
     for item, why, *_ in along.dependents:
         note = "; ".join(filter(None, (why, what_precedes(item.meta))))
         planned.append(PlannedObject.of(item.resource, item.meta, note, cluster))
-        if keep_mark(item.meta):
+        if keep_mark(item.meta, item.ref.group_kind):
             marked.append(f"{item.ref} ({why})")
     where = f" in cluster {cluster}" if cluster else ""
     if marked:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from controller.api import names
 from controller.api.record import Reason
 from controller.graph.keep import UNDELETABLE
-from controller.graph.locks import Lock, outlives_its_holders, recorded_on, why_locked
+from controller.graph.locks import keys_on, outlives_its_holders, recorded_on, why_locked
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, ConflictError
@@ -30,7 +30,7 @@ def by_locks(direct: Sequence[Item], along: Sequence[Item]) -> list[Hold]:
         (item, " would be deleted too, and")
         for item in along
         if outlives_its_holders(item.meta)
-        and Lock.of(item.resource, item.meta).annotation not in covered
+        and not (covered and keys_on(item.resource, item.meta) <= covered)
     )
     return [
         _hold(

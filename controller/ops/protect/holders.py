@@ -7,7 +7,8 @@ from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError, UnknownKindError
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, CRD, NAMESPACE, VOLUME, GroupKind, ObjectRef
+from controller.kube.objects import CRD, NAMESPACE, GroupKind, ObjectRef
+from controller.ops.plan.forecast.volumes import STORAGE
 from controller.policy.files.known_kinds import BUILT_IN
 
 
@@ -28,7 +29,7 @@ class HolderFinder:
 
     async def read_above(self, items: Sequence[Item]) -> None:
         while items:
-            await concurrently(self._find_claim, [i for i in items if i.ref.group_kind == VOLUME])
+            await concurrently(self._find_claim, [i for i in items if i.ref.group_kind in STORAGE])
             refs = list({ref for i in items for ref, _ in self._parents(i)} - self._read.keys())
             found = await concurrently(self._get, refs)
             self._read.update(zip(refs, found, strict=True))
@@ -71,10 +72,11 @@ class HolderFinder:
     async def _find_claim(self, volume: Item) -> None:
         """A provisioner destroys the storage before it sends a DELETE that could be refused."""
         document = await self._cluster.client.get(volume.resource, *volume.meta.key)
+        storage = STORAGE[volume.ref.group_kind]
         spec = document["spec"] if document else {}
-        claim = spec.get("claimRef") or {}
-        if claim.get("name") and spec.get("persistentVolumeReclaimPolicy") != "Retain":
-            ref = ObjectRef(*CLAIM, claim.get("namespace", ""), claim["name"])
+        claim = spec.get(storage.claim_field) or {}
+        if claim.get("name") and spec.get(storage.policy_field) != "Retain":
+            ref = ObjectRef(*storage.claim, claim.get("namespace", ""), claim["name"])
             self._claims[volume.ref] = ref, claim.get("uid", "")
 
     async def _get(self, ref: ObjectRef) -> Item | KubeError | None:

@@ -43,14 +43,16 @@ class Decider:
         self._finder, self._candidates = finder, candidates
         objects = list(candidates.objects.values())
         spared = (objects[position] for position in kept(objects))
-        self._kept = {each.meta.uid for each in spared if not keep_mark(each.meta)}
+        self._kept = {
+            each.meta.uid for each in spared if not keep_mark(each.meta, each.ref.group_kind)
+        }
         """Those kept for another reason than their own mark, which a later read may not show."""
         self._leaving_trackers: dict[str, bool] = {}
 
     def keeps(self, target: Target) -> bool:
         return (
             target.meta.uid in self._kept
-            or bool(keep_mark(target.meta))
+            or bool(keep_mark(target.meta, target.ref.group_kind))
             # Neither of these could go before the tracker does.
             or target.meta.uid == self._revision.uid
             or target.ref == _TRACKER_CRD

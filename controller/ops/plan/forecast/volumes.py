@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from controller.graph.locks import why_locked
 from controller.kube.client import Query
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError, UnknownKindError
@@ -11,6 +12,7 @@ from controller.kube.objects import CLAIM, NAMESPACE, VOLUME, GroupKind, Json, R
 from controller.kube.resources import CLAIMS
 from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.model import Hold
+from controller.ops.plan.refusals import by_locks
 from controller.ops.plan.removal import DataAtRisk, Forecast, Removal
 from controller.policy.outcome import explain
 
@@ -49,6 +51,9 @@ async def add_those_at_risk(removal: Removal, forecast: Forecast) -> None:
     for risk in forecast.data_at_risk:
         if not removal.keeps_volumes:
             forecast.warnings.append(risk.message)
+            # A claim that `teardown protect` has marked is refused for its own lock.
+            if risk.claim and not why_locked(risk.claim.meta):
+                forecast.refusals += by_locks([], [risk.subject])
         elif risk.error:
             forecast.refusals.append(Hold(str(explain(risk.error).reason), cannot_keep(risk)))
         else:
