@@ -56,6 +56,10 @@ def _round(api, controller, count, down):
     api.guarded(last)
     api.delete(last)
     api.gone(last)
+    while api.get("TeardownPolicy", "test")["status"]["subjects"]["held"] or any(
+        each["status"]["phase"] != "Done" for each in api.list("Teardown")
+    ):
+        time.sleep(1)
     return {
         "subjects": count,
         "leaked": len(api.names("Database", namespace)),

@@ -556,14 +556,13 @@ spec:
                           minimum: 0
                           description: Overrides the objects' own grace period.
                         ifShared:
-                          description: 'Delete (default), or Keep: spare what this
-                            step also selects for another subject, until that subject
-                            has reached the step too.'
                           enum:
                           - Delete
                           - Keep
+                          description: 'Keep (default): spare what the policy also
+                            selects for another subject, until that subject has reached
+                            the step too. Delete: delete it all the same.'
                           type: string
-                          nullable: true
                       required:
                       - objects
                       description: Delete objects and wait until they are gone.
@@ -1947,6 +1946,9 @@ spec:
                   namespace:
                     description: The subject's namespace, if it has one.
                     type: string
+                  deletedAt:
+                    description: 'If it was never guarded: when it was seen to go.'
+                    type: string
                 required:
                 - apiVersion
                 - kind
@@ -1981,6 +1983,23 @@ spec:
                 - namespace
                 - ttl
                 description: The snapshot that this record owns.
+              lastState:
+                type: object
+                properties:
+                  object:
+                    description: Its metadata and `fields`, but no Secret's value.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  fields:
+                    description: The paths that were kept, if they were set.
+                    type: array
+                    items:
+                      type: array
+                      items:
+                        type: string
+                required:
+                - object
+                description: What the steps read of a subject that was never guarded.
             required:
             - policy
             - subject

@@ -20,6 +20,10 @@ DENY_ORPHAN = "teardown.dev/deny-orphan"
 
 POLICY_LABEL = "teardown.dev/policy"
 SUBJECT_LABEL = "teardown.dev/subject-uid"
+NEVER_GUARDED_LABEL = "teardown.dev/never-guarded"
+"""On the record of a subject that went before the finalizer was added."""
+RELEASED = "teardown.dev/released"
+"""An annotation on such a record. It ends the teardown, as removing the finalizer would."""
 
 REQUESTED = "teardown.dev/requested"
 """An annotation on a subject. Its own UID as the value starts a `BeforeDelete` teardown."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from controller.api.schema import Report, doc
 from controller.kube.errors import Cause
+from controller.kube.objects import GroupKind, ObjectRef
 
 LISTED_OBJECTS = 20
 """How many of a step's objects the record names."""
@@ -33,6 +34,7 @@ class Reason(StrEnum):
     TOO_MANY_DELETIONS = "TooManyDeletions"
     NAMESPACE_DELETED = "NamespaceDeleted"
     ORPHANED = "Orphaned"
+    NEVER_GUARDED = "NeverGuarded"
     CONTENDED = "Contended"
     PAUSED = "Paused"
     INTERNAL_ERROR = "InternalError"
@@ -52,6 +54,16 @@ class SubjectRef(Report, frozen=True):
     name: Annotated[str, doc("The subject's name.")]
     uid: Annotated[str, doc("The subject's UID.")]
     namespace: Annotated[str, doc("The subject's namespace, if it has one.")] = ""
+    deleted_at: Annotated[str, doc("If it was never guarded: when it was seen to go.")] = ""
+
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef(*GroupKind.of(self.api_version, self.kind), self.namespace, self.name)
+
+
+class LastState(Report, frozen=True):
+    object: Annotated[dict[str, Any], doc("Its metadata and `fields`, but no Secret's value.")]
+    fields: Annotated[list[list[str]], doc("The paths that were kept, if they were set.")] = []
 
 
 class ListedObject(Report, frozen=True):
@@ -118,6 +130,9 @@ class RecordSpec(Report, frozen=True):
         doc("Pinned inventories, by a digest of their definition: base64 of XZ-compressed JSON."),
     ] = {}
     snapshot: Annotated[SnapshotRef | None, doc("The snapshot that this record owns.")] = None
+    last_state: Annotated[
+        LastState | None, doc("What the steps read of a subject that was never guarded.")
+    ] = None
 
 
 class RecordStatus(Report, frozen=True):

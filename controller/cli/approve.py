@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.support.connection import find_existing, find_kind, with_cluster
+from controller.cli.support.connection import find_kind, find_object, with_cluster
 from controller.cli.support.options import (
     cluster_options,
     dry_run_option,
@@ -27,7 +27,14 @@ if TYPE_CHECKING:
 @click.option(
     "--reason",
     type=click.Choice(
-        ["DefinitionDeleted", "NamespaceDeleted", "Orphaned", "TooManyDeletions", "LimitExceeded"]
+        [
+            "DefinitionDeleted",
+            "NamespaceDeleted",
+            "Orphaned",
+            "TooManyDeletions",
+            "LimitExceeded",
+            "NeverGuarded",
+        ]
     ),
     help="Approve only this reason. Default with --all: DefinitionDeleted.",
 )
@@ -47,10 +54,10 @@ def command(
 ) -> None:
     """Let a teardown that waits for a person go on.
 
-    Approves a teardown that holds with LimitExceeded, DefinitionDeleted, NamespaceDeleted, Orphaned
-    or TooManyDeletions. The approval is for that subject and that reason alone, but
-    `--all --reason TooManyDeletions` also lifts the circuit breaker. With --all, it lists the
-    subjects and asks first.
+    Approves a teardown that holds with LimitExceeded, DefinitionDeleted, NamespaceDeleted,
+    Orphaned, TooManyDeletions or NeverGuarded. The approval is for that subject and that reason
+    alone, but `--all --reason TooManyDeletions` also lifts the circuit breaker. With --all, it
+    lists the subjects and asks first.
 
     \b
     Examples:
@@ -73,8 +80,8 @@ def command(
     async def find(cluster: "Cluster") -> "tuple[list[Pending], list[TrippedBreaker]]":
         client = cluster.client
         if not every:
-            resource, subject = await find_existing(cluster, words, namespace)
-            return await approval.of_subject(client, resource, subject, reason), []
+            resource, key = await find_object(cluster, words, namespace)
+            return await approval.of_name(client, resource, key, reason), []
         kind = (await find_kind(cluster, words[0])).group_kind if words else None
         breakers = []
         if reason == "TooManyDeletions":

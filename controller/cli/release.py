@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.support.connection import find_existing, find_kind, with_cluster
+from controller.cli.support.connection import find_kind, find_object, with_cluster
 from controller.cli.support.options import (
     cluster_options,
     dry_run_option,
@@ -45,7 +45,8 @@ def command(
 
     The steps that remain are not run: it says what they leave behind, and asks first. Another
     party's finalizer is never touched. A BeforeDelete request is withdrawn and the subject stays,
-    unless you pass --delete.
+    unless you pass --delete. For a subject that went before it was guarded, it ends the teardown
+    that its record holds.
 
     \b
     Examples:
@@ -67,8 +68,8 @@ def command(
         if every:
             resource = await find_kind(cluster, words[0])
             return await release.prepare_all(cluster, resource, namespace or "", policy)
-        resource, subject = await find_existing(cluster, words, namespace)
-        return [await release.prepare(cluster, resource, subject, policy, delete=delete)]
+        resource, key = await find_object(cluster, words, namespace)
+        return await release.prepare_name(cluster, resource, key, policy, delete=delete)
 
     releases = with_cluster(kubeconfig, context, prepare)
     if not releases:

@@ -58,10 +58,10 @@ async def _one(
     reader: "ClusterReader", words: tuple[str, ...], namespace: str | None, output: str | None
 ) -> None:
     from controller.cli.support.why_tree import draw_why
-    from controller.ops.why.chain import explain_named
+    from controller.ops.why.chain import explain_name
 
     resource, key = await find_object(reader.cluster, words, namespace)
-    if not (explanation := await explain_named(reader, resource, key)):
+    if not (explanation := await explain_name(reader, resource, key)):
         raise failure(f"{resource.ref(*key)} does not exist")
     if output:
         roots = [each.to_json(alone=True) for each in explanation.roots()]

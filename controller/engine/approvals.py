@@ -5,18 +5,23 @@ one `LimitExceeded:<digest>` for each step that was shown, so that it cannot car
 that is edited afterwards.
 """
 
+import shlex
 from collections.abc import Collection, Mapping
 
 from controller.api import names
 from controller.api.record import Reason, Record
 from controller.kube import editing
 from controller.kube.client import Client
-from controller.kube.objects import Json, Meta
+from controller.kube.objects import Json, Meta, Resource
+from controller.policy.outcome import Outcome, blocked
 from controller.policy.policy import Policy
 from controller.policy.progress import Digests, digests_of
+from controller.policy.steps import Step
 from controller.policy.stored_progress import stored_digests
 
 _FOR_STEP = f"{Reason.LIMIT_EXCEEDED}:"
+# These act on a name, a selector or a shared object's content, so they cannot spare a successor.
+_CANNOT_SPARE = ("job", "http", "patch", "freeze")
 
 
 def given(record: Meta | None) -> frozenset[str]:
@@ -60,3 +65,22 @@ async def add(client: Client, record: Meta, approvals: Collection[str]) -> bool:
         return {"metadata": {"annotations": {names.APPROVED: both}}}
 
     return bool(await editing.edit(client, names.RECORDS, record, change))
+
+
+def risk_to_successor(step: Step, subject: Meta, namesake: Meta | None) -> str:
+    """Why a step needs approval, given what has the name of a never-guarded subject now."""
+    if namesake and namesake.uid != subject.uid and step.action.name in _CANNOT_SPARE:
+        return f"a successor has its name, which {step.action.name} step {step.name} could harm"
+    return ""
+
+
+def never_guarded(resource: Resource, subject: Meta, cause: str) -> Outcome:
+    """The hold that asks a person whether to tear down a subject that was never guarded."""
+    where = ("-n", subject.namespace) if subject.namespace else ()
+    arguments = shlex.join([str(resource), subject.name, *where])
+    return blocked(
+        Reason.NEVER_GUARDED,
+        f"{resource.ref(*subject.key)} was deleted before it was guarded, and {cause}. To tear it "
+        f"down, run `teardown approve {arguments}`. To keep its dependents, run "
+        f"`teardown release {arguments}`",
+    )

@@ -5,7 +5,7 @@ A `Context` only reads, which is all that `plan` and `Audit` need. A real run ad
 
 from collections.abc import Callable, Collection
 
-from controller.api.record import KubeconfigRef
+from controller.api.record import KubeconfigRef, LastState
 from controller.engine.change_log import Change, log_change
 from controller.engine.guests import Guests, Link
 from controller.engine.target import Target
@@ -36,8 +36,8 @@ class Context:
         """The steps that a person has allowed to exceed `limits.objects`."""
         self.deleted_too: Collection[str] = ()
         """For a plan, the UIDs of the other objects that the same command deletes."""
-        self.subject_is_gone = False
-        """Whether the steps run from the subject's last state, so that it may have a successor."""
+        self.last_state: LastState | None = None
+        """Set if the subject went before it was guarded, so that it may have a successor."""
         self._guests, self._on_guest_change = guests, on_guest_change
         self._links: dict[KubeconfigRef, Link] = {}
         self._scope: tuple[Meta, Scope] | None = None
@@ -55,6 +55,10 @@ class Context:
             scope = Scope.of(self.resource, self.subject, body)
             cached = self._scope = self.subject, scope
         return cached[1]
+
+    @property
+    def subject_is_gone(self) -> bool:
+        return self.last_state is not None
 
     @property
     def has_guests(self) -> bool:

@@ -57,7 +57,7 @@ class GuardRule:
 
     @cached_property
     def digest(self) -> str:
-        parts = self._match, self._is_current, list(self._is_subject()), self.policy.denies_orphan
+        parts = self._match, self._is_current, list(self._is_subject()), self._managed_fields
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
     async def install(self, client: Client, kinds: list[Resource], changed: OnChange) -> bool:
@@ -80,6 +80,22 @@ class GuardRule:
         # A `when` must see the object in the policy's version. Otherwise no conversion is needed.
         versions = {"apiVersions": [self.resource.version]} if self.policy.when else {}
         return admission.resource_rule(self.resource, "CREATE") | versions
+
+    @property
+    def _managed_fields(self) -> Json:
+        """What admission adds has no field manager. So a server-side apply that gives up the only
+        owned finalizer, or label, would remove the whole list. Each policy needs a manager of its
+        own, since the server keeps one entry for each."""
+        fields: Json = {"f:finalizers": {f'v:"{names.finalizer(self.policy.name)}"': {}}}
+        if self.policy.denies_orphan:
+            fields["f:labels"] = {f"f:{names.DENY_ORPHAN}": {}}
+        return {
+            "manager": self.name,
+            "operation": "Update",
+            "apiVersion": self.resource.api_version,
+            "fieldsType": "FieldsV1",
+            "fieldsV1": {"f:metadata": fields},
+        }
 
     @property
     def _is_current(self) -> str:
@@ -114,11 +130,8 @@ class GuardRule:
             f"({is_probe} ? '{names.GROUP}/probe-{self.digest}'"
             f" : {literal(names.finalizer(self.policy.name))})"
         )
-        patch = (
-            "has(object.metadata.finalizers)"
-            f" ? [JSONPatch{{op: 'add', path: '/metadata/finalizers/-', value: {finalizer}}}]"
-            f" : [JSONPatch{{op: 'add', path: '/metadata/finalizers', value: [{finalizer}]}}]"
-        )
+        owner = _json_literal(self._managed_fields)
+        patch = f"({_append('finalizers', finalizer)}) + ({_append('managedFields', owner)})"
         if self.policy.denies_orphan:
             path = literal(pointer.spell(("metadata", "labels", names.DENY_ORPHAN)))
             patch = (
@@ -148,6 +161,15 @@ class GuardRule:
             ],
             "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
         }
+
+
+def _append(field: str, item: str) -> str:
+    """CEL for the JSON patch that appends to a list in the metadata, which may be absent."""
+    return (
+        f"has(object.metadata.{field})"
+        f" ? [JSONPatch{{op: 'add', path: '/metadata/{field}/-', value: {item}}}]"
+        f" : [JSONPatch{{op: 'add', path: '/metadata/{field}', value: [{item}]}}]"
+    )
 
 
 def _json_literal(value: Any) -> str:

@@ -14,7 +14,7 @@ from controller.api.record import Record, RecordSpec, RecordStatus, SubjectRef
 from controller.kube.client import Client, Query
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ApiError, ConflictError, NotFoundError
-from controller.kube.objects import Json, Meta
+from controller.kube.objects import Json, Meta, ObjectRef
 from controller.kube.retry import retry_on_conflict
 from controller.policy import inventory
 
@@ -77,9 +77,22 @@ async def list_records(
 ) -> list[tuple[Meta, Record]]:
     """One subject's records, one policy's, or everyone's."""
     labels = {names.SUBJECT_LABEL: subject and subject.uid, names.POLICY_LABEL: policy}
-    query = Query(names.RECORDS, labels=",".join(f"{k}={v}" for k, v in labels.items() if v))
+    return await _list(client, ",".join(f"{k}={v}" for k, v in labels.items() if v))
+
+
+async def never_guarded(client: Client, ref: ObjectRef | None = None) -> list[tuple[Meta, Record]]:
+    """The open records of subjects that went before they were guarded: of one name, or all."""
+    return [
+        (meta, record)
+        for meta, record in await _list(client, names.NEVER_GUARDED_LABEL)
+        if record.status.phase != "Done" and names.RELEASED not in meta.annotations
+        if ref in (None, record.spec.subject.ref)
+    ]
+
+
+async def _list(client: Client, labels: str) -> list[tuple[Meta, Record]]:
     try:
-        documents = await client.list_documents(query)
+        documents = await client.list_documents(Query(names.RECORDS, labels=labels))
     except NotFoundError:
         return []
     return [(meta_of(each), parsed) for each in documents if (parsed := parse(each))]
@@ -152,6 +165,7 @@ class RecordFile:
         labels = {
             names.POLICY_LABEL: record.spec.policy,
             names.SUBJECT_LABEL: record.spec.subject.uid,
+            **({names.NEVER_GUARDED_LABEL: "true"} if record.spec.last_state else {}),
         }
         document = {
             "metadata": {"name": self.name, "labels": labels},

@@ -40,9 +40,11 @@ def completed(steps: Sequence[StepStatus], gave_up: bool) -> Outcome:
     return Outcome("finished", Reason.COMPLETED, f"every step has finished{spared}{notes}")
 
 
-def abandoned(steps: Sequence[StepStatus]) -> Outcome:
+def abandoned(
+    steps: Sequence[StepStatus], how: str = "someone else removed the finalizer"
+) -> Outcome:
     unfinished = [each for each in steps if each.state not in ("Done", "Skipped")]
-    return _incomplete(Reason.ABANDONED, "someone else removed the finalizer", unfinished)
+    return _incomplete(Reason.ABANDONED, how, unfinished)
 
 
 def _incomplete(reason: Reason, how: str, steps: Sequence[StepStatus]) -> Outcome:

@@ -127,6 +127,15 @@ class Client:
                 break
         return found, version
 
+    async def latest_version(self, query: Query) -> str:
+        """A resourceVersion that every later change to the collection exceeds."""
+        return (await self._first_page(query, {"limit": "1"})).metadata.resource_version
+
+    async def list_at(self, query: Query, version: str) -> list[Meta]:
+        """A small collection as it was at a resourceVersion. A 410 says that is too long ago."""
+        exactly = {"resourceVersion": version, "resourceVersionMatch": "Exact"}
+        return [decoding.meta(raw) for raw in (await self._first_page(query, exactly)).items or ()]
+
     async def list_documents(self, query: Query, *, metadata_only: bool = False) -> list[Json]:
         """Objects as the server sends them, managedFields included. Too large to cache."""
         return [
@@ -241,6 +250,11 @@ class Client:
         # The answer is a Status or the object's last state. Only an object that is still there
         # has a deletionTimestamp.
         return not decoding.meta(raw).terminating
+
+    async def _first_page(self, query: Query, parameters: dict[str, str]) -> decoding.Page:
+        path, parameters = path_of(query.resource, query.namespace), query.parameters() | parameters
+        raw = await self.request("GET", path, parameters=parameters, accept=_METADATA_LIST)
+        return decoding.page(raw)
 
     async def _pages(
         self, query: Query, accept: str, not_older_than: str = ""

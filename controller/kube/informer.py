@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from controller.kube.client import Client, Query
-from controller.kube.decoding import stand_alone
+from controller.kube.decoding import Event, stand_alone
 from controller.kube.errors import KubeError
 from controller.kube.freshness import CacheFreshness
 from controller.kube.objects import Extractor, Json, Meta
@@ -31,8 +31,9 @@ def _everything(_: Meta) -> tuple[None]:
     return (None,)
 
 
-def _whole_metadata(_document: Json, _meta: Meta, /) -> None:
-    """Extracts nothing. Adding it keeps the labels and annotations that `stands_alone` drops."""
+def extract_nothing(_document: Json, _meta: Meta, /) -> None:
+    """With it, watch events carry whole objects, and the cache keeps the labels and annotations
+    that `stands_alone` drops."""
 
 
 def _differs(old: Meta | None, new: Meta) -> bool:
@@ -45,6 +46,7 @@ class _Informer:
     def __init__(self, client: Client, query: Query, spawn: Spawn, on_stop: Callable[[], object]):
         self.store = Store()
         self.error: KubeError | None = None
+        self.event: Event | None = None
         self.listed: set[Extractor | None] = set()
         self.extractors: tuple[Extractor, ...] = ()
         self.views: set[View] = set()
@@ -87,7 +89,7 @@ class _Informer:
 
     def _wanted(self) -> tuple[Extractor, ...]:
         wanted = tuple(each for each in self._users if each is not None)
-        return (*wanted, _whole_metadata) if None in self._users and stand_alone(wanted) else wanted
+        return (*wanted, extract_nothing) if None in self._users and stand_alone(wanted) else wanted
 
     def _expire(self, extractor: Extractor | None) -> None:
         self._expiries.pop(extractor, None)
@@ -127,10 +129,11 @@ class _Informer:
                 self._announce(self.store.put(new.key, new), new)
         self.freshness.listed(as_of)
 
-    def change(self, meta: Meta, *, deleted: bool) -> None:
+    def change(self, meta: Meta, event: Event) -> None:
         self.freshness.last_event = meta.resource_version
-        new = None if deleted else meta
+        new, self.event = None if event.type == "DELETED" else meta, event
         self._announce(self.store.put(meta.key, new), new)
+        self.event = None
 
     def set_error(self, error: KubeError | None) -> None:
         changed = str(error) != str(self.error)
@@ -185,6 +188,11 @@ class View:
     def error(self) -> KubeError | None:
         """Why the cache is not following the server just now."""
         return self._informer.error
+
+    @property
+    def event(self) -> Event | None:
+        """For a handler, the watch event that it is told of. None if a list showed the change."""
+        return self._informer.event
 
     @property
     def freshness(self) -> CacheFreshness:

@@ -161,3 +161,8 @@ class Extractor(Hashable, Protocol):
 def is_path_segment(text: str) -> bool:
     """The least that the server asks of any object's name."""
     return text not in ("", ".", "..") and "/" not in text and "%" not in text
+
+
+def is_later_version(version: str, other: str) -> bool:
+    """Compares two resourceVersions as etcd's revisions. False if either is something else."""
+    return version.isdecimal() and other.isdecimal() and int(version) > int(other)

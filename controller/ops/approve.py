@@ -20,7 +20,7 @@ from controller.kube import clock, editing
 from controller.kube.client import Client, Query
 from controller.kube.concurrency import concurrently
 from controller.kube.decoding import meta_of
-from controller.kube.objects import GroupKind, Json, Meta, ObjectRef, Resource
+from controller.kube.objects import GroupKind, Json, Key, Meta, ObjectRef, Resource
 from controller.ops.phrases import command
 from controller.ops.why.teardowns import RECORD_DUE_SECONDS
 from controller.policy.breaker import approval_of
@@ -32,6 +32,7 @@ _APPROVABLE = (
     Reason.ORPHANED,
     Reason.TOO_MANY_DELETIONS,
     Reason.LIMIT_EXCEEDED,
+    Reason.NEVER_GUARDED,
 )
 _BETWEEN_LOOKS = 0.5
 
@@ -54,6 +55,21 @@ class TrippedBreaker(NamedTuple):
     """How many subjects the policy holds, for any reason."""
 
 
+async def of_name(
+    client: Client, resource: Resource, key: Key, reason: str | None
+) -> list[Pending]:
+    """For the object of this name or, unless that is held itself, for an earlier one that was
+    never guarded. Raises if neither waits for an approval."""
+    subject = await client.get_meta(resource, *key)
+    is_held = subject and names.is_ending(subject) and any(map(names.policy_of, subject.finalizers))
+    may_mean_earlier = not is_held or reason == Reason.NEVER_GUARDED
+    if may_mean_earlier and (found := await records.never_guarded(client, resource.ref(*key))):
+        return _pending_or_refusal(found, resource, key, reason)
+    if not subject:
+        raise refusal(f"{resource.ref(*key)} does not exist")
+    return await of_subject(client, resource, subject, reason)
+
+
 async def of_subject(
     client: Client, resource: Resource, subject: Meta, reason: str | None = None
 ) -> list[Pending]:
@@ -63,13 +79,19 @@ async def of_subject(
         if time.monotonic() >= deadline:
             break
         await asyncio.sleep(_BETWEEN_LOOKS)
+    return _pending_or_refusal(found, resource, subject.key, reason)
+
+
+def _pending_or_refusal(
+    found: Sequence[tuple[Meta, Record]], resource: Resource, key: Key, reason: str | None
+) -> list[Pending]:
     if pending := [each for each in _pending(found) if reason in (None, each.reason)]:
         return pending
     reasons = ", ".join(r.status.reason for _, r in found if r.status.phase != "Done")
     lifts = f"approving {reason} does not lift" if reason else "no approval lifts"
     state = f"is held by {reasons}, which {lifts}" if reasons else "awaits no approval"
-    why = command("teardown why", resource, subject.key)
-    raise refusal(f"{resource.ref(*subject.key)} {state}; run {why}")
+    why = command("teardown why", resource, key)
+    raise refusal(f"{resource.ref(*key)} {state}; run {why}")
 
 
 async def of_all(
@@ -143,9 +165,7 @@ async def approve(
 def _pending(found: Sequence[tuple[Meta, Record]]) -> list[Pending]:
     pending = []
     for meta, each in found:
-        subject, status = each.spec.subject, each.status
-        kind = GroupKind.of(subject.api_version, subject.kind)
-        ref = ObjectRef(*kind, subject.namespace, subject.name)
+        ref, status = each.spec.subject.ref, each.status
         reasons = {status.reason, *(s.reason for s in status.steps if s.state == "Blocked")}
         reasons.update(status.awaits_approval)
         pending += [

@@ -1,14 +1,17 @@
 """Letting a subject go by hand. What that leaves behind is put into words first."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from controller.api import names
+from controller.api.record import Record
 from controller.engine import finalizer, records
 from controller.kube import editing
 from controller.kube.client import Client, Query
 from controller.kube.cluster import Cluster
-from controller.kube.objects import Json, Meta, ObjectRef, Resource
+from controller.kube.errors import ForbiddenError
+from controller.kube.objects import Json, Key, Meta, ObjectRef, Resource
 from controller.ops.phrases import command
 from controller.ops.plan.governing import Policies
 from controller.ops.plan.planner import plan_object
@@ -22,10 +25,29 @@ class Release(NamedTuple):
     finalizers: list[str]
     consequences: list[str]
     delete: bool = False
+    record: Meta | None = None
+    """For a subject that was never guarded, its record, which stands in for the finalizer."""
 
     @property
     def ref(self) -> ObjectRef:
         return self.resource.ref(*self.subject.key)
+
+
+async def prepare_name(
+    cluster: Cluster, resource: Resource, key: Key, policy: str | None, *, delete: bool
+) -> list[Release]:
+    """For the object of this name or, unless that is held itself, for earlier ones that were
+    never guarded."""
+    subject = await cluster.client.get_meta(resource, *key)
+    if not (subject and (delete or (names.is_ending(subject) and _ours(subject, policy)))):
+        # A release must stay possible for someone who may not read records.
+        with suppress(ForbiddenError):
+            found = await records.never_guarded(cluster.client, resource.ref(*key))
+            if releases := _of_records(resource, found, policy):
+                return releases
+    if not subject:
+        raise refusal(f"{resource.ref(*key)} does not exist")
+    return [await prepare(cluster, resource, subject, policy, delete=delete)]
 
 
 async def prepare(
@@ -73,10 +95,32 @@ async def prepare_all(
         releases.append(
             Release(resource, subject, ours, [*said, _afterwards(subject, ours, False)])
         )
+    gone = _of_records(resource, await records.never_guarded(cluster.client), policy)
+    return releases + [each for each in gone if namespace in ("", each.subject.namespace)]
+
+
+def _of_records(
+    resource: Resource, found: Sequence[tuple[Meta, Record]], policy: str | None
+) -> list[Release]:
+    releases = []
+    for meta, record in found:
+        spec, gone = record.spec, record.spec.subject
+        if gone.ref.group_kind == resource.group_kind and policy in (None, spec.policy):
+            left = [s.name for s in record.status.steps if s.state not in ("Done", "Skipped")]
+            said = [
+                f"this is the one that was deleted at {gone.deleted_at}, before it was guarded",
+                f"steps that will not be run: {', '.join(left) or 'none'}",
+            ]
+            subject = Meta(gone.name, gone.namespace, gone.uid)
+            ours = [names.finalizer(spec.policy)]
+            releases.append(Release(resource, subject, ours, said, record=meta))
     return releases
 
 
 async def carry_out(client: Client, release: Release) -> None:
+    if release.record:
+        await editing.annotate(client, names.RECORDS, release.record, {names.RELEASED: "true"})
+        return
     resource, subject = release.resource, release.subject
     policies = [name for each in release.finalizers if (name := names.policy_of(each))]
 

@@ -331,7 +331,8 @@ class Progress:
 
     def _awaits_approval(self) -> bool:
         outcomes = (each.outcome for each in self.steps.values() if not each.ended)
-        return any(each and each.reason == Reason.LIMIT_EXCEEDED for each in outcomes)
+        asking = (Reason.LIMIT_EXCEEDED, Reason.NEVER_GUARDED)
+        return any(each and each.reason in asking for each in outcomes)
 
     def _resume(self, now: float) -> None:
         if self.started is None or self.suspended is None:

@@ -99,7 +99,7 @@ class Manager:
         subjects: Subjects = Subjects(services)
         policies = Policies(services, subjects, settings.shard)
         records = Records(services, subjects, settings.record_ttl)
-        subjects.on_parking = records.queue.add
+        subjects.on_parking = subjects.never_guarded.on_stop = records.queue.add
         REGISTRY.register(
             TeardownCollector(services.registry, subjects.held, home.informers.health)
         )
@@ -130,6 +130,8 @@ class Manager:
         home.spawn(services.events.run())
         home.spawn(subjects.expiration.sweep())
         home.spawn(run_workers(services.subject_queue, subjects.reconcile, settings.workers))
+        never_guarded = subjects.never_guarded
+        home.spawn(run_workers(never_guarded.queue, never_guarded.reconcile, settings.workers))
         home.spawn(run_isolated_workers(services.policy_queue, policies.reconcile, _SIDE_WORKERS))
         home.spawn(run_isolated_workers(records.queue, records.reconcile, _SIDE_WORKERS))
         trackers = Trackers(

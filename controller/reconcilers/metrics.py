@@ -54,6 +54,7 @@ class TeardownCollector(Collector):
         left = _counter("objects_left_behind", "Objects known to outlast their teardown.", "policy")
         tripped = _gauge("breaker_tripped", "1 if `limits.subjects` holds teardowns.", "policy")
         missed = _counter("missed", "Subjects seen to go without the finalizer.", "policy")
+        recorded = _counter("missed_recorded", "Missed subjects that got a record.", "policy")
         durations = HistogramMetricFamily(
             "teardown_duration_seconds", "From a deletion to its release.", labels=["policy"]
         )
@@ -70,8 +71,9 @@ class TeardownCollector(Collector):
                 deleted.add_metric([name, kind], count)
             left.add_metric([name], metrics.left_behind)
             missed.add_metric([name], metrics.missed)
+            recorded.add_metric([name], metrics.missed_with_record)
             durations.add_metric([name], metrics.durations.buckets(), metrics.durations.total)
-        yield from (ready, subjects, completed, deleted, left, missed, tripped, durations)
+        yield from (ready, subjects, completed, deleted, left, missed, recorded, tripped, durations)
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:

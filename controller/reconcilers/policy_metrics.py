@@ -22,7 +22,7 @@ class PolicyMetrics:
         # Series start at zero, or `increase` would miss the first of each.
         self.outcomes = dict.fromkeys(_OUTCOMES.values(), 0)
         self.deleted: Counter[str] = Counter()
-        self.left_behind = self.missed = 0
+        self.left_behind = self.missed = self.missed_with_record = 0
         self.durations = Durations(_BUCKETS)
 
     def ended(self, ending: Outcome, seconds: float | None) -> None:

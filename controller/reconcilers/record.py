@@ -11,7 +11,7 @@ import msgspec
 import structlog
 
 from controller.api import names
-from controller.api.record import FreezeRef, Reason, Record, RecordSpec, SnapshotRef, SubjectRef
+from controller.api.record import FreezeRef, Reason, Record, RecordSpec, SnapshotRef
 from controller.api.schema import seconds
 from controller.engine import admission, approvals, records, report
 from controller.engine.change_log import log_change
@@ -21,7 +21,7 @@ from controller.kube import clock
 from controller.kube.client import Query
 from controller.kube.errors import ForbiddenError, NotFoundError
 from controller.kube.informer import View
-from controller.kube.objects import GroupKind, Meta, ObjectRef, Resource
+from controller.kube.objects import Meta, ObjectRef, Resource
 from controller.kube.store import by_key
 from controller.policy.outcome import HeldError, Outcome, waiting
 from controller.policy.selection import KindRef
@@ -50,9 +50,11 @@ class Records:
         if task := self._tasks.get(meta.name):
             task.hurry()
         summary: Record | None = meta.extract(records.SUMMARY)
+        if summary and not new:
+            self._subjects.never_guarded.record_deleted(summary.spec.subject.ref, meta.name)
         if not summary or (new and approvals.given(old) == approvals.given(new)):
             return
-        if state := self._subjects.reopen(_ref(summary.spec.subject)):
+        if state := self._subjects.reopen(summary.spec.subject.ref):
             if not new and (teardown := state.teardowns.get(summary.spec.policy)):
                 teardown.record_deleted(meta.uid)
             state.preconditions.wake()
@@ -66,6 +68,9 @@ class Records:
         summary: Record | None = meta.extract(records.SUMMARY) if meta else None
         entry = summary and self._services.registry.policies.get(summary.spec.policy)
         if not meta or not summary or (entry and not entry.ours) or self._is_parked(summary):
+            self._forget(name)
+            return None
+        if self._subjects.never_guarded.takes(meta, summary):
             self._forget(name)
             return None
         status = summary.status
@@ -98,7 +103,7 @@ class Records:
         except ForbiddenError as error:
             log.warning(
                 "an expired snapshot stays until its record expires",
-                subject=str(_ref(spec.subject)),
+                subject=str(spec.subject.ref),
                 policy=spec.policy,
                 detail=str(error),
             )
@@ -113,14 +118,14 @@ class Records:
             *KindRef.of(spec.subject.api_version, spec.subject.kind)
         )
         if resource:
-            cached = await self._watch_subject(name, resource, _ref(spec.subject))
+            cached = await self._watch_subject(name, resource, spec.subject.ref)
             if not _is_over(summary, cached):
                 return _NOT_YET
             if self._is_running(summary):
                 return _STILL_RUNNING
         document = await self._home.client.get(names.RECORDS, "", name)
         current = records.parse(document)
-        key = _ref(spec.subject).key
+        key = spec.subject.ref.key
         subject = await self._home.client.get_meta(resource, *key) if resource else None
         if not document or not current or not _is_over(current, subject):
             return _NOT_YET
@@ -151,12 +156,12 @@ class Records:
         if current.status.phase == "Done":
             return False
         subject = current.spec.subject
-        state = self._subjects.states.get(_ref(subject))
+        state = self._subjects.states.get(subject.ref)
         is_open = state and state.uid == subject.uid and current.spec.policy in state.teardowns
         return bool(is_open) or self._is_parked(current)
 
     def _is_parked(self, current: Record) -> bool:
-        parked = self._subjects.parked.get(_ref(current.spec.subject))
+        parked = self._subjects.parked.get(current.spec.subject.ref)
         return bool(parked and parked.holds(current.spec.subject.uid, current.spec.policy))
 
     async def _watch_subject(self, name: str, resource: Resource, ref: ObjectRef) -> Meta | None:
@@ -174,7 +179,7 @@ class Records:
         return self._watches[name].store.get(ref.key)
 
     async def _lift(self, freeze: FreezeRef, spec: RecordSpec) -> None:
-        subject = str(_ref(spec.subject))
+        subject = str(spec.subject.ref)
         changed = partial(log_change, subject=subject, policy=spec.policy, step=freeze.step)
         if not freeze.guest:
             await admission.remove(self._home.client, freeze.name, changed)
@@ -196,11 +201,6 @@ class Records:
             view.close()
 
 
-def _ref(subject: SubjectRef) -> ObjectRef:
-    kind = GroupKind.of(subject.api_version, subject.kind)
-    return ObjectRef(*kind, subject.namespace, subject.name)
-
-
 def _is_over(current: Record, subject: Meta | None) -> bool:
     """For an open record, whether it can be closed. For a closed one, whether its freezes end."""
     if not subject or subject.uid != current.spec.subject.uid or not names.is_ending(subject):
@@ -216,4 +216,6 @@ def _ending(current: Record, subject: Meta | None) -> Outcome:
         return report.CALLED_OFF
     if steps and all(each.state in ("Done", "Skipped", "TimedOut") for each in steps):
         return report.completed(steps, gave_up=False)
+    if current.spec.subject.deleted_at:
+        return report.abandoned(steps, "someone released it, or removed its policy")
     return report.abandoned(steps)

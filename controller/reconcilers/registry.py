@@ -57,6 +57,9 @@ class ActivePolicy:
     resource: Resource
     view: View
     usage: Usage | None
+    opened_at: str = ""
+    """An object that the watch adds with a later resourceVersion was created under this
+    generation. Empty until that is known: a shared watch may yet report older objects."""
 
     @property
     def settled(self) -> bool:
@@ -110,6 +113,9 @@ class PolicyEntry:
         """Objects that could not be judged, or whose finalizer could not be changed."""
         self.orphaned = OrphanedSubjects(self.finalizer)
         self.relabelling = RelabelLimit()
+        self.never_guarded: dict[str, tuple[ObjectRef, Meta]] = {}
+        """By its record's name, each subject that is torn down although it has gone. Of the
+        metadata, only the UID and the time of the deletion are set."""
         self.notes: dict[str, str] = {}
         """What else its owner should know, by topic."""
         self.on_active: set[Callable[[], None]] = set()
@@ -221,6 +227,7 @@ class PolicyEntry:
         return sum(claim.view.store.count(by_finalizer, (self.finalizer, each)) for each in states)
 
     def held_subjects(self) -> Iterator[tuple[ObjectRef, Meta]]:
+        yield from self.never_guarded.values()
         for kind, claim in self.claims.items():
             for state in self._held_states():
                 for subject in claim.view.store.find(by_finalizer, (self.finalizer, state)):
@@ -232,7 +239,7 @@ class PolicyEntry:
     def counts(self) -> api.SubjectCounts:
         held = sum(self.count_in(claim, self._held_states()) for claim in self.claims.values())
         total = sum(self.count_in(claim) for claim in self.claims.values())
-        return api.SubjectCounts(total - held, held, len(self.unguarded))
+        return api.SubjectCounts(total - held, held + len(self.never_guarded), len(self.unguarded))
 
     def close(self) -> None:
         if self.active:

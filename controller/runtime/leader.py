@@ -52,7 +52,7 @@ class _Doorbell(asyncio.Event):
 
     merge = replace
 
-    def change(self, meta: Meta, *, deleted: bool) -> None:
+    def change(self, meta: Meta, event: object) -> None:
         self.set()
 
     def set_error(self, error: KubeError | None) -> None:

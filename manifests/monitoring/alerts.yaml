@@ -67,7 +67,11 @@ spec:
         summary: "A teardown under policy {{ $labels.policy }} ended with objects still there."
         runbook: docs/runbook.md#teardownobjectsleftbehind
     - alert: TeardownMissed
-      expr: sum by (policy) (increase(teardown_missed_total{job="kube-teardown"}[1h])) > 0
+      expr: |
+        sum by (policy) (
+          increase(teardown_missed_total{job="kube-teardown"}[1h])
+          - increase(teardown_missed_recorded_total{job="kube-teardown"}[1h])
+        ) > 0
       labels: {severity: warning}
       annotations:
         summary: "A subject of policy {{ $labels.policy }} went without its teardown. Run: teardown scan"

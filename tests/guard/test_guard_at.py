@@ -80,6 +80,31 @@ def test_no_subject_escapes_however_briefly_it_lives(api, proxy, start_controlle
 
 
 @pytest.mark.usefixtures("supported")
+def test_an_operator_that_applies_its_own_finalizer_cannot_remove_ours(api, controller, kubectl):
+    def apply(name, **metadata):
+        head = {"apiVersion": "example.com/v1", "kind": "Shop"}
+        shop = head | {"metadata": {"name": name, "namespace": api.namespace, **metadata}}
+        flags = "--server-side", "--field-manager=operator", "-f", "-"
+        applied = kubectl("apply", *flags, stdin=json.dumps(shop))
+        assert applied.returncode == 0, applied.stderr
+        return api.get("Shop", name)
+
+    api.policy(spec())
+    controller.kill()
+    api.create("Shop", "created", spec={"size": 1})
+    api.create("Shop", "empty")
+    for name in ("created", "empty", "applied"):
+        api.create("Database", name, labels={"shop": name})
+        api.delete(apply(name, finalizers=["example.com/operator"], labels={"operator": "a"}))
+        left = apply(name)
+        assert finalizers(left) == OURS
+        assert left["metadata"]["labels"] == {"teardown.dev/deny-orphan": "true"}
+    controller.start()
+    eventually(lambda: not api.names("Shop"))
+    assert not api.names("Database")
+
+
+@pytest.mark.usefixtures("supported")
 def test_the_rule_guards_only_what_the_policy_matches_now(api, controller, teardown):
     terms = [
         {"key": "tier", "operator": "NotIn", "values": ["free", ""]},
@@ -158,10 +183,10 @@ def test_without_the_feature_each_missed_subject_is_counted_once(api, proxy, sta
     )
     missed = controller.entries(event="teardown missed")
     assert len(missed) == 2
-    assert "teardown scan" in missed[0]["detail"]
+    assert "torn down from its last state" in missed[0]["detail"]
     assert controller.metric("teardown_missed_total", policy="test") == 2
 
-    # A DELETE that races our patch looks the same as this: guarded in one state, gone in the next.
+    # After a gap in the watch, it was guarded in one state and is gone in the next.
     raced = api.guarded(api.create("Shop", "raced", **ours))
     api.until(governing, lambda live: live["status"]["subjects"]["guarded"] == 1)
     with proxy.pause_watches(path="/shops"):
@@ -169,6 +194,8 @@ def test_without_the_feature_each_missed_subject_is_counted_once(api, proxy, sta
         api.drop_finalizer(raced, *OURS)
         proxy.expire_watches("/shops")
     eventually(lambda: controller.metric("teardown_missed_total", policy="test") == 3)
+    assert controller.metric("teardown_missed_recorded_total", policy="test") == 2
+    assert "teardown scan" in controller.entries(event="teardown missed")[-1]["detail"]
 
 
 @pytest.mark.usefixtures("supported")

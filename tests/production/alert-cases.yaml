@@ -85,11 +85,13 @@ tests:
     exp_samples: [{labels: '{policy="a"}', value: 1}]
   - {expr: 'ALERTS{alertname="TeardownObjectsLeftBehind"}', eval_time: 70m, exp_samples: []}
 
-- name: a missed subject fires for an hour
+- name: a missed subject fires for an hour, unless it got a record
   interval: 1m
   input_series:
   - {series: 'teardown_missed_total{job="kube-teardown",policy="a"}', values: 0x5 1x70}
-  - {series: 'teardown_missed_total{job="kube-teardown",policy="b"}', values: 0x75}
+  - {series: 'teardown_missed_total{job="kube-teardown",policy="b"}', values: 0x5 1x70}
+  - {series: 'teardown_missed_recorded_total{job="kube-teardown",policy="a"}', values: 0x76}
+  - {series: 'teardown_missed_recorded_total{job="kube-teardown",policy="b"}', values: 0x5 1x70}
   promql_expr_test:
   - {expr: 'ALERTS{alertname="TeardownMissed"}', eval_time: 5m, exp_samples: []}
   - expr: count by (policy) (ALERTS{alertname="TeardownMissed",alertstate="firing"})

@@ -20,6 +20,7 @@ from controller.engine.deleter import Deleter, Result
 from controller.engine.selecting import inventories
 from controller.engine.selecting.many_kinds import Emptying
 from controller.engine.selecting.shared_objects import SharedObjects, Sharer
+from controller.engine.selecting.younger_objects import SharedOrYoungerObjects
 from controller.engine.target import Target
 from controller.engine.writer import StepWriter
 from controller.graph.keep import kept
@@ -93,8 +94,9 @@ class Delete(Action):
         )
         self._emptying = Emptying(step, context)
         self._recreation = Recreation("stop it in an earlier step, or add a freeze")
-        spares_shared = self.reads_other_subjects(step) or context.subject_is_gone
-        self._shared = SharedObjects(step, context) if spares_shared else None
+        self._shared = SharedObjects(step, context) if self.reads_other_subjects(step) else None
+        if context.subject_is_gone:
+            self._shared = SharedOrYoungerObjects(step, context)
         self._leaves_shared = False
         """Whether the latest plan spares a shared object that no teardown under way deletes."""
         self._confirmed: Collection[str] = ()

@@ -14,6 +14,7 @@ from controller.engine.actions.setbacks import Setbacks
 from controller.engine.batch import first_failure, write_each
 from controller.engine.context import Context
 from controller.engine.selecting import inventories
+from controller.engine.selecting.younger_objects import YoungerObjects
 from controller.engine.target import Target
 from controller.engine.writer import StepWriter
 from controller.kube.cluster import Cluster
@@ -54,13 +55,16 @@ class Patch(Action):
         super().__init__(step, context, wake)
         self._template: PatchTemplate = step.compiled
         self._setbacks = Setbacks()
+        self._younger = YoungerObjects(step, context) if context.last_state else None
 
     async def plan(self, *, live: bool, writer: StepWriter | None = None) -> ActionPlan:
         selected = await self.finder.find(live=live)
         pending = [target for target in selected if await self._patch_for(target)]
-        return (
-            ActionPlan([pending], hold=self.over_limit(len(selected))) if pending else ActionPlan()
-        )
+        spared = await self._younger.among(pending) if self._younger else {}
+        kept = [(each, spared[each.meta.uid]) for each in pending if each.meta.uid in spared]
+        if not (pending := [each for each in pending if each.meta.uid not in spared]):
+            return ActionPlan(kept=kept)
+        return ActionPlan([pending], kept, hold=self.over_limit(len(selected)))
 
     async def apply(self, writer: StepWriter) -> Outcome:
         while True:
@@ -71,7 +75,7 @@ class Patch(Action):
                 return plan.describe(plan.hold, self._note)
             if not plan.layers:
                 if not await inventories.extend(self.context, self.step):
-                    return self._setbacks.settling() or FINISHED
+                    return self._setbacks.settling() or plan.describe(FINISHED)
                 await writer.save()
                 continue
             if not (due := self._due(plan)):

@@ -65,6 +65,8 @@ async def _read(
 async def _source(context: Context, selection: InventorySelection, scope: Scope) -> Json | str:
     """The object that holds the list, or a phrase that says what is missing."""
     if not selection.source:
+        if context.last_state:
+            return context.last_state.object
         subject = await context.home.client.get(context.resource, *context.subject.key)
         if subject and subject["metadata"]["uid"] == context.subject.uid:
             return subject

@@ -69,8 +69,7 @@ class SharedObjects:
         self._others = {
             each: OtherSubjects.of(context, each)
             for each in context.policy.steps
-            if each is step
-            or (each.cluster == step.cluster and each.action.reads_other_subjects(each))
+            if each is step or (each.cluster == step.cluster and self._shares_through(each))
         }
         if preview:
             # Subjects that this step deletes will reach it themselves.
@@ -83,6 +82,11 @@ class SharedObjects:
         await self._refresh({(each, t.meta.uid) for t, found in questions for each in found})
         sharers = await concurrently(lambda question: self._sharer(*question), questions)
         return {t.meta.uid: each for (t, _), each in zip(questions, sharers, strict=True) if each}
+
+    def _shares_through(self, step: Step) -> bool:
+        if self._context.subject_is_gone:
+            return step.action.deletes
+        return step.action.reads_other_subjects(step)
 
     def _candidates(self, target: Target) -> list[_Candidates]:
         asking = None if self._context.subject_is_gone else self._context.subject

@@ -80,6 +80,7 @@ def for_reason(reason: str, policy: str, subject: Item) -> Advice:
         Reason.LIMIT_EXCEEDED: (f"read {plan}; if all of that is meant to go, run ", approve),
         Reason.DEFINITION_DELETED: choose,
         Reason.NAMESPACE_DELETED: choose,
+        Reason.NEVER_GUARDED: choose,
         Reason.ORPHANED: choose,
         Reason.TOO_MANY_DELETIONS: (
             "find out who asked for these deletions; if this one is meant, run ",

@@ -15,6 +15,7 @@ from controller.ops.why import (
     dry_runs,
     finalizers,
     in_use_finalizers,
+    never_guarded,
     outages,
     own_kinds,
     pods,
@@ -58,6 +59,22 @@ async def explain_named(
         ref = resource.ref(*key)
         return Explanation(CauseName.UNKNOWN, f"{ref} cannot be read", because=because, about=ref)
     return await explain(reader, Item.of(resource, document), followed) if document else None
+
+
+async def explain_gone(reader: ClusterReader, gone: never_guarded.GoneSubject) -> Explanation:
+    return await never_guarded.explain(reader, gone, _Chain(reader, FOLLOWED).follow)
+
+
+async def explain_name(reader: ClusterReader, resource: Resource, key: Key) -> Explanation | None:
+    """The object, and each earlier one of its name whose teardown outlasts it."""
+    living, ref = await explain_named(reader, resource, key), resource.ref(*key)
+    gone = [each for each in await never_guarded.find(reader) if each.item.ref == ref]
+    if not (earlier := [await explain_gone(reader, each) for each in gone]):
+        return living
+    if not living:
+        return Explanation(CauseName.GONE, f"{ref} does not exist", because=earlier, about=ref)
+    living.because += earlier
+    return living
 
 
 async def explain(reader: ClusterReader, item: Item, followed: int = FOLLOWED) -> Explanation:

@@ -17,6 +17,7 @@ class CauseName(StrEnum):
 
     TERMINATING = "Terminating"
     REQUESTED = "Requested"
+    GONE = "Gone"
     NOT_DELETED = "NotDeleted"
     DELETE_REFUSED = "DeleteRefused"
     UPDATE_REFUSED = "UpdateRefused"

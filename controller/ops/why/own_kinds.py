@@ -10,7 +10,7 @@ from controller.kube.item import Item
 from controller.kube.objects import GroupKind
 from controller.kube.status import cause_in
 from controller.ops.phrases import count
-from controller.ops.why import outages, protection, refusals, remedies
+from controller.ops.why import never_guarded, outages, protection, refusals, remedies
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.liveness import liveness
 from controller.ops.why.reader import ClusterReader, Follow
@@ -29,9 +29,11 @@ async def policy(reader: ClusterReader, item: Item, follow: Follow) -> list[Expl
         resource = reader.cluster.discovery.lookup(kind)
         objects = await reader.items(resource) if resource else []
         held += [e for e in objects if finalizer in e.meta.finalizers and names.is_ending(e.meta)]
-    if held:
-        message = f"The policy is waiting for {count(len(held), 'teardown')} to finish"
+    gone = [g for g in await never_guarded.find(reader) if g.record.spec.policy == item.meta.name]
+    if held or gone:
+        message = f"The policy is waiting for {count(len(held) + len(gone), 'teardown')} to finish"
         because = await follow(held, partial(remove, reader))
+        because += [await never_guarded.explain(reader, each, follow) for each in gone]
         return [Explanation(CauseName.POLICY_SUBJECTS, message, because=because)]
     controller = await liveness(reader)
     if controller.running is not False and (

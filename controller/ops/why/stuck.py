@@ -8,8 +8,8 @@ from controller.kube import clock
 from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.kube.resources import NAMESPACES
-from controller.ops.why import outages
-from controller.ops.why.chain import explain
+from controller.ops.why import never_guarded, outages
+from controller.ops.why.chain import explain, explain_gone
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.reader import ClusterReader
 
@@ -57,6 +57,11 @@ async def find_stuck(reader: ClusterReader, namespace: str = "") -> StuckObjects
     ending = [each for each in everything if names.is_ending(each.meta)]
     # All at once, so that those which ask about their users share one list of them.
     found = await asyncio.gather(*(_explain(reader, each) for each in ending))
+    for gone in await never_guarded.find(reader):
+        if namespace in ("", gone.item.meta.namespace):
+            explanation = await explain_gone(reader, gone)
+            root = (explanation.roots() or explanation.because)[0]
+            found.append(Stuck(gone.item, clock.deletion_began(gone.item.meta), root))
     groups: dict[str, list[Stuck]] = {}
     for each in sorted(filter(None, found), key=lambda s: (s.since or float("inf"), s.item.ref)):
         groups.setdefault(str(each.root.cause), []).append(each)

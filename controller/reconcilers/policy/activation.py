@@ -8,7 +8,9 @@ from controller.engine.in_use.usage import Usage, references_of
 from controller.engine.kinds import resolve
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
+from controller.kube.informer import extract_nothing
 from controller.kube.objects import Resource
+from controller.policy import last_state
 from controller.policy.faults import PolicyError
 from controller.policy.namesakes import served_namesake_warnings
 from controller.policy.outcome import EXPECTED, HeldError, blocked, explain, listing
@@ -16,7 +18,7 @@ from controller.policy.policy import Policy
 from controller.policy.references import References
 from controller.reconcilers.policy.admission import AdmissionRules
 from controller.reconcilers.policy.guarded_kinds import GuardedKinds
-from controller.reconcilers.policy.missed import note_if_missed
+from controller.reconcilers.policy.missed import MissedSubjects
 from controller.reconcilers.policy.readiness import Readiness, check_kinds
 from controller.reconcilers.registry import ActivePolicy, PolicyEntry
 from controller.reconcilers.services import Services
@@ -55,6 +57,8 @@ class Activator:
             if entry.policy is policy and (entry.takes_requests, entry.expiry_reserved) != state:
                 entry.takes_requests, entry.expiry_reserved = state
                 self._subjects.queue_all(resource.group_kind)
+        if (active := entry.active) and policy.steps and not active.opened_at:
+            active.opened_at = await self._home.client.latest_version(Query(resource))
         entry.require(policy)
         return in_force
 
@@ -98,11 +102,14 @@ class Activator:
         previous = old and (old.policy, old.resource, old.usage.references if old.usage else [])
         if previous == (policy, resource, references) and not entry.fault:
             return
-        view = self._home.view(Query(resource), policy.body, partial(self._kinds.requeue, entry))
-        view.subscribe(partial(note_if_missed, self._home.spawn, entry))
+        body = policy.body or (extract_nothing if last_state.needs_whole_object(policy) else None)
+        view = self._home.view(Query(resource), body, partial(self._kinds.requeue, entry))
         on_use = partial(self._subjects.use_changed, entry, kind)
         usage = Usage(self._home, references, on_use) if references else None
         entry.active, entry.fault = ActivePolicy(policy, resource, view, usage), None
+        view.subscribe(MissedSubjects(self._home, entry, entry.active, self._subjects).changed)
+        if not view.synced:
+            entry.active.opened_at = "0"  # Every event will follow the list that is under way.
         if old:
             old.close()
         self._kinds.watch(entry, kind, resource)

@@ -79,6 +79,8 @@ class GuardedKinds:
             if claim := entry.claims.get(kind):
                 if not claim.view.synced or entry.count_in(claim):
                     continue
+                if any(ref.group_kind == kind for ref, _ in entry.never_guarded.values()):
+                    continue
                 if entry.writes_in_flight:
                     return False
                 subjects, _ = await self._home.client.list_meta(Query(claim.resource))

@@ -1,39 +1,90 @@
-"""Counts and logs each matching object whose deletion the policy's finalizer did not hold."""
+"""Finds each matching object whose deletion the policy's finalizer did not hold.
+
+Every one is counted. It is also torn down if it was created under this generation of the policy,
+and the watch has shown all of its life. Of any other we cannot know that nobody released it.
+"""
+
+import time
 
 import structlog
 
-from controller.kube.informer import Spawn
-from controller.kube.objects import Meta
+from controller.kube import decoding
+from controller.kube.cluster import Cluster
+from controller.kube.objects import Meta, is_later_version
 from controller.kube.offloading import compute
 from controller.policy.matching import match
 from controller.reconcilers.registry import ActivePolicy, PolicyEntry
+from controller.reconcilers.subject.reconciler import Subjects
 
 log = structlog.get_logger()
 
 
-def note_if_missed(spawn: Spawn, entry: PolicyEntry, old: Meta | None, new: Meta | None) -> None:
-    """Handles the watch events of the policy's subject kind."""
-    if (old and (old.terminating or entry.holds(old))) or (new and not new.terminating):
-        return  # This event is not the start of a deletion.
-    # Only the new state counts. A DELETE that has found no finalizer removes the object even if
-    # ours is added before that DELETE reaches storage.
-    if new and entry.finalizer in new.finalizers:
-        return
-    subject, active = new or old, entry.active
-    if not active or active.policy is not entry.policy or entry.meta.terminating:
-        return
-    if subject and active.view.synced and active.policy.selector.matches(subject.labels):
-        spawn(_count_if_governed(entry, active, subject))  # `when` may be slow to evaluate.
+class MissedSubjects:
+    """An instance follows the watch of one generation of one policy."""
 
+    def __init__(
+        self, home: Cluster, entry: PolicyEntry, active: ActivePolicy, subjects: Subjects
+    ) -> None:
+        self._home, self._entry, self._active = home, entry, active
+        self._never_guarded = subjects.never_guarded
+        self._tears_down = bool(active.policy.steps) and not active.policy.audits
+        self._followed: dict[str, bool] = {}
+        """The objects created under it, by UID, and whether each has been given the finalizer."""
 
-async def _count_if_governed(entry: PolicyEntry, active: ActivePolicy, subject: Meta) -> None:
-    if (await compute(match, active.policy, active.resource, subject)).governs:
+    def changed(self, old: Meta | None, new: Meta | None) -> None:
+        entry, active = self._entry, self._active
+        never_guarded = self._follow(old, new)
+        if (old and old.terminating) or (new and not new.terminating):
+            return  # This event is not the start of a deletion.
+        if (old and entry.holds(old)) or (new and entry.finalizer in new.finalizers):
+            return
+        subject, event = new or old, active.view.event
+        if active.policy is not entry.policy or entry.meta.terminating:
+            return
+        if subject and active.view.synced and active.policy.selector.matches(subject.labels):
+            raw = bytes(event.object) if event and never_guarded else None
+            # `when` may be slow to evaluate.
+            self._home.spawn(self._note_if_governed(subject, raw, time.time()))
+
+    def _follow(self, old: Meta | None, new: Meta | None) -> bool:
+        """Whether every event of this object has been seen, and none of them was a release.
+
+        A DELETE that has found no finalizer removes the object even if ours is added before that
+        DELETE reaches storage. Such a finalizer has held nothing, so it does not count.
+        """
+        event, uid = self._active.view.event, (new or old or Meta()).uid
+        had_finalizer = self._followed.pop(uid, None)
+        if not event:
+            return False  # A list has shown the change, so events may have been lost.
+        if not new:
+            return had_finalizer is not None and event.type == "DELETED"
+        has_finalizer = self._entry.finalizer in new.finalizers
+        if event.type == "ADDED":
+            is_new = is_later_version(new.resource_version, self._active.opened_at)
+            if self._tears_down and is_new and not has_finalizer:
+                self._followed[uid] = False
+            return False
+        if had_finalizer is None or (had_finalizer and not has_finalizer):
+            return False
+        if not new.terminating:
+            self._followed[uid] = has_finalizer
+        return True
+
+    async def _note_if_governed(self, subject: Meta, raw: bytes | None, seen_at: float) -> None:
+        entry, policy, resource = self._entry, self._active.policy, self._active.resource
+        governs = (await compute(match, policy, resource, subject)).governs
+        if not governs:
+            return
         entry.metrics.missed += 1
+        detail = "no step ran. To find what it left behind, run `teardown scan`"
+        if raw and entry.policy is policy:
+            self._never_guarded.add(entry, resource, decoding.document(raw), seen_at)
+            entry.metrics.missed_with_record += 1
+            detail = "it is torn down from its last state"
         log.warning(
             "teardown missed",
-            subject=str(active.resource.ref(*subject.key)),
+            subject=str(resource.ref(*subject.key)),
             uid=subject.uid,
             policy=entry.name,
-            detail="The subject was deleted without the finalizer, so no step ran. To find "
-            "what it left behind, run `teardown scan`",
+            detail=f"The subject was deleted without the finalizer, so {detail}",
         )

@@ -48,14 +48,10 @@ def match_entry(
     entry: PolicyEntry, kind: GroupKind, subject: Meta, read_as: Resource | None = None
 ) -> EntryMatch:
     """`read_as` says that `subject` was just read as that resource, with every policy's fields."""
-    if entry.fault:
-        message = f"policy {entry.name} is not valid: {entry.fault.message}"
-        return EntryMatch(entry, PolicyMatch(None, fault=entry.fault.but(message=message)))
-    if not (active := entry.current):
-        return EntryMatch(entry, _NOT_READY)
-    if active.resource.group_kind != kind:
-        # The policy has been moved to another kind. A pause still keeps it from letting go.
-        return EntryMatch(entry, _NOT_READY if entry.paused else PolicyMatch(False))
+    if unready := unready_match(entry, kind):
+        return unready
+    active = entry.current
+    assert active
     if active.resource != read_as:
         own = active.view.store.get(subject.key)
         if not own or own.resource_version != subject.resource_version:
@@ -66,3 +62,16 @@ def match_entry(
         unknown = entry.takes_requests is None
         return EntryMatch(entry, _NOT_READY if unknown else _REQUESTS_NOT_RESERVED)
     return EntryMatch(entry, found, None if found.fault else subject, active)
+
+
+def unready_match(entry: PolicyEntry, kind: GroupKind) -> EntryMatch | None:
+    """The answer for every object of the kind, unless the policy is in force for that kind."""
+    if entry.fault:
+        message = f"policy {entry.name} is not valid: {entry.fault.message}"
+        return EntryMatch(entry, PolicyMatch(None, fault=entry.fault.but(message=message)))
+    if not (active := entry.current):
+        return EntryMatch(entry, _NOT_READY)
+    if active.resource.group_kind != kind:
+        # The policy has been moved to another kind. A pause still keeps it from letting go.
+        return EntryMatch(entry, _NOT_READY if entry.paused else PolicyMatch(False))
+    return None

@@ -15,6 +15,7 @@ from controller.reconcilers.services import Services
 from controller.reconcilers.subject.expiration import Expiration
 from controller.reconcilers.subject.governing import EntryMatch, match_entries, match_entry
 from controller.reconcilers.subject.guarding import guard
+from controller.reconcilers.subject.never_guarded import NeverGuardedSubjects
 from controller.reconcilers.subject.parked import ParkedSubject
 from controller.reconcilers.subject.state import SubjectState
 from controller.runtime.garbage import Sweeper
@@ -47,6 +48,7 @@ class Subjects:
         self._written: dict[ObjectRef, str] = {}
         """The resourceVersion that our last write replaced, until the cache has moved on."""
         self.expiration = Expiration(services, self._note_write)
+        self.never_guarded = NeverGuardedSubjects(services)
 
     def flow(self, ref: ObjectRef) -> Hashable:
         """Each set of policies has flows of its own, for guarding, starting and finishing.
@@ -70,6 +72,7 @@ class Subjects:
 
     def queue_all(self, kind: GroupKind) -> None:
         queue = self._services.subject_queue
+        self.never_guarded.wake_all(kind)
         for ref in self.states:
             if ref.group_kind == kind:
                 queue.add(ref)
@@ -90,7 +93,7 @@ class Subjects:
 
     def held(self) -> Iterator[tuple[str, str, float]]:
         """For each teardown: its policy, what it waits for, and when it began."""
-        for state in self.states.values():
+        for state in (*self.states.values(), *self.never_guarded.states()):
             for policy, teardown in state.teardowns.items():
                 summary = teardown.summary()
                 reason = str(summary.reason) if summary else "Working"
@@ -103,6 +106,7 @@ class Subjects:
         denies = bool(entry.policy and entry.policy.denies)
         refs = [ObjectRef(*kind, *key)] if key else [r for r in self.states if r.group_kind == kind]
         for ref in refs:
+            self.never_guarded.wake(ref)
             if state := self.states.get(ref):
                 state.preconditions.wake()
             elif ref in self.parked or (denies and self._registry.cached(kind, ref.key)):
@@ -113,6 +117,7 @@ class Subjects:
 
     async def reconcile(self, ref: ObjectRef) -> float | None:
         keeps_its_place = False
+        self.never_guarded.wake(ref)
         self._waiting.pop(ref, None)
         try:
             again_in = await self._reconcile(ref)

@@ -33,7 +33,7 @@ class SubjectState:
         self.waits_only_for_us = False
         """Whether the latest reconcile found nothing to wait for but the controller's own work."""
         self._services, self._ref = services, ref
-        self._deadlocks = DeadlockDetector(services.home, services.registry, ref, uid, self._wake)
+        self._deadlocks = DeadlockDetector(services.home, services.registry, ref, uid, self.wake)
         self.preconditions = Preconditions(services, self._deadlocks, self._notify)
         self._released: set[str] = set()
         """Policies that have let go, although the cache may still show their finalizers."""
@@ -224,17 +224,19 @@ class SubjectState:
                 each.refused(self._refusal)
             return pause
         for each in done:
-            name = each.entry.name
-            await each.publisher.conclude(endings[name])
-            each.publisher.ended(endings[name])
-            self._released.add(name)
-            self.teardowns.pop(name).close()
+            await self._end(each, endings[each.entry.name])
         return 0
+
+    async def _end(self, teardown: Teardown, ending: Outcome) -> None:
+        await teardown.publisher.conclude(ending)
+        teardown.publisher.ended(ending)
+        self._released.add(teardown.entry.name)
+        self.teardowns.pop(teardown.entry.name).close()
 
     def _notify(self) -> None:
         self._services.subject_queue.add(self._ref)
 
-    def _wake(self, *_: object) -> None:
+    def wake(self, *_: object) -> None:
         for teardown in self.teardowns.values():
             teardown.wake()
         self.preconditions.wake()

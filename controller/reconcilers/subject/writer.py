@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 import structlog
 
 from controller.api import names
-from controller.api.record import KubeconfigRef
+from controller.api.record import KubeconfigRef, Reason
+from controller.engine import approvals
 from controller.engine.change_log import Change
 from controller.engine.context import Context
 from controller.engine.target import Target
@@ -80,6 +81,9 @@ class RecordingWriter(StepWriter):
         a hold, a person may have released the subject in order to keep the older ones.
         """
         context = self._context
+        if context.last_state:
+            await self._confirm_record_is_open(step)
+            return
         began = clock.stamp(clock.deletion_began(context.subject))
         created = (each.meta.creation_timestamp or began for each in targets or ())
         # A guest cluster has a clock of its own, so its timestamps prove nothing.
@@ -89,6 +93,17 @@ class RecordingWriter(StepWriter):
             guarded = subject and self._entry.finalizer in subject.finalizers
             if not (subject and guarded and names.is_ending(subject)):
                 raise HeldError(waiting(f"{context.ref} is no longer held", retry=True))
+
+    async def _confirm_record_is_open(self, step: Step) -> None:
+        """For a subject that was never guarded, the record takes the place of the finalizer."""
+        context, client = self._context, self._context.home.client
+        record = await client.get_meta(names.RECORDS, "", self._publisher.file.name)
+        if not record or names.RELEASED in record.annotations:
+            raise HeldError(waiting(f"{context.ref} has been released", retry=True))
+        if not step.action.deletes and Reason.NEVER_GUARDED not in approvals.given(record):
+            namesake = await client.get_meta(context.resource, *context.subject.key)
+            if risk := approvals.risk_to_successor(step, context.subject, namesake):
+                raise HeldError(approvals.never_guarded(context.resource, context.subject, risk))
 
     def check_current(self) -> None:
         if self._entry.policy is not self._context.policy:
