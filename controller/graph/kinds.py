@@ -62,3 +62,11 @@ def has_finished(kind: GroupKind, document: Json) -> bool:
         ends = (c for c in status.get("conditions") or () if c["type"] in ("Complete", "Failed"))
         return any(each["status"] == "True" for each in ends)
     return kind == POD and status.get("phase") in ("Succeeded", "Failed")
+
+
+def pod_spec(document: Json) -> Json:
+    """The spec of a Pod, or of the Pods that a workload makes."""
+    spec: Json = document.get("spec") or {}
+    for template in ("jobTemplate", "template"):
+        spec = (spec[template].get("spec") or {}) if template in spec else spec
+    return spec

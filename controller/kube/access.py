@@ -6,6 +6,7 @@ from typing import NamedTuple
 from controller.kube.client import Client
 from controller.kube.concurrency import concurrently
 from controller.kube.objects import NAMESPACE, Json, Resource
+from controller.kube.rbac import rule_allows
 
 _GROUP = "authorization.k8s.io"
 _ACCESS_REVIEWS = Resource(
@@ -39,10 +40,7 @@ class Permission(NamedTuple):
 
     def is_granted_by(self, rule: Json) -> bool:
         plural = "/".join(filter(None, (self.resource.plural, self.subresource)))
-        asked = {"verbs": self.verb, "apiGroups": self.resource.group, "resources": plural}
-        return all({value, "*"} & set(rule.get(key) or ()) for key, value in asked.items()) and (
-            self.name in (rule.get("resourceNames") or [self.name])
-        )
+        return rule_allows(rule, self.verb, self.resource.group, plural, self.name)
 
 
 async def whoami(client: Client) -> Json:

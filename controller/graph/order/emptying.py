@@ -23,7 +23,7 @@ def deleted_directly(contents: Sequence[N], going: Collection[str]) -> list[N]:
     return [
         each
         for each in contents
-        if not _is_in_every_namespace(each.resource, each.meta)
+        if not is_in_every_namespace(each.resource, each.meta)
         and not (each.resource.group_kind == _ENDPOINTS and each.meta.key in services)
         and not _goes_with_its_owners(each.resource, each.meta, going)
     ]
@@ -38,7 +38,7 @@ def with_owners(uids: Iterable[str], objects: Sequence[Node]) -> set[str]:
     return set(found)
 
 
-def _is_in_every_namespace(resource: Resource, meta: Meta) -> bool:
+def is_in_every_namespace(resource: Resource, meta: Meta) -> bool:
     return not resource.group and (resource.kind, meta.name) in _IN_EVERY_NAMESPACE
 
 

@@ -1,0 +1,189 @@
+"""What a custom resource refers to, judged by the names of its fields.
+
+No schema says which fields are references, but Kubernetes' API conventions are widely followed: a
+field is named after the kind, as in `secretName` and `issuerRef`, or it says `{kind, name}`.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from controller.graph.edges import Confidence
+from controller.graph.kinds import is_builtin
+from controller.kube.objects import (
+    CLAIM,
+    SECRET,
+    GroupKind,
+    Json,
+    Meta,
+    ObjectRef,
+    Resource,
+    is_path_segment,
+)
+
+_CONFIG_MAP, _SERVICE = GroupKind("", "ConfigMap"), GroupKind("", "Service")
+_GATEWAY_API = "gateway.networking.k8s.io"
+
+# The stems that are not the name of their kind, by the referrer's API group. "" stands for any.
+_STEMS = {
+    ("", "backend"): _SERVICE,
+    ("", "claim"): CLAIM,
+    ("", "pvc"): CLAIM,
+    (_GATEWAY_API, "certificate"): SECRET,
+    (_GATEWAY_API, "parent"): GroupKind(_GATEWAY_API, "Gateway"),
+    ("argoproj.io", "project"): GroupKind("argoproj.io", "AppProject"),
+}
+# The fields that name what the operator writes, and writes again, by the referrer's API group.
+_OUTPUTS = {
+    ("", "writeConnectionSecretToRef"),
+    ("cert-manager.io", "spec.secretName"),
+    ("cert-manager.io", "privateKeySecretRef"),
+}
+# Under these, an object is listed, matched or patched, and not needed.
+_NOT_NEEDS = frozenset(
+    {
+        *("exclude", "ignoreDifferences", "inventory", "match", "orphanedResources", "patches"),
+        *("resources", "subjects"),
+    }
+)
+# A field that is named after one of these kinds is hardly ever anything but a reference to it.
+_USED_BY_NAME = {SECRET, _CONFIG_MAP, CLAIM, _SERVICE, GroupKind("", "ServiceAccount")}
+
+_SUFFIX = re.compile(r"(?:Key)?(?:Ref|Reference)s?$|KeySelector$|Names?$")
+_WORD_START = re.compile(r"^|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_CONFIDENTIAL = re.compile("secret|credential|password|token", re.IGNORECASE)
+
+
+class Need(NamedTuple):
+    target: ObjectRef
+    """It need not exist. A namespaced one has no namespace if the referrer does not say which."""
+    how: str
+    confidence: Confidence = "Proven"
+    is_output: bool = False
+    """The referrer does not need the target, but has its operator make it."""
+
+
+class _Meaning(NamedTuple):
+    resource: Resource
+    confidence: Confidence
+
+
+def _has_completed(status: Any) -> bool:
+    """As a backup has. `Succeeded` will not do, since OLM says that of a running operator."""
+    return isinstance(status, dict) and (
+        bool(status.get("completionTime")) or status.get("phase") in ("Completed", "completed")
+    )
+
+
+@dataclass(frozen=True)
+class CustomNeeds:
+    """The extractor for one custom kind. It never raises, whatever shape an object has."""
+
+    kind: GroupKind
+    served: frozenset[Resource]
+    _meanings: dict[tuple[str, bool], _Meaning | None] = field(default_factory=dict, compare=False)
+
+    def __call__(self, document: Json, meta: Meta, /) -> tuple[Need, ...] | None:
+        if _has_completed(document.get("status")):
+            return None
+        found: list[Need] = []
+        pending = [(k, k, v) for k, v in document.items() if k not in ("metadata", "status")]
+        for path, key, value in pending:
+            if key in _NOT_NEEDS:
+                continue
+            if isinstance(value, list):
+                pending += ((path, key, each) for each in value)
+                continue
+            if isinstance(value, dict):
+                is_manifest = "apiVersion" in value and "metadata" in value
+                if is_manifest or value.get("optional") is True:
+                    continue
+                for name, each in value.items():
+                    if isinstance(each, str):
+                        found += self._needs(f"{path}.{name}", name, each, value, meta)
+                    elif isinstance(each, dict | list):
+                        pending.append((f"{path}.{name}", name, each))
+            found += self._needs(path, key, value, {}, meta)
+        return tuple(dict.fromkeys(found)) or None
+
+    def _needs(self, path: str, key: str, value: Any, parent: Json, meta: Meta) -> Iterator[Need]:
+        if isinstance(value, str):
+            meaning, name = self._meaning(key, is_map=False), value
+            beside = f"{_SUFFIX.sub('', key)}Namespace" if meaning else ""
+            namespace = parent.get(beside) or parent.get("namespace")
+        elif isinstance(value, dict) and isinstance(name := value.get("name", 0), str):
+            meaning, namespace = self._meaning_of_map(path, key, value), value.get("namespace")
+        else:
+            return
+        if meaning and is_path_segment(name):
+            resource, confidence = meaning
+            place = namespace if namespace and isinstance(namespace, str) else meta.namespace
+            target = resource.ref(place if resource.namespaced else "", name)
+            is_output = any((g, f) in _OUTPUTS for g in ("", self.kind.group) for f in (key, path))
+            yield Need(target, path, confidence, is_output)
+
+    def _meaning_of_map(self, path: str, key: str, value: Json) -> _Meaning | None:
+        if (kind := value.get("kind")) and isinstance(kind, str):
+            group = value.get("group", value.get("apiGroup"))
+            if group is None and isinstance(version := value.get("apiVersion"), str):
+                group = GroupKind.of(version, kind).group
+            resource = self._served_as(kind.lower(), "" if group == "core" else group)
+            return _Meaning(resource, "Proven") if resource else None
+        if meaning := self._meaning(key, is_map=True):
+            return meaning
+        # This is the shape of a SecretKeySelector, but also that of a ConfigMapKeySelector.
+        if value.keys() == {"name", "key"} and (secrets := self._served_as("secret", "")):
+            return _Meaning(secrets, "Proven" if _CONFIDENTIAL.search(path) else "Likely")
+        return None
+
+    def _meaning(self, key: str, *, is_map: bool) -> _Meaning | None:
+        if (key, is_map) not in self._meanings:
+            self._meanings[key, is_map] = self._read_key(key, is_map)
+        return self._meanings[key, is_map]
+
+    def _read_key(self, key: str, is_map: bool) -> _Meaning | None:
+        """The longest end of the stem that is a kind decides: `apiTokenSecretRef` is a Secret."""
+        stem = _SUFFIX.sub("", key)
+        is_ref, is_bare = "Ref" in key[len(stem) :], stem == key
+        for start in _WORD_START.finditer(stem):
+            word = stem[start.start() :].lower()
+            for singular in (word, word.removesuffix("s")) if is_bare else (word,):
+                known = _STEMS.get((self.kind.group, singular)) or _STEMS.get(("", singular))
+                resource = (
+                    self._served_as(known.kind.lower(), known.group)
+                    if known
+                    else self._served_as(singular, None)
+                )
+                if not resource:
+                    continue
+                is_own, kind = resource.group == self.kind.group, resource.group_kind
+                if not is_bare:
+                    is_proven = is_ref or is_own or kind in _USED_BY_NAME
+                elif kind in (SECRET, _CONFIG_MAP):
+                    is_proven = True
+                elif is_own or kind in _USED_BY_NAME:
+                    # A list such as `volumes` usually defines its entries, and names no others.
+                    is_proven = is_own and singular == word and (is_map or bool(known))
+                else:
+                    return None
+                return _Meaning(resource, "Proven" if is_proven else "Likely")
+        return None
+
+    def _served_as(self, kind: str, group: object) -> Resource | None:
+        """Without a group: the referrer's own, else a built-in one, else the only one."""
+        found = self._by_kind.get(kind, [])
+        if group is not None:
+            return next((each for each in found if each.group == group), None)
+        own = [each for each in found if each.group == self.kind.group]
+        best = own or [each for each in found if is_builtin(each.group)] or found
+        return best[0] if len(best) == 1 else None
+
+    @cached_property
+    def _by_kind(self) -> dict[str, list[Resource]]:
+        by_kind = defaultdict(list)
+        for resource in self.served:
+            by_kind[resource.kind.lower()].append(resource)
+        return by_kind

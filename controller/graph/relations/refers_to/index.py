@@ -1,0 +1,195 @@
+"""Who refers to an object, and what an object refers to."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from controller.api import names
+from controller.graph.builtin_references import references_in, referrer_kinds
+from controller.graph.edges import Confidence, Edge, Relation
+from controller.graph.kinds import WORKLOADS, has_finished, is_builtin
+from controller.graph.objects import Extract, ObjectGraph
+from controller.graph.relations.operates.finder import operators_of_kind
+from controller.graph.relations.ownership import controller_of
+from controller.graph.relations.refers_to.conventions import CustomNeeds, Need
+from controller.graph.relations.refers_to.mentions import mentions_in
+from controller.kube.item import Item
+from controller.kube.objects import CLAIM, POD, VOLUME, GroupKind, Json, Meta, ObjectRef
+
+_Index = dict[ObjectRef, list[tuple[Item, Need]]]
+_Needs = tuple[Need, ...]
+
+_SERVICE, _NODE = GroupKind("", "Service"), GroupKind("", "Node")
+_STORAGE_CLASS = GroupKind("storage.k8s.io", "StorageClass")
+_ATTACHMENT = GroupKind("storage.k8s.io", "VolumeAttachment")
+_ADMISSION = "admissionregistration.k8s.io"
+# The kinds that somebody deploys. Pods and ReplicaSets are too many to read in every namespace.
+_DEPLOYED = sorted(kind for kind in WORKLOADS if not kind.kind.startswith("Replica"))
+_referrer_kinds = cache(referrer_kinds)
+
+
+@dataclass(frozen=True)
+class _BuiltInNeeds:
+    """An extractor that keeps only what an object cannot work without."""
+
+    kind: GroupKind
+
+    def __call__(self, document: Json, meta: Meta, /) -> _Needs | None:
+        spec = document.get("spec") or {}
+        is_old_revision = self.kind.kind == "ReplicaSet" and spec.get("replicas") == 0
+        if has_finished(self.kind, document) or (is_old_revision and controller_of(meta)):
+            return None
+        found = [
+            Need(each.target, each.how, confidence)
+            for each in references_in(self.kind, document)
+            if not each.optional
+            and (confidence := self._confidence(each.target.group_kind, spec, meta))
+        ]
+        if self.kind in _DEPLOYED or (self.kind == POD and not controller_of(meta)):
+            found += (
+                Need(ObjectRef(*kind, *key), how, "Likely")
+                for kind, key, how in mentions_in(document, meta.namespace)
+            )
+        return tuple(dict.fromkeys(found)) or None
+
+    def _confidence(self, target: GroupKind, spec: Json, meta: Meta) -> Confidence | None:
+        if target == _STORAGE_CLASS:  # It is read when a volume is made.
+            if self.kind == VOLUME or (self.kind == CLAIM and spec.get("volumeName")):
+                return None
+            return "Likely" if self.kind.kind == "StatefulSet" else "Proven"
+        is_moved = self.kind == _ATTACHMENT or (self.kind == POD and controller_of(meta))
+        if target == _NODE and is_moved:
+            return None
+        # `binds` knows whether the volume that a claim asks for is its own.
+        return None if (self.kind, target) == (CLAIM, VOLUME) else "Proven"
+
+
+def needs_of(graph: ObjectGraph, item: Item) -> list[Need]:
+    """What the object's own fields name and it needs, whether or not that exists."""
+    needs = graph.extract(item, _extractor(graph, item.resource.group_kind))
+    return [need for need in needs or () if not need.is_output]
+
+
+def referrers(graph: ObjectGraph, item: Item, *, from_its_namespace: bool = True) -> list[Edge]:
+    """The edges from what needs this object by name.
+
+    Turn `from_its_namespace` off if that namespace is of no interest, which saves reading it.
+    """
+    kind, namespace, ref = item.resource.group_kind, item.meta.namespace, item.ref
+    indexes = [_custom(graph, namespace), _parameters(graph)]
+    for referrer in _referrer_kinds(kind):
+        resource = graph.resources.get(referrer)
+        if kind == _SERVICE and referrer in _DEPLOYED:
+            continue
+        if resource and (from_its_namespace or not resource.namespaced):
+            indexes.append(_of_kind(graph, referrer, namespace if resource.namespaced else ""))
+    if kind == _SERVICE:
+        indexes += (_anywhere(graph, each, namespace) for each in _DEPLOYED)
+        indexes += [_of_kind(graph, POD, namespace)] if from_its_namespace else []
+    found = [each for index in indexes for each in index.get(ref, ())]
+    if namespace:
+        unplaced = (each for index in indexes[:2] for each in index.get(_unplaced(ref), ()))
+        found += ((user, _placed(graph, user, need, namespace)) for user, need in unplaced)
+    return [
+        Edge(user, Relation.REFERS_TO, item, need.how, need.confidence)
+        for user, need in found
+        if not need.is_output and user.meta.uid != item.meta.uid
+    ]
+
+
+def makers(graph: ObjectGraph, item: Item) -> list[Item]:
+    """The custom resources whose operator writes this object, without owning it."""
+    found = _custom(graph, item.meta.namespace).get(item.ref, ())
+    return [user for user, need in found if need.is_output]
+
+
+def _unplaced(ref: ObjectRef) -> ObjectRef:
+    return ref._replace(namespace="")
+
+
+def _placed(graph: ObjectGraph, user: Item, need: Need, namespace: str) -> Need:
+    """A cluster-scoped custom resource that gives no namespace usually means its operator's."""
+    if is_builtin(user.resource.group):
+        return need
+    operators = operators_of_kind(graph, user.resource).operators
+    is_there = any(each.item.meta.namespace == namespace for each in operators)
+    return need if is_there else need._replace(confidence="Likely")
+
+
+def _extractor(graph: ObjectGraph, kind: GroupKind) -> Extract[_Needs]:
+    if is_builtin(kind.group):
+        return _BuiltInNeeds(kind)
+    served = graph.cached("served", lambda: frozenset(graph.resources.values()))
+    return graph.cached(("needs extractor", kind), lambda: CustomNeeds(kind, served))
+
+
+def _of_kind(graph: ObjectGraph, kind: GroupKind, namespace: str) -> _Index:
+    def index() -> _Index:
+        found = defaultdict(list)
+        for user, needs in graph.extracts(kind, namespace, _extractor(graph, kind)):
+            for need in needs:
+                found[need.target].append((user, need))
+        return found
+
+    return graph.cached(("needs", kind, namespace), index)
+
+
+def _anywhere(graph: ObjectGraph, kind: GroupKind, namespace: str) -> _Index:
+    """Whoever may not read all namespaces may still read the target's own."""
+    everywhere = _of_kind(graph, kind, "")
+    return _of_kind(graph, kind, namespace) if graph.failure(kind) else everywhere
+
+
+def _custom(graph: ObjectGraph, namespace: str) -> _Index:
+    def kinds() -> list[GroupKind]:
+        return [
+            kind
+            for kind, resource in graph.resources.items()
+            if resource.can_linger and not is_builtin(kind.group) and kind.group != names.GROUP
+        ]
+
+    def index() -> _Index:
+        found: _Index = defaultdict(list)
+        for kind in custom:
+            for target, users in _anywhere(graph, kind, namespace).items():
+                found[target] += users
+        return found
+
+    custom = graph.cached("custom kinds", kinds)
+    if not graph.cached("custom kinds failed", lambda: any(map(graph.failure, custom))):
+        namespace = ""
+    return graph.cached(("custom needs", namespace), index)
+
+
+def _parameter_kind(policy: Json, _: Meta, /) -> GroupKind | None:
+    kind = (policy.get("spec") or {}).get("paramKind")
+    return GroupKind.of(kind["apiVersion"], kind["kind"]) if kind else None
+
+
+def _parameter(binding: Json, _: Meta, /) -> tuple[str, Json] | None:
+    spec = binding.get("spec") or {}
+    reference = spec.get("paramRef") or {}
+    return (spec["policyName"], reference) if reference.get("name") else None
+
+
+def _parameters(graph: ObjectGraph) -> _Index:
+    """An admission binding names its parameters, and its policy says what kind they are."""
+
+    def needs(policy_kind: str) -> Iterator[tuple[Item, Need]]:
+        policies = graph.extracts(GroupKind(_ADMISSION, policy_kind), "", _parameter_kind)
+        bindings = graph.extracts(GroupKind(_ADMISSION, f"{policy_kind}Binding"), "", _parameter)
+        kinds = {policy.meta.name: kind for policy, kind in policies if kind.group != names.GROUP}
+        for binding, (policy, reference) in bindings:
+            if kind := kinds.get(policy):
+                target = ObjectRef(*kind, reference.get("namespace", ""), reference["name"])
+                is_optional = reference.get("parameterNotFoundAction") == "Allow"
+                yield binding, Need(target, "parameters", "Likely" if is_optional else "Proven")
+
+    def index() -> _Index:
+        found = defaultdict(list)
+        for each in (*needs("ValidatingAdmissionPolicy"), *needs("MutatingAdmissionPolicy")):
+            found[each[1].target].append(each)
+        return found
+
+    return graph.cached("admission parameters", index)
