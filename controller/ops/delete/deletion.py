@@ -216,7 +216,8 @@ class Deletion:
         present = [
             item
             for item in remaining.among(due)
-            if item.meta.uid not in remaining.hidden and not keep_mark(item.meta)
+            if item.meta.uid not in remaining.hidden
+            and not keep_mark(item.meta, item.ref.group_kind)
         ]
         if left := [item for item in present if not _follows_its_subject(item)]:
             subject = remaining.gone[plan.subject_of[left[0].meta.uid]]
@@ -237,7 +238,7 @@ class Deletion:
             new = [
                 item
                 for item in deleted_directly(found, remaining.present)
-                if not (keep_mark(item.meta) or is_container(item))
+                if not (keep_mark(item.meta, item.ref.group_kind) or is_container(item))
                 and not self._guards.policies.candidates(item)
             ]
             if not new or rounds == _NEWCOMER_ROUNDS:

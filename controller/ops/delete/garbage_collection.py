@@ -66,7 +66,7 @@ class GarbageCollection:
             for item in current
             if item.meta.uid not in self._tried
             and self.ownerless[item.meta.uid][1] <= latest
-            and not (item.meta.terminating or keep_mark(item.meta))
+            and not (item.meta.terminating or keep_mark(item.meta, item.ref.group_kind))
             and any(
                 not is_builtin(GroupKind.of(owner.api_version, owner.kind).group)
                 for owner in item.meta.owner_references

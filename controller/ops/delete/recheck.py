@@ -63,8 +63,8 @@ class Recheck:
         """A mark counts unless the plan has shown it, so any on a new object does."""
         if item.meta.terminating:
             return
-        planned, mark = self._planned.get(item.meta.uid), keep_mark(item.meta)
-        if mark and not (planned and keep_mark(planned) == mark):
+        planned, mark = self._planned.get(item.meta.uid), keep_mark(item.meta, item.ref.group_kind)
+        if mark and not (planned and keep_mark(planned, item.ref.group_kind) == mark):
             raise outdated(f"{item.ref} has changed since the plan ({mark})")
         if item.meta.uid in self._members and not self._plan.target.still_member(item.meta):
             raise outdated(

@@ -29,7 +29,9 @@ def report_of(deletion: Deletion) -> Report:
     for uid, item in remaining.present.items():
         if uid in remaining.hidden:
             report.left.append(_planned(item, _UNCONFIRMED))
-        elif uid in deletion.plan.subject_of and (mark := keep_mark(item.meta)):
+        elif uid in deletion.plan.subject_of and (
+            mark := keep_mark(item.meta, item.ref.group_kind)
+        ):
             report.kept.append(_planned(item, mark))
         elif uid in gc.ownerless and gc.has_new_owners(item):
             report.kept.append(_planned(item, "its owners have changed since the plan"))

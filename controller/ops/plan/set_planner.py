@@ -159,7 +159,7 @@ class _SetPlanner:
         chosen = [
             item
             for item in deleted_directly(contents, going)
-            if item.meta.finalizers or not keep_mark(item.meta)
+            if item.meta.finalizers or not keep_mark(item.meta, item.ref.group_kind)
         ]
         forbidden = await self._caller.may_not_delete(chosen)
         left_out = {item.meta.uid for item in forbidden} | await self._caller.own_access(contents)
@@ -239,7 +239,7 @@ def _warnings(members: list[Item], contents: list[Item], removal: Removal) -> li
         f"{item.ref} is marked to be kept ({mark}), but is deleted because you named {what}."
         for items, what in ((members, "it"), (contents, "its Namespace or CRD"))
         for item in items
-        if (mark := keep_mark(item.meta)) and not why_locked(item.meta)
+        if (mark := keep_mark(item.meta, item.ref.group_kind)) and not why_locked(item.meta)
     ]
     owned = [
         f"{item.ref} (of {owner.kind} {owner.name})"

@@ -62,7 +62,7 @@ def _objection(item: Item) -> str:
         return "as Kubernetes would create it again"
     if ref.group_kind in _CONTAINERS:
         return "unless everything in it is meant to go"
-    mark = keep_mark(item.meta)
+    mark = keep_mark(item.meta, item.ref.group_kind)
     return f"as it is marked {mark}" if mark else ""
 
 
