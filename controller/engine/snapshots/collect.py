@@ -16,12 +16,13 @@ from controller.engine.snapshots.format import (
     Saved,
 )
 from controller.graph.order.ordering import Node
+from controller.graph.relations import helm
 from controller.kube import decoding
 from controller.kube.client import Client, path_of
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, ForbiddenError, NotFoundError
 from controller.kube.objects import SECRET, Meta, Resource
-from controller.kube.resources import CONFIG_MAPS, NAMESPACES
+from controller.kube.resources import NAMESPACES
 
 # Up to this many objects of one kind and namespace are read one by one.
 _FEW_OBJECTS = 16
@@ -51,11 +52,7 @@ def holds_secret_values(node: Node | Saved) -> bool:
 
 
 def is_helm_record(node: Node | Saved) -> bool:
-    return (
-        node.ref.group_kind in (SECRET, CONFIG_MAPS.group_kind)
-        and node.meta.labels.get("owner") == "helm"
-        and node.meta.name.startswith("sh.helm.release.")
-    )
+    return helm.release_stored_in(node.ref.group_kind, node.meta) is not None
 
 
 def without_values(
@@ -83,7 +80,7 @@ async def collect(client: Client, nodes: Iterable[Node], sink: Sink) -> None:
     async def take(resource: Resource, wanted: dict[str, Meta], raw: bytes) -> None:
         if wanted.pop(decoding.identity(raw).uid, None):
             async with turn:
-                await sink(_with_kind(resource, raw))
+                await sink(with_kind(resource, raw))
 
     async def read_by_list(group: tuple[Resource, str]) -> None:
         wanted, size = groups[group], _FIRST_PAGE
@@ -130,7 +127,7 @@ def _shared_labels(metas: Iterable[Meta]) -> str:
     return ",".join(f"{k}={v}" for k, v in first if all((k, v) in each for each in others))
 
 
-def _with_kind(resource: Resource, raw: bytes) -> bytes:
+def with_kind(resource: Resource, raw: bytes) -> bytes:
     """The items of a built-in kind's list do not say what they are."""
     if msgspec.json.decode(raw, type=_Kind).kind:
         return raw

@@ -9,14 +9,33 @@ from collections.abc import Callable, Iterator
 from controller.graph.edges import Edge, Relation
 from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
-from controller.kube.objects import GroupKind, Meta, ObjectRef, OwnerReference
+from controller.kube.objects import CLAIM, POD, SECRET, GroupKind, Meta, ObjectRef, OwnerReference
 
 FOREGROUND_FINALIZER, ORPHAN_FINALIZER = "foregroundDeletion", "orphan"
+# For each kind, the kinds of built-in controller that make it.
+_MADE_BY = {
+    GroupKind("apps", "ReplicaSet"): ("Deployment",),
+    GroupKind("apps", "ControllerRevision"): ("StatefulSet", "DaemonSet"),
+    GroupKind("batch", "Job"): ("CronJob",),
+    GroupKind("discovery.k8s.io", "EndpointSlice"): ("Service", "Endpoints"),
+    CLAIM: ("Pod",),
+}
 
 
 def controller_of(meta: Meta) -> OwnerReference | None:
     """The owner that manages the object, and would create it again."""
     return next((each for each in meta.owner_references if each.controller), None)
+
+
+def is_made_by_controller(kind: GroupKind, meta: Meta) -> bool:
+    """Whether its controller would make a second one beside a copy of it.
+
+    That is not true of an operator's other objects, which may hold what it cannot make again.
+    """
+    if not (owner := controller_of(meta)):
+        return False
+    has_random_name = bool(meta.generate_name) and kind not in (CLAIM, SECRET)
+    return kind == POD or has_random_name or owner.kind in _MADE_BY.get(kind, ())
 
 
 def owner_uids(meta: Meta) -> set[str]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from controller.graph.relations.helm import ReleaseName, release_of
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError
@@ -10,7 +11,7 @@ from controller.kube.item import Item
 from controller.kube.objects import CRD
 from controller.ops.helm import storage
 from controller.ops.helm.members import Lookup
-from controller.ops.helm.release import DamagedRecordError, ReleaseName, release_of
+from controller.ops.helm.release import DamagedRecordError
 from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.object_set import Kept, ObjectSet
 from controller.policy.outcome import listing

@@ -3,12 +3,12 @@
 import hashlib
 from collections.abc import Sequence
 
+from controller.graph.relations.helm import ReleaseName
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError, KubeError
 from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Json, ObjectRef
-from controller.ops.helm.release import ReleaseName
 
 _HELM_RELEASE = GroupKind("helm.toolkit.fluxcd.io", "HelmRelease")
 _FLUX_NAME, _FLUX_NAMESPACE = (f"{_HELM_RELEASE.group}/{key}" for key in ("name", "namespace"))

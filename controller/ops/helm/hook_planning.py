@@ -4,6 +4,7 @@ import hashlib
 
 from controller.api.record import Reason
 from controller.graph.keep import keep_mark
+from controller.graph.relations.helm import ReleaseName, release_of
 from controller.kube.cluster import Cluster
 from controller.kube.errors import KubeError
 from controller.kube.item import Item
@@ -16,7 +17,7 @@ from controller.ops.helm.hooks import (
     finished_annotation,
 )
 from controller.ops.helm.members import key_of, look_up
-from controller.ops.helm.release import Release, ReleaseName, release_of
+from controller.ops.helm.release import Release
 from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.model import Hold
 from controller.ops.plan.object_set import ObjectSet

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from controller.graph.relations.helm import RESOURCE_POLICY, ReleaseName, release_of
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, KubeError, UnknownKindError
 from controller.kube.item import Item
 from controller.kube.objects import Key, Meta, ObjectRef, Resource
-from controller.ops.helm.release import RESOURCE_POLICY, Manifest, ReleaseName, release_of
+from controller.ops.helm.release import Manifest
 from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.model import Hold
 from controller.ops.plan.object_set import Kept, ObjectSet

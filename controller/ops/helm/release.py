@@ -9,18 +9,17 @@ import copy
 import re
 import zlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from controller.kube.objects import CRD, GroupKind, Json, Meta, is_path_segment
+from controller.graph.relations.helm import RESOURCE_POLICY
+from controller.kube.objects import CRD, GroupKind, Json, is_path_segment
 from controller.policy.files.documents import UnreadableError, parse
 
 MAX_BYTES = 32 << 20
 """Of a decompressed record. A Secret holds 1 MiB, which real charts expand at most twentyfold."""
-RESOURCE_POLICY = "helm.sh/resource-policy"
 
-_NAME, _NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 _DOCUMENT_START = re.compile(r"^---(?=\s|\Z)", re.MULTILINE)
@@ -29,20 +28,6 @@ _CRD_FILE = re.compile(r"crds/.*\.(?i:yaml|yml|json)")
 
 class DamagedRecordError(Exception):
     """Says what is wrong with a record, in words that follow "because"."""
-
-
-class ReleaseName(NamedTuple):
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"Helm release {self.namespace}/{self.name}"
-
-
-def release_of(meta: Meta) -> ReleaseName | None:
-    """The release that a live object says it belongs to. Helm writes both annotations."""
-    name = meta.annotations.get(_NAME)
-    return ReleaseName(meta.annotations.get(_NAMESPACE, ""), name) if name else None
 
 
 class Manifest:

@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from controller.graph.relations.helm import ReleaseName
 from controller.kube.client import Client, Query
 from controller.kube.item import Item
 from controller.kube.objects import Resource
 from controller.kube.resources import CONFIG_MAPS, SECRETS
-from controller.ops.helm.release import DamagedRecordError, Release, ReleaseName, decode
+from controller.ops.helm.release import DamagedRecordError, Release, decode
 
 DRIVERS = (SECRETS, CONFIG_MAPS)
 """The kinds that records are stored in. Helm's default comes first."""

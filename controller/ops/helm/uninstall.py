@@ -1,18 +1,13 @@
 """Works out what uninstalling a release deletes. It only reads."""
 
+from controller.graph.relations.helm import ReleaseName, release_of
 from controller.kube.client import Client
 from controller.kube.errors import ForbiddenError, NoSuchObjectError, UnusableNameError
 from controller.kube.objects import CRD, NAMESPACE
 from controller.ops.helm import crds, gitops, storage
 from controller.ops.helm.hook_planning import HookPlanner
 from controller.ops.helm.members import add_members, look_up
-from controller.ops.helm.release import (
-    DamagedRecordError,
-    Manifest,
-    Release,
-    ReleaseName,
-    release_of,
-)
+from controller.ops.helm.release import DamagedRecordError, Manifest, Release
 from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.object_set import ObjectSet
 from controller.policy.outcome import refusal

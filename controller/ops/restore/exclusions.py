@@ -6,20 +6,12 @@ from controller.api import names
 from controller.engine.snapshots.collect import is_helm_record
 from controller.engine.snapshots.format import OF_CLUSTER, WITHOUT_VALUES
 from controller.graph.kinds import has_finished
-from controller.kube.objects import CLAIM, POD, SECRET, VOLUME, GroupKind, ObjectRef
+from controller.kube.objects import POD, VOLUME, GroupKind, ObjectRef
 from controller.ops.restore.model import Entry
 from controller.policy import ownership
 
 ACCOUNT = GroupKind("", "ServiceAccount")
 
-# For each kind, the kinds of built-in controller that make it.
-_MADE_BY = {
-    GroupKind("apps", "ReplicaSet"): ("Deployment",),
-    GroupKind("apps", "ControllerRevision"): ("StatefulSet", "DaemonSet"),
-    GroupKind("batch", "Job"): ("CronJob",),
-    GroupKind("discovery.k8s.io", "EndpointSlice"): ("Service", "Endpoints"),
-    CLAIM: ("Pod",),
-}
 _MAY_FINISH = (POD, GroupKind("batch", "Job"))
 _ACCOUNT_SETTINGS = ("imagePullSecrets", "automountServiceAccountToken")
 
@@ -38,19 +30,6 @@ def why_skipped(entry: Entry) -> str:
         policy = spec.get("persistentVolumeReclaimPolicy")
         return "" if policy == "Retain" else f"its reclaim policy was {policy}, so its data is gone"
     return ""
-
-
-def is_made_by_owner(entry: Entry) -> bool:
-    """Whether its controller would make a second one beside it.
-
-    An operator's other objects are restored, because they may hold what it cannot make again.
-    """
-    owner = next((each for each in entry.meta.owner_references if each.controller), None)
-    kind = entry.ref.group_kind
-    if not owner:
-        return False
-    has_random_name = bool(entry.meta.generate_name) and kind not in (CLAIM, SECRET)
-    return kind == POD or has_random_name or owner.kind in _MADE_BY.get(kind, ())
 
 
 def is_made_anyway(entry: Entry, by_ref: Mapping[ObjectRef, Entry]) -> bool:

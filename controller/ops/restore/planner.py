@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from controller.api import names
 from controller.engine.snapshots.format import OF_CLUSTER, Saved, SnapshotError
+from controller.graph.relations import ownership
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError, UnknownKindError
@@ -46,7 +47,7 @@ async def plan_restore(cluster: Cluster, snapshot: Snapshot) -> RestorePlan:
             exclusions.is_made_anyway(entry, by_ref)
             or (
                 (controller in by_uid or controller in live_owners)
-                and exclusions.is_made_by_owner(entry)
+                and ownership.is_made_by_controller(entry.ref.group_kind, entry.meta)
             )
         ):
             entry.settle(State.LEFT)

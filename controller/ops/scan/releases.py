@@ -3,10 +3,11 @@
 from collections import defaultdict
 
 from controller.graph.keep import keep_mark
+from controller.graph.relations.helm import ReleaseName, release_of
 from controller.kube.errors import KubeError
 from controller.kube.item import Item
 from controller.ops.helm import storage
-from controller.ops.helm.release import DamagedRecordError, ReleaseName, release_of
+from controller.ops.helm.release import DamagedRecordError
 from controller.ops.helm.storage import History
 from controller.ops.scan.contents import Contents
 from controller.ops.scan.findings import Cause, Leak

@@ -9,8 +9,8 @@ from typing import IO
 
 from controller.api import names
 from controller.engine.snapshots import format as snapshot
-from controller.engine.snapshots.collect import is_helm_record
 from controller.engine.snapshots.format import Header, Saved
+from controller.graph.relations import helm
 from controller.kube.objects import ObjectRef
 from controller.ops.snapshots import files
 
@@ -75,8 +75,7 @@ def is_better(copy: Saved, saved: Saved) -> bool:
     """
     if copy.lacks_values != saved.lacks_values:
         return saved.lacks_values
-    is_uninstalling = is_helm_record(copy) and copy.meta.labels.get("status") == "uninstalling"
-    if names.is_ending(copy.meta) or is_uninstalling:
+    if names.is_ending(copy.meta) or helm.is_uninstalling(copy.ref.group_kind, copy.meta):
         return False
     return not is_older(copy.meta.resource_version, saved.meta.resource_version)
 

@@ -1,0 +1,189 @@
+"""Reads a kind as it was at past versions, which etcd has until it is compacted.
+
+The API server compacts it every five minutes by default, to the version of five minutes before.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from typing import NamedTuple
+
+from controller.engine.history.timeline import DeletedObject, copy_of, is_ending
+from controller.graph.relations import ownership
+from controller.kube import decoding
+from controller.kube.client import Client, Query, path_of
+from controller.kube.errors import ApiError, KubeError, UnreachableError
+from controller.kube.objects import Meta
+
+_PAGE_SIZE = 500
+_COMPACTED = 410
+# How many objects of one kind may be listed to find short-lived ones, and to date deletions. Each
+# request counts as a few more.
+_SAMPLING_BUDGET, _DATING_BUDGET, _REQUEST_COST = 5_000, 100_000, 50
+
+
+def is_compacted(error: KubeError) -> bool:
+    return isinstance(error, ApiError) and error.status == _COMPACTED
+
+
+def as_number(version: str) -> int:
+    if not version.isdecimal():
+        raise UnreachableError("its server keeps no history")
+    return int(version)
+
+
+async def latest_version(client: Client, query: Query) -> int:
+    return as_number((await _page(client, _nothing_of(query), {})).metadata.resource_version)
+
+
+async def objects_at(
+    client: Client, query: Query, version: int
+) -> AsyncIterator[tuple[Meta, bytes]]:
+    """Raises `KubeError`, even between two pages."""
+    place = _exactly(version)
+    while place:
+        page = await _page(client, query, place)
+        for raw in page.items or ():
+            yield decoding.meta(raw), bytes(raw)
+        place = {"continue": page.metadata.next} if page.metadata.next else {}
+
+
+async def _page(client: Client, query: Query, place: dict[str, str]) -> decoding.Page:
+    path = path_of(query.resource, query.namespace)
+    parameters = query.parameters() | {"limit": str(_PAGE_SIZE)} | place
+    return decoding.page(await client.request("GET", path, parameters=parameters))
+
+
+def _exactly(version: int) -> dict[str, str]:
+    return {"resourceVersion": str(version), "resourceVersionMatch": "Exact"}
+
+
+def _nothing_of(query: Query) -> Query:
+    """A list for one name in one namespace reads a single key of etcd."""
+    return query._replace(namespace=query.namespace or "default", name=query.name or "none")
+
+
+class CompactionPoint:
+    """The oldest version that etcd has, as far as that is known. All kinds share it."""
+
+    def __init__(self, client: Client) -> None:
+        self.version = 1
+        self._client, self._turn = client, asyncio.Lock()
+
+    async def move_past(self, refused: int, query: Query) -> None:
+        """The server does not say which version is the oldest, so this is a binary search."""
+        async with self._turn:
+            if self.version > refused:
+                return
+            readable = max(await latest_version(self._client, query), refused + 1)
+            while readable - refused > 1:
+                middle = (refused + readable) // 2
+                try:
+                    _ = [
+                        each async for each in objects_at(self._client, _nothing_of(query), middle)
+                    ]
+                    readable = middle
+                except ApiError as error:
+                    if not is_compacted(error):
+                        raise
+                    refused = middle
+            self.version = readable
+
+
+class _Stretch(NamedTuple):
+    """These objects' deletions began after `first`, and no later than `last`."""
+
+    first: int
+    last: int
+    objects: list[DeletedObject]
+
+
+class EarlierDeletions:
+    """Finds the deletions of one kind that began before its watch cache does, by comparing lists.
+
+    It misses an object that was created and deleted between two of those lists.
+    """
+
+    def __init__(self, client: Client, query: Query, until: int, known: Collection[str]) -> None:
+        """`known` has the UIDs that are not looked for."""
+        self.found: list[DeletedObject] = []
+        self.reach = until
+        """The version after which `found` has the deletions."""
+        self._client, self._query, self._until = client, query, until
+        self._known = set(known)
+        self._ending: dict[str, Meta] = {}
+        self._listed = 0
+
+    async def read(self, compaction: CompactionPoint, *, thorough: bool) -> None:
+        """Raises `KubeError`. `found` and `reach` then still hold."""
+        if compaction.version >= self._until:
+            return
+        try:
+            self._known |= {meta.uid async for meta, _ in self._intact(self._query, self._until)}
+            step = 4
+            while self.reach > compaction.version:
+                # An object is seen if it lived at least as long as it has been gone.
+                is_cheap = thorough and self._listed < _SAMPLING_BUDGET
+                version = max(self._until - step if is_cheap else 0, compaction.version)
+                step *= 2
+                try:
+                    await self._step_back_to(version)
+                except ApiError as error:
+                    if not is_compacted(error):
+                        raise
+                    await compaction.move_past(version, self._query)
+        except ApiError as error:
+            if not is_compacted(error):
+                raise
+            await compaction.move_past(self._until, self._query)
+
+    async def _step_back_to(self, version: int) -> None:
+        resource = self._query.resource
+        missing = [
+            DeletedObject(resource, copy_of(resource, raw), version)
+            async for meta, raw in self._intact(self._query, version)
+            if meta.uid not in self._known
+        ]
+        # What a controller makes is never restored, and would use up the budget.
+        undated = [
+            each
+            for each in missing
+            if not ownership.is_made_by_controller(resource.group_kind, each.saved.meta)
+        ]
+        await self._date([_Stretch(version, self.reach, undated)])
+        for each in missing:
+            self._known.add(each.saved.meta.uid)
+            each.note_ending(self._ending.get(each.saved.meta.uid, each.saved.meta))
+        self.found += missing
+        self.reach = version
+
+    async def _date(self, stretches: list[_Stretch]) -> None:
+        """Halves each stretch until it is one version long, which also finds the last states."""
+        resource = self._query.resource
+        for first, last, objects in stretches:
+            if not objects or last - first <= 1:
+                continue
+            if self._listed > _DATING_BUDGET:
+                raise UnreachableError("too many were deleted to tell which went together")
+            middle, by_uid = (first + last) // 2, {each.saved.meta.uid: each for each in objects}
+            async for meta, raw in self._intact(self._narrowed(objects), middle):
+                if each := by_uid.get(meta.uid):
+                    each.saved, each.intact_at = copy_of(resource, raw), middle
+            stretches += [
+                _Stretch(first, middle, [each for each in objects if each.intact_at < middle]),
+                _Stretch(middle, last, [each for each in objects if each.intact_at == middle]),
+            ]
+
+    def _narrowed(self, objects: list[DeletedObject]) -> Query:
+        namespace, name = objects[0].saved.meta.key
+        if any(each.saved.meta.namespace != namespace for each in objects):
+            return self._query
+        return self._query._replace(namespace=namespace, name="" if objects[1:] else name)
+
+    async def _intact(self, query: Query, version: int) -> AsyncIterator[tuple[Meta, bytes]]:
+        self._listed += _REQUEST_COST
+        async for meta, raw in objects_at(self._client, query, version):
+            self._listed += 1
+            if is_ending(query.resource, meta):
+                self._ending[meta.uid] = meta
+            else:
+                yield meta, raw
