@@ -52,7 +52,7 @@ def test_a_storage_driver_and_all_that_it_needs_outlive_a_claim(policy):
     requested = [driver, role, binding, claim, web, disk, service, hook, shop, system]
     in_order = layered(requested, volume, *pods_of(web))
 
-    assert in_order(web, claim, disk, hook, driver, system)
+    assert in_order(web, claim, disk, hook, driver, service, system)
     assert in_order(driver, binding)
     assert in_order(claim, shop)
 
@@ -85,7 +85,7 @@ def test_an_operator_outlives_a_built_in_object_with_its_finalizer():
     held = obj("Service", "held", namespace="system", finalizers=["edge.io/address"])
     plain = obj("Service", "plain", namespace="system")
     in_order = layered([deployment, balanced, held, plain], *rights)
-    assert in_order(balanced, deployment)
+    assert in_order(balanced, deployment, plain)
     assert in_order(held, deployment)
 
 

@@ -42,6 +42,8 @@ def layers(objects):
         ((CRD, "shops.example.com"), (DEPLOYMENT, "b/x")),
         ((WEBHOOK, "x"), ("Service", "b/x")),
         (("APIService.apiregistration.k8s.io", "x"), ("Service", "b/x")),
+        ((DEPLOYMENT, "a/x"), ("Service", "a/x")),
+        (("Pod", "a/x"), ("Endpoints", "a/x")),
         ((DEPLOYMENT, "a/x"), ("ConfigMap", "a/x")),
         ((DEPLOYMENT, "a/x"), ("ServiceAccount", "a/x")),
         ((DEPLOYMENT, "a/x"), (BINDING, "b/x")),
@@ -60,6 +62,7 @@ def test_kinds_imply_an_order(first, second):
     [
         (("ConfigMap", "a/x"), ("ConfigMap", "a/y")),
         ((DEPLOYMENT, "a/x"), ("ConfigMap", "b/x")),
+        ((DEPLOYMENT, "a/x"), ("Service", "b/x")),
         ((DEPLOYMENT, "a/x"), ("Namespace", "b")),
     ],
 )

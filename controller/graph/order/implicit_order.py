@@ -100,6 +100,7 @@ def groups_before(part: Part, ref: ObjectRef) -> list[Group]:
     groups: list[Group] = [(earlier, "") for earlier in _AFTER_ALL.get(part, ())]
     if part is Part.NAMESPACE:
         groups.append((_IN_NAMESPACE, ref.name))
-    elif part in (Part.MOUNTED, Part.CLAIM):
+    elif part in (Part.SERVICE, Part.MOUNTED, Part.CLAIM):
+        # A Pod may call a Service while it shuts down, as in a preStop hook.
         groups.append((Part.WORKLOAD, ref.namespace))
     return groups
