@@ -261,3 +261,40 @@ def test_no_value_of_a_secret_is_recorded(api, slow_to_guard):
     shown = json.dumps(api.list("Teardown")) + slow_to_guard.logs
     assert value not in shown
     assert encoded not in shown
+
+
+def test_a_patch_spares_what_is_younger_and_a_snapshot_has_the_rest(
+    api, proxy, start_controller, teardown
+):
+    start_controller("--snapshot-namespace", api.namespace, kubeconfig=proxy.kubeconfig)
+    proxy.fail(503, method="PATCH", path="/shops/")
+    gateways = {"apiVersion": "example.com/v1", "kind": "Gateway", "all": True}
+    unmark = {"objects": [gateways], "merge": {"spec": {"${subject.metadata.name}": None}}}
+    spec = policy() | {"snapshot": {}}
+    spec["steps"].insert(0, {"name": "unmark", "patch": unmark})
+    api.policy(spec)
+    with unseen(proxy):
+        older = api.create("Gateway", "older", spec={"shop": "on", "other": "on"})
+        stock(api, "shop")
+        shop = come_and_go(api, "shop")
+        younger = api.create("Gateway", "younger", spec={"shop": "on"})
+    assert list(kept(status_when(api, shop, "Completed"))) == ["younger"]
+    assert api.get(older)["spec"] == {"other": "on"}
+    assert api.get(younger)["spec"] == {"shop": "on"}
+    assert not api.names("Database")
+    restored = teardown("restore", "--last", "--yes", "--snapshot-namespace", api.namespace)
+    assert api.names("Database") == ["shop"], restored.stdout + restored.stderr
+
+
+def test_one_that_went_with_its_crd_waits_for_approval(api, proxy, slow_to_guard):
+    crd = api.install_crd("Widget")
+    spec = policy()
+    spec["subject"]["kind"] = "Widget"
+    api.policy(spec)
+    proxy.fail(503, method="PATCH", path="/widgets/")
+    database, widget = stock(api, "widget"), api.create("Widget", "widget")
+    with proxy.hold(method="GET", path="/customresourcedefinitions$", query="widgets"):
+        api.delete(crd)
+        api.gone(crd)
+    status_when(api, widget, "DefinitionDeleted")
+    assert api.exists(database)

@@ -17,6 +17,7 @@ from tests.soak.model import (
     REFERRER,
     address,
     terminating,
+    uid,
 )
 from tests.soak.policies import KINDS
 from tests.soak.stage import SLOW
@@ -26,6 +27,8 @@ ROLES = {"plain": 8, "slow": 5, "kept": 2, "kept late": 2, "disowned": 2, "repla
 GENERATIONS = 3
 # Creation times are whole seconds. After this long, an object is plainly older than a deletion.
 AGE_SECONDS = 1.1
+# Nothing shows that a subject which was never guarded will get no record, so its life waits.
+RECORD_SECONDS = 3
 
 
 class Lineage:
@@ -35,12 +38,21 @@ class Lineage:
         self._stage, self._rng, self._name = stage, rng, name
         self._witness, self._commands = stage.witness, commands
         self._home, self._away = rng.sample(namespaces, 2)
+        self._without_safeguards = [
+            each
+            for each in policies
+            if not (each.minds_use or each.before_delete or each.has_breaker or each.times_out)
+        ]
+        self._roles = ROLES
         self._policies = rng.sample(policies, rng.choices([1, 2, 3], [5, 3, 1])[0])
         self._serial = itertools.count()
         self._meddling = []
         self._over = False
 
     def live(self):
+        if self._chance(0.1):
+            yield from self._short_life()
+            return
         for generation in range(GENERATIONS):
             if generation:
                 self._count("successors")
@@ -48,9 +60,24 @@ class Lineage:
                 break
         self._over = True
 
-    def _one_life(self):
-        """False if the subject is never deleted."""
-        stage, rng = self._stage, self._rng
+    def _short_life(self):
+        """Its dependents come first, and it is deleted at once, guarded or not."""
+        policy = self._rng.choice(self._without_safeguards)
+        self._policies, self._roles = [policy], {"plain": 8, "kept": 2}
+        spec = self._draw_spec()
+        for step in policy.steps:
+            for selection in step.selections:
+                yield from self._populate(policy, step, selection, spec["lists"])
+        subject = self._stage.subject(self._name, self._policies, self._home, spec=spec)
+        self._stage.delete(subject)
+        self._count("subjects deleted at once")
+        yield RECORD_SECONDS
+        for meddle in self._meddling:
+            meddle()
+        yield lambda: (uid(subject), policy.finalizer) not in self._witness.teardowns
+
+    def _draw_spec(self):
+        rng = self._rng
         steps = [(policy, step) for policy in self._policies for step in policy.steps]
         lists = {
             each.part: [self._entry(each, n) for n in range(rng.randint(0, 4))]
@@ -58,7 +85,12 @@ class Lineage:
             for each in step.selections
             if each.is_inventory
         }
-        spec = {"lists": lists, "skip": [s.name for _, s in steps if self._chance(0.4)]}
+        return {"lists": lists, "skip": [s.name for _, s in steps if self._chance(0.4)]}
+
+    def _one_life(self):
+        """False if the subject is never deleted."""
+        stage, spec = self._stage, self._draw_spec()
+        steps = [(policy, step) for policy in self._policies for step in policy.steps]
         shared = self._chance(0.2)
         subject = stage.subject(
             self._name, self._policies, self._home, spec=spec, finalizers=[SLOW] * shared
@@ -68,7 +100,7 @@ class Lineage:
         yield lambda: stage.is_guarded(subject, self._policies)
         for policy, step in steps:
             for selection in step.selections:
-                yield from self._populate(policy, step, selection, lists)
+                yield from self._populate(policy, step, selection, spec["lists"])
         if self._chance(0.1):
             return False
         yield AGE_SECONDS * self._chance(0.5)
@@ -154,7 +186,7 @@ class Lineage:
 
     def _dependent(self, policy, selection, place, annotations):
         stage, rng = self._stage, self._rng
-        (role,) = rng.choices(list(ROLES), list(ROLES.values()))
+        (role,) = rng.choices(list(self._roles), list(self._roles.values()))
         mark = dict([rng.choice(list(KEEP_MARKS.items()))])
         fields = self._marks(selection.part) | {"finalizers": [SLOW] * (role == "slow")}
         annotations = annotations | (mark if role == "kept" else {})

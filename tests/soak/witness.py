@@ -55,6 +55,8 @@ class Witness:
         self.objects, self.product = {}, {}
         """The example kinds, and the product's own, as they now are."""
         self.teardowns = {}
+        self._never_held = {}
+        """The subjects that went at once, each with its policies, by UID. A record may follow."""
         self.narrowed, self.maybe_narrowed, self.paused = set(), set(), set()
         """The names of the policies that are surely narrowed, may be, and are surely paused."""
         self._left_by_timeouts = set()
@@ -163,6 +165,10 @@ class Witness:
             known.pop(key(old), None)
         if is_example and either["kind"] == SUBJECT:
             self._follow_subject(uid(either), new)
+            if not new and not terminating(old):
+                self._never_held[uid(old)] = old, [p for p in self.policies if p.governs(old)]
+        elif new and new["kind"] == "Teardown" and "deletedAt" in new["spec"]["subject"]:
+            self._follow_never_guarded(old, new)
         elif is_example:
             for teardown in self.teardowns.values():
                 teardown.note(key(either), new)
@@ -173,13 +179,30 @@ class Witness:
             if not (subject and _guards(policy, subject) and policy.is_due(subject)):
                 self.teardowns.pop(which, None)
             elif which not in self.teardowns:
-                began, narrowed = self.asked_at[its_uid], policy.name in self.maybe_narrowed
-                teardown = Teardown(policy, subject, self.objects, began, narrowed=narrowed)
-                if narrowed and policy.name not in self.narrowed:
-                    teardown.note_edit()
-                self.teardowns[which] = teardown
-                if policy.has_breaker:
-                    self._unapproved[policy.name][its_uid] = False
+                self._begin(policy, subject)
+
+    def _follow_never_guarded(self, old, record):
+        """For such a subject, the record takes the place of the finalizer."""
+        its_uid, status = record["spec"]["subject"]["uid"], record["status"]
+        subject, policies = self._never_held.get(its_uid, (None, ()))
+        if not (policy := next((p for p in policies if p.name == record["spec"]["policy"]), None)):
+            self._breach(TOUCHED, record, "is for a subject that was held, or is not governed")
+        elif not old:
+            self.counts["subjects torn down although never guarded"] += 1
+            self._begin(policy, subject)
+        elif status["phase"] == "Done" and (
+            teardown := self.teardowns.pop((its_uid, policy.finalizer), None)
+        ):
+            self._judge_ending(subject, teardown, f"had its record ended as {status['reason']}")
+
+    def _begin(self, policy, subject):
+        began, narrowed = self.asked_at[uid(subject)], policy.name in self.maybe_narrowed
+        teardown = Teardown(policy, subject, self.objects, began, narrowed=narrowed)
+        if narrowed and policy.name not in self.narrowed:
+            teardown.note_edit()
+        self.teardowns[uid(subject), policy.finalizer] = teardown
+        if policy.has_breaker:
+            self._unapproved[policy.name][uid(subject)] = False
 
     def _judge(self, old, new):
         self.counts["changes judged"] += 1
@@ -194,7 +217,8 @@ class Witness:
             else:
                 self._judge_deletion(old)
         for finalizer in set(finalizers(old)) - set(finalizers(new) if new else ()):
-            if (uid(old), finalizer) not in self.announced:
+            # A DELETE that has found no finalizer ignores one that is added just then.
+            if (uid(old), finalizer) not in self.announced and (new or terminating(old)):
                 self._judge_release(old, finalizer)
         if (
             new
@@ -317,7 +341,8 @@ class Witness:
 
     def _hold_on(self, subject_key, *, late_users):
         """What holds the subject as a whole, if anything does."""
-        subject = self.objects[subject_key]
+        if not (subject := self.objects.get(subject_key)):
+            return ""  # It was never guarded.
         guards = [policy for policy in self.policies if _guards(policy, subject)]
         if paused := [policy.name for policy in guards if policy.name in self.paused]:
             return f"{paused} is paused"

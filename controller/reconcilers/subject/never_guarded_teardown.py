@@ -107,6 +107,7 @@ class NeverGuardedState(SubjectState):
     def __init__(self, services: Services, ref: ObjectRef, uid: str, departure: Departure) -> None:
         super().__init__(services, ref, uid)
         self.departure = departure
+        self.preconditions.subject_is_gone = True
 
     def new_teardown(self, entry: PolicyEntry, resource: Resource, subject: Meta) -> Teardown:
         return NeverGuardedTeardown(

@@ -11,7 +11,7 @@ from controller.engine.in_use.usage import Usage, Use, combined, live_use
 from controller.engine.steps.runner import Attempts
 from controller.kube import clock
 from controller.kube.client import Query
-from controller.kube.errors import KubeError
+from controller.kube.errors import KubeError, NotFoundError
 from controller.kube.lister import Interest
 from controller.kube.objects import Meta, ObjectRef, Resource
 from controller.kube.resources import CRDS
@@ -36,6 +36,7 @@ class _UseCheck(NamedTuple):
 class Preconditions:
     def __init__(self, services: Services, deadlocks: DeadlockDetector, notify: Callable[[], None]):
         self.use_changed_at: Moment = 0
+        self.subject_is_gone = False
         self._services, self._deadlocks, self._notify = services, deadlocks, notify
         self._subject: tuple[Resource, Meta] | None = None
         self._checks: list[_UseCheck] = []
@@ -149,11 +150,26 @@ class Preconditions:
         query = Query(CRDS, name=str(resource))
         crd = (await home.lister.live(home.client, query, Interest())).get(("", query.name))
         began = crd and clock.deletion_began(crd)
-        if not began or began > (clock.deletion_began(subject) or 0):
+        if began and began <= (clock.deletion_began(subject) or 0):
+            cause = f"is terminating because the CRD {resource} is being deleted"
+        elif self.subject_is_gone and await self._crd_went_too(crd):
+            cause = f"has gone, and the CRD {resource} was deleted too"
+        else:
             return FINISHED
         return blocked(
             Reason.DEFINITION_DELETED,
-            f"{resource.ref(*subject.key)} is terminating because the CRD {resource} is being "
-            "deleted; run `teardown approve` to tear it down, or `teardown release` to keep what "
-            "it has",
+            f"{resource.ref(*subject.key)} {cause}; run `teardown approve` to tear it down, or "
+            "`teardown release` to keep what it has",
         )
+
+    async def _crd_went_too(self, crd: Meta | None) -> bool:
+        """No finalizer made the CRD wait, so it may be gone, or may have been installed again."""
+        assert self._subject
+        resource, subject = self._subject
+        if crd:
+            return (crd.creation_timestamp or "") > (subject.deletion_timestamp or "")
+        try:
+            await self._services.home.client.latest_version(Query(resource))
+        except NotFoundError:
+            return True
+        return False  # The kind is served by an aggregated API.
