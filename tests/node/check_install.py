@@ -1,6 +1,5 @@
 """The built image, installed as the README and the chart say, and run by a kubelet."""
 
-import json
 from urllib.parse import urlencode
 
 import pytest
@@ -200,9 +199,8 @@ def test_a_teardown_survives_a_kill_and_a_rollout_and_an_uninstall_allows_a_new_
     eventually(lambda: query(f'teardown_completed_total{{job="{NAME}"}} > 0') == {name: 1})
     eventually(lambda: query(f'leader_election_master_status{{job="{NAME}"}} > 0') == {name: 1})
     for log in [whole() for whole in before_rollout] + [pods.logs(p) for p in ours.replicas()]:
-        for line in log.splitlines():
-            assert line.startswith("{"), log
-            assert "exception" not in json.loads(line), line
+        assert "Traceback" not in log
+        assert '"exception"' not in log
 
     spared, its_database = shops.guarded_subject(api, "spared")
     ours.uninstall(way)

@@ -107,7 +107,8 @@ def _build_in_isolation(wanted: dict[str, str]) -> None:
     os.environ.update(CONTAINERS_STORAGE_CONF=str(storage), BUILDAH_ISOLATION="chroot")
     _run("buildah", "rm", "--all")  # what an interrupted build left
     base = _base()
-    if subprocess.run(["buildah", "inspect", base], capture_output=True, check=False).returncode:
+    inspected = subprocess.run(["buildah", "inspect", base], capture_output=True, check=False)
+    if inspected.returncode and wanted.keys() - SMALL:
         print(f"Building {base}", flush=True)
         _run(BASE_SCRIPT, base)
 

@@ -87,7 +87,8 @@ def private_files(packages: Path) -> None:
     if os.getppid() != 1:
         raise SystemExit("This module changes mounts, so start it with `python -m tests.node`.")
     cache = binaries.cache_directory()
-    needed = [REPOSITORY, cache, Path(sys.prefix), Path(sys.base_prefix)]
+    python = [Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix)]
+    needed = [REPOSITORY, cache, *(p for p in python if any(map(p.is_relative_to, SCRATCH)))]
     needed += [Path("/etc/hosts"), Path("/etc/resolv.conf")]  # often mounts, or links into /run
     kept = {path: os.open(path, os.O_PATH) for path in sorted(p.resolve() for p in needed)}
     _mount("-t", "overlay", "-o", f"lowerdir={packages}/usr:/usr", "overlay", "/usr")

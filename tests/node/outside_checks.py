@@ -1,5 +1,6 @@
 """The harness changes nothing of the machine. Unlike the other tests, these run outside of it."""
 
+import json
 import os
 import signal
 import subprocess
@@ -13,10 +14,6 @@ from tests.harness import eventually
 from tests.node import images, isolation
 from tests.node.cluster import KUBECONFIG_VARIABLE
 
-pytestmark = [
-    pytest.mark.timeout(900),
-    pytest.mark.skipif(KUBECONFIG_VARIABLE in os.environ, reason="kind isolates its own cluster"),
-]
 # It says where it is and which routes it has once a Pod runs, and ends when it reads a line.
 SCRIPT = f"""
 kubectl run idle --image={images.BUSYBOX} -- sleep 86400 >&2
@@ -63,6 +60,8 @@ def processes_in(namespace):
     return found
 
 
+@pytest.mark.timeout(900)
+@pytest.mark.skipif(KUBECONFIG_VARIABLE in os.environ, reason="kind isolates its own cluster")
 @pytest.mark.parametrize("end", ["exit", "SIGKILL"])
 def test_a_cluster_has_no_route_out_and_leaves_nothing(end):
     before = machine()
@@ -88,3 +87,30 @@ def test_a_cluster_has_no_route_out_and_leaves_nothing(end):
         finally:
             process.kill()
     assert machine() == before
+
+
+@pytest.mark.parametrize(
+    ("context", "host", "refusal"),
+    [
+        ("kind-tests", "127.0.0.1", ""),
+        ("production", "127.0.0.1", "is not that of a kind cluster"),
+        ("kind-tests", "localhost", "and not on 127.0.0.1"),
+        (None, "127.0.0.1", "Cannot read the current context"),
+    ],
+)
+def test_only_the_kubeconfig_of_a_kind_cluster_is_accepted(tmp_path, context, host, refusal):
+    config = {
+        "current-context": context,
+        "contexts": [{"name": context or "other", "context": {"cluster": "a"}}],
+        "clusters": [{"name": "a", "cluster": {"server": f"https://{host}:1"}}],
+    }
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    result = subprocess.run(
+        [sys.executable, "-m", "tests.node", "--check"],
+        cwd=isolation.REPOSITORY,
+        env={**os.environ, KUBECONFIG_VARIABLE: str(tmp_path / "kubeconfig")},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == bool(refusal), result.stderr
+    assert refusal in result.stderr

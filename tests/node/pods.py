@@ -116,7 +116,10 @@ class Pods:
         return self._kubectl("logs", *_address(pod))
 
     def follow(self, pod: Object) -> Callable[[], str]:
-        """The Pod must have logged a line, since that is how we know that the stream is open."""
+        """The Pod must have logged a line, since that is how we know that the stream is open.
+
+        The kubelet may end the text with an error of its own, when it finds the container gone.
+        """
         plane = self.api.plane
         file = plane.directory / unique("log")
         command = [plane.binaries.kubectl, f"--kubeconfig={plane.kubeconfig}", "logs", "--follow"]
