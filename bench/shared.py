@@ -15,7 +15,7 @@ from bench.scenarios import SETTLE, names
 def measure(few=1000, many=10_000) -> dict:
     return {
         f"{mode.lower()}_{count}": asyncio.run(_flood(mode, count))
-        for count in (few, many)
+        for count in filter(None, (few, many))
         for mode in ("Delete", "Keep")
     }
 
@@ -56,6 +56,7 @@ async def _flood(mode, count):
             await ours.settled(count)
             await asyncio.sleep(SETTLE)
             async with bench.deletions(namespace) as gone:
+                before = await bench.requests()
                 cpu, started = ours.process.cpu(), time.monotonic()
                 await each(lambda name: ours.delete(namespace, name), names(count))
                 seconds = await gone(count) - started
@@ -63,6 +64,7 @@ async def _flood(mode, count):
                 "seconds": round(seconds, 2),
                 "ms_per_subject": round(seconds / count * 1000, 2),
                 "cpu_ms_per_subject": round((ours.process.cpu() - cpu) / count * 1000, 2),
+                "requests_per_subject": round((await bench.requests() - before).total() / count, 2),
                 "peak_mb": ours.process.peak(),
             }
         left = {item["metadata"]["name"] for item in (await bench.get(maps(namespace)))["items"]}
