@@ -55,13 +55,16 @@ def keep_mark(meta: Meta, kind: GroupKind | None = None) -> str | None:
     return None
 
 
-def kept(objects: Sequence[Node], dependents: Sequence[Node] = ()) -> dict[int, str]:
+def kept(
+    objects: Sequence[Node], dependents: Sequence[Node] = (), staying: Sequence[Node] = ()
+) -> dict[int, str]:
     """The reason for keeping each object that is kept, by its index.
 
     The owners of each protected object among `dependents` are kept too. Only `teardown protect`
     marks owners, and the deletion of one that is not marked would wait for ever, or strand it.
 
-    A Namespace or CRD has neither a Namespace nor a CRD of its own, so one pass finds them all.
+    So is a Namespace or CRD that contains a kept object, or one of `staying`. It has neither a
+    Namespace nor a CRD of its own, so one pass finds them all.
     """
     marks = (keep_mark(node.meta, node.resource.group_kind) for node in objects)
     reasons = {index: mark for index, mark in enumerate(marks) if mark}
@@ -73,8 +76,7 @@ def kept(objects: Sequence[Node], dependents: Sequence[Node] = ()) -> dict[int, 
             if node.meta.uid in owners:
                 reasons.setdefault(index, "it owns a protected object")
     contents: dict[ObjectRef, ObjectRef] = {}
-    for index in reasons:
-        node = objects[index]
+    for node in (*(objects[index] for index in reasons), *staying):
         for container in (
             ObjectRef(*NAMESPACE, "", node.ref.namespace),
             ObjectRef(*CRD, "", str(node.resource)),

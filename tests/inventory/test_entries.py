@@ -147,3 +147,15 @@ def test_what_cannot_be_deleted_or_fails_where_is_reported_by_plan_and_the_recor
         assert {each["name"]: each["note"] for each in kept} == expected
     assert len(planned) == 1
     assert [api.exists(each) for each in maps] == [False, False, True]
+
+
+def test_a_namespace_stays_for_an_object_that_where_rejects(api, controller):
+    api.policy(deleting(where="object.metadata.name != 'theirs'"))
+    used, unused = (api.get("Namespace", api.new_namespace()) for _ in range(2))
+    theirs = api.create("ConfigMap", "theirs", namespace=used["metadata"]["name"])
+
+    api.gone(doomed_shop(api, used, unused, theirs))
+
+    assert "deletionTimestamp" not in api.get(used)["metadata"]
+    assert api.exists(theirs)
+    assert not api.exists(unused)

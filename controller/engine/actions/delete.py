@@ -105,7 +105,8 @@ class Delete(Action):
     async def plan(self, *, live: bool, writer: StepWriter | None = None) -> ActionPlan:
         found = await self.finder.find(live=live)
         targets = await self._emptying.narrow(found)
-        spared = kept(targets, () if self.orphans(self.step) else found)
+        skipped = [each for each in self.finder.rejected if not each.meta.terminating]
+        spared = kept(targets, () if self.orphans(self.step) else found, skipped)
         if self._shared:
             rest = [each for position, each in enumerate(targets) if position not in spared]
             shared = await self._shared.among(rest, preview=writer is None)
