@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from controller.api.record import Reason
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, KubeError, NoSuchObjectError
@@ -30,6 +29,7 @@ from controller.ops.why.chain import explain_named
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.reader import ClusterReader
 from controller.ops.why.remedies import Impact, Patch, Remedy
+from controller.ops.why.waits import Outlook, outlook
 from controller.policy.outcome import EXPECTED
 
 # A chain with more objects than this is repaired in several rounds.
@@ -40,13 +40,6 @@ _SETTLE_SECONDS = 5.0
 _EFFECT_SECONDS = 60.0
 _BETWEEN_LOOKS = Backoff(0.25, 3.0)
 _LOOKS_IN_SILENCE = 4  # About two seconds.
-_ENDS_BY_ITSELF = (
-    CauseName.CONTROL_PLANE,
-    CauseName.GRACE_PERIOD,
-    CauseName.IN_LINE,
-    CauseName.TERMINATING,
-    Reason.WAITING_FOR_OBJECTS,
-)
 _OUTLASTS_OTHER_REMEDIES = (CauseName.FINALIZER, CauseName.POLICY_MISSING)
 
 
@@ -188,7 +181,7 @@ class Repair:
         causes = [root.cause for root in explanation.roots()]
         if self._last_change and waited < (timeout or _EFFECT_SECONDS):
             return not any(cause in _OUTLASTS_OTHER_REMEDIES for cause in causes)
-        return all(cause in _ENDS_BY_ITSELF for cause in causes)
+        return all(outlook(cause) <= Outlook.ENDS_BY_ITSELF for cause in causes)
 
     async def _apply(self, batch: Sequence[Remedy], dialogue: Dialogue) -> bool:
         """Returns false, having changed nothing, if a harm has appeared since the question."""
