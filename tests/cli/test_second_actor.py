@@ -17,10 +17,9 @@ from tests.harness import ApiError, eventually
 from tests.helm.charts import Helm, deployment, manifest
 from tests.snapshots.comparing import restore
 
-SEEDS = range(int(os.environ.get("TEARDOWN_TEST_SEEDS", "4")))
+SEEDS = range(int(os.environ.get("TEARDOWN_TEST_SEEDS", "2")))
 KINDS = "Shop", "Deployment", "ConfigMap", "Secret"
 MARKS = "teardown.dev/keep", "teardown.dev/protected"
-DISTURBED_RUNS = 2
 
 
 def content(obj):
@@ -61,6 +60,10 @@ class Actor:
         ]
         for gate in self.gates:
             api.create("ConfigMap", f"of-{gate['metadata']['name']}", owner=gate, data={"v": "0"})
+        # Each round has one of these, at a random moment. Then one round is only raced, and any
+        # after that is left in peace. The upgrade is first, so that it brings nothing back.
+        kill = self.random.choice([self.kill, self.kill_soon])
+        self.obstacles = [self.upgrade if helm else self.mark_namespace, self.mark, kill, None]
         proxy.before(self.race)
 
     def objects(self):
@@ -88,14 +91,18 @@ class Actor:
     def play_one_round(self):
         self.round += 1
         self.commands, self.must_stay, self.unanswered = [], [], []
-        is_disturbed = self.round <= DISTURBED_RUNS
+        is_disturbed = bool(self.obstacles)
+        obstacle = self.obstacles.pop(0) if is_disturbed else None
+        # One that comes at the last finalizer would leave no moment for those that follow.
+        gates = self.gates[:1] if any(self.obstacles) else self.gates
+        moment = self.random.choice([None, *filter(self.api.exists, gates)])
         self.rerun()
         self.racing = is_disturbed
         for gate in (None, *self.gates):
             if gate and not self.reaches(gate):
                 continue
             if is_disturbed:
-                self.disturb(gate)
+                self.disturb(gate, obstacle if gate is moment else None)
             for command in self.unanswered:
                 with suppress(OSError):  # It has been killed.
                     os.write(command.process.stdin.fileno(), b"y\n")
@@ -126,18 +133,14 @@ class Actor:
         live = self.api.current(gate)
         return bool(live and is_terminating(live))
 
-    def disturb(self, gate):
+    def disturb(self, gate, obstacle):
+        if self.marked or self.must_stay or not self.not_yet_due():
+            return
         for each in self.not_yet_due():
-            if self.random.random() < 0.4:
+            if self.random.random() < 0.5:
                 self.edit(each)
-        actions = [self.add, self.add, self.mark, self.kill, self.rerun, self.kill_soon]
-        if self.helm and self.api.exists(self.gates[0]):
-            actions += [self.upgrade] * 2
-        if not self.helm:
-            actions += [self.mark_namespace] * 2
-        # Most runs should get as far as the last layer, whose DELETEs are raced.
-        action = self.random.choice([*actions, *[None] * (4 if gate else 8)])
-        if action and self.not_yet_due() and not (self.marked or self.must_stay):
+        extra = self.random.choice([self.add, self.add, self.rerun, None])
+        for action in filter(None, (extra, obstacle)):
             self.log.append(f"{action.__name__} at {gate['kind'] if gate else 'the question'}")
             action()
 
@@ -198,9 +201,9 @@ class Actor:
             chance = random.Random(f"{self.seed}/{self.round}/{name}").random()
             with suppress(ApiError):  # Another command may have deleted it.
                 for obj in (each for each in self.objects() if each["metadata"]["name"] == name):
-                    if chance < 0.5:
+                    if chance < 0.7:
                         self.edit(obj)
-                    elif chance < 0.6:
+                    elif chance < 0.8:
                         marked = self.api.label(obj, {MARKS[0]: "true"})
                         self.marked += [] if is_terminating(marked) else [marked]
 
