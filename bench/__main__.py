@@ -20,6 +20,7 @@ MODULES = (
     "plan_crds",
     "delete",
     "snapshots",
+    "history",
     "stuck",
     "backlog",
     "neighbours",

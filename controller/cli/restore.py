@@ -1,13 +1,12 @@
-"""`teardown restore`: list the snapshots, or create the objects of one again."""
+"""`teardown restore`: list what can be restored, or create the objects of a deletion again."""
 
 import sys
 from contextlib import nullcontext, redirect_stdout
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from controller.cli.support.connection import kind_and_name, with_cluster
+from controller.cli.support.connection import kinds_and_names
 from controller.cli.support.options import (
     cluster_options,
     dry_run_option,
@@ -16,16 +15,14 @@ from controller.cli.support.options import (
 )
 from controller.cli.support.plan_options import full_option
 from controller.cli.support.snapshot_options import snapshot_namespace_option
-from controller.cli.support.terminal import confirm, dump, failure, output_option, say, yes_option
-
-if TYPE_CHECKING:
-    from controller.kube.cluster import Cluster
-    from controller.ops.restore.model import RestorePlan
+from controller.cli.support.terminal import output_option, yes_option
 
 
 @click.command("restore")
-@click.argument("words", metavar="[KIND NAME]", nargs=-1)
-@click.option("--last", is_flag=True, help="Restore the newest snapshot of this cluster.")
+@click.argument("words", metavar="[KIND NAME... | KIND/NAME...]", nargs=-1)
+@click.option("--uid", metavar="UID", help="Pick an earlier object of that name.")
+@click.option("--recent", is_flag=True, help="Choose among the deletions of the last minutes.")
+@click.option("--last", is_flag=True, help="Restore the newest snapshot of a command or policy.")
 @click.option("-f", "--filename", "file", metavar="FILE", help="Restore this snapshot file.")
 @dry_run_option
 @full_option
@@ -35,83 +32,61 @@ if TYPE_CHECKING:
     default="2m",
     show_default=True,
     callback=duration,
-    help="How long to wait for a CRD or a webhook to start working. 0 sets no time limit.",
+    help="How long to wait for a Namespace to go, or a CRD or webhook to work. 0 sets no limit.",
 )
 @yes_option
 @output_option
 @snapshot_namespace_option
 @namespace_option
+@click.option("-A", "--all-namespaces", is_flag=True, help="List the deletions of every namespace.")
 @cluster_options
 def command(
     words: tuple[str, ...],
+    uid: str | None,
+    recent: bool,
     last: bool,
     file: str | None,
-    dry_run: bool,
-    full: bool,
-    timeout: float | None,
-    yes: bool,
-    output: str | None,
-    snapshot_namespace: str,
-    namespace: str | None,
-    kubeconfig: str | None,
-    context: str | None,
+    **flags: Any,
 ) -> None:
-    """Undo a deletion: create the objects of a snapshot again.
+    """Undo a deletion, whichever tool made it.
 
-    With no argument it lists the snapshots. KIND NAME picks the newest one that has that object,
-    and restores all of it. Nothing is overwritten, so it is safe to run again.
+    KIND NAME brings back that object, what went because of it, and what it needs. It looks in the
+    saved snapshots, and in the API server's history, which lasts 5 to 10 minutes. With no argument
+    it lists both. Nothing is overwritten, so it is safe to run again.
 
     \b
     Examples:
-      teardown restore
-      teardown restore --last
-      teardown restore namespace team-a --dry-run
+      teardown restore namespace team-a
+      teardown restore --recent -n team-a
+      teardown restore --last --dry-run
     """
-    chosen = sum((bool(words), last, file is not None))
-    if chosen > 1 or (not chosen and (yes or dry_run)):
-        raise click.UsageError("choose one snapshot, with KIND NAME, --last or -f FILE")
+    chosen = sum((bool(words), recent, last, file is not None))
+    if chosen > 1 or (not chosen and (flags["yes"] or flags["dry_run"])):
+        raise click.UsageError(
+            "choose what to restore, with KIND NAME, --recent, --last or -f FILE"
+        )
+    names = kinds_and_names(words) if words else []
+    if words and not names:
+        raise click.UsageError("name the objects as KIND NAME... or KIND/NAME...")
+    if uid is not None and (len(names) != 1 or not uid):
+        raise click.UsageError("--uid needs a UID, and exactly one KIND NAME")
+    if flags["all_namespaces"] and chosen and not recent:
+        raise click.UsageError("--all-namespaces goes with --recent, or with no argument")
 
-    from controller.cli.support import restore_report
-    from controller.ops.phrases import count
-    from controller.ops.restore.creator import Creator
-    from controller.ops.restore.model import State
-    from controller.ops.restore.planner import plan_restore
-    from controller.ops.restore.sources import Sources
+    from controller.cli.support.restore_command import RestoreCommand
+    from controller.ops.restore.sources import Snapshot
 
-    async def show_all(cluster: "Cluster") -> None:
-        sources = Sources(cluster.client, snapshot_namespace)
-        restore_report.draw_sources(await sources.all(), sources.notes, output)
-
-    async def prepare(cluster: "Cluster") -> "RestorePlan":
-        sources = Sources(cluster.client, snapshot_namespace)
-        if words:
-            kind, name = kind_and_name(words)
-            place = namespace or cluster.client.transport.credentials.namespace
-            snapshot = await sources.holding(kind, place, name)
-        else:
-            snapshot = await (sources.last() if last else sources.from_file(Path(file or "")))
-        plan = await plan_restore(cluster, snapshot)
-        for line in restore_report.plan_lines(snapshot.source, plan, sources.notes, full=full):
-            say(line)
-        return plan
-
+    run = RestoreCommand(**flags)
     if not chosen:
-        with_cluster(kubeconfig, context, show_all)
+        run.list_sources()
         return
     # With -o, standard output is for the data alone.
-    with redirect_stdout(sys.stderr) if output else nullcontext():
-        plan = with_cluster(kubeconfig, context, prepare)
-        if not dry_run:
-            if planned := plan.having(State.PLANNED):
-                confirm(f"Create {count(len(planned), 'object')}?", yes=yes)
-            with_cluster(kubeconfig, context, lambda c: Creator(c.client, timeout, say).run(plan))
-            for line in restore_report.result_lines(plan, full=full):
-                say(line)
-    if output:
-        dump(restore_report.as_data(plan), output)
-    if not dry_run and (failed := plan.having(State.FAILED)):
-        raise failure(
-            f"{count(len(failed), 'object')} could not be created ({failed[0]}"
-            f"{', and others' if failed[1:] else ''}). Remove the cause, and run the same "
-            "command again"
-        )
+    with redirect_stdout(sys.stderr) if run.output else nullcontext():
+        snapshot: Snapshot | None
+        if names:
+            snapshot = run.find_named(names, uid or "")
+        else:
+            snapshot = run.choose_recent() if recent else run.read_saved(file)
+        if snapshot:
+            run.restore(snapshot)
+    run.finish()

@@ -95,7 +95,7 @@ class Watcher:
             self._sink.set_error(None)
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds + _DEADLINE_GRACE):
-                    async for lines in _lines(stream):
+                    async for lines in lines_of(stream):
                         for line in lines:
                             await self._apply(decoding.event(line))
 
@@ -125,7 +125,7 @@ class Watcher:
             self._sink.set_error(error)
 
 
-async def _lines(stream: aiohttp.StreamReader) -> AsyncIterator[list[bytes]]:
+async def lines_of(stream: aiohttp.StreamReader) -> AsyncIterator[list[bytes]]:
     """Complete lines. aiohttp's own line reader refuses one as long as a large object."""
     partial = bytearray()
     async for chunk in stream.iter_any():

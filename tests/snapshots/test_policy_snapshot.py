@@ -45,7 +45,9 @@ def test_a_subject_and_its_dependents_come_back_after_a_kill(
     flags = "-n", api.namespace, "--snapshot-namespace", vault
     listed = teardown("restore", *flags).stdout
     assert f"Shop {api.namespace}/a  policy test" in listed
-    assert len(restore(teardown, "database", "a-db", *flags)["created"]) == 3
+    part = restore(teardown, "database", "a-db", *flags)["created"]
+    assert set(part) == {"Shop a", "Database a-db"}
+    assert set(restore(teardown, "shop", "a", *flags)["created"]) == {"Secret a-keys"}
     assert_restored(api, scene, originals)
     assert noise[:40] not in controller.logs
     for each, step in zip(scene, (None, "data", "data"), strict=True):

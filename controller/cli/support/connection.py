@@ -86,6 +86,16 @@ def kind_and_name(words: Sequence[str]) -> tuple[str, str]:
     return parts[0], parts[1]
 
 
+def kinds_and_names(words: Sequence[str]) -> list[tuple[str, str]]:
+    """Reads `KIND[,KIND] NAME...` or `KIND/NAME...`. Empty if the words are neither."""
+    first, *rest = words
+    if "/" in first:
+        pairs = [word.partition("/")[::2] for word in words]
+    else:
+        pairs = [(kind, name) for kind in first.split(",") for name in rest]
+    return pairs if all(kind and name and "/" not in name for kind, name in pairs) else []
+
+
 async def find_object(
     cluster: "Cluster", words: Sequence[str], namespace: str | None
 ) -> "tuple[Resource, Key]":

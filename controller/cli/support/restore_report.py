@@ -1,7 +1,7 @@
 """What `teardown restore` prints: the snapshots, the plan, and the result."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -11,6 +11,7 @@ from controller.kube.objects import Json, Meta
 from controller.ops.phrases import age, count
 from controller.ops.plan.model import PlannedObject
 from controller.ops.restore.model import Entry, RestorePlan, State
+from controller.ops.restore.recent import RecentDeletions, restore_command, source_of
 from controller.ops.restore.sources import Source
 
 _LONGEST_LIST = 30
@@ -22,26 +23,59 @@ _TITLES = {
 }
 
 
-def draw_sources(sources: Sequence[Source], notes: Sequence[str], output: str | None) -> None:
+def draw_sources(
+    sources: Sequence[Source], recent: RecentDeletions, notes: Sequence[str], output: str | None
+) -> None:
     if output:
         rows = [
             {"savedAt": clock.stamp(each.saved_at), "target": each.target, "from": each.origin}
             for each in sources
         ]
-        dump({"snapshots": rows, "notes": list(notes)}, output)
+        deletions = [
+            {
+                "target": each.title,
+                "uid": each.root.saved.meta.uid,
+                "deletedAt": clock.stamp(each.root.deleted_at) or None,
+                "objects": len(each.objects),
+                "command": restore_command(each.root),
+            }
+            for each in recent.absent
+        ]
+        history = {"since": clock.stamp(recent.history.since) or None, "deletions": deletions}
+        dump({"snapshots": rows, "history": history, "notes": list(notes)}, output)
         return
-    width = max((len(each.target) for each in sources), default=0)
-    say(f"{'AGE':<6} {'DELETED':<{width}}  FROM" if sources else "There is no snapshot yet.")
-    for each in sources:
-        say(f"{age(each.saved_at):<6} {each.target:<{width}}  {each.origin}")
+    everything = [*map(source_of, recent.absent), *sources]
+    width = max((len(each.target) for each in everything), default=0)
+    say(f"{'AGE':<6} {'DELETED':<{width}}  FROM" if everything else "There is nothing to restore.")
+    for each in everything:
+        say(f"{_age(each.saved_at):<6} {each.target:<{width}}  {each.origin}")
+    say(recent.reach)
     for note in notes:
         say(f"Note: {note}", err=True)
 
 
+def deletion_lines(recent: RecentDeletions) -> Iterator[str]:
+    width = max(len(each.title) for each in recent.absent)
+    yield f"{'':<4} {'AGE':<6} {'DELETED':<{width}}  OBJECTS"
+    for number, each in enumerate(recent.absent, 1):
+        when = _age(each.root.deleted_at)
+        yield f"{number:<4} {when:<6} {each.title:<{width}}  {len(each.objects):,}"
+    yield recent.reach
+
+
+def _age(moment: float | None) -> str:
+    return age(moment) if moment else "-"
+
+
 def plan_lines(
-    source: Source, plan: RestorePlan, notes: Sequence[str], *, full: bool
+    sources: Sequence[Source], plan: RestorePlan, notes: Sequence[str], *, full: bool
 ) -> Iterator[str]:
-    yield f"Snapshot of {source.target}, saved {age(source.saved_at)} ago, from {source.origin}"
+    for each in sources:
+        if each.place:
+            yield f"Snapshot of {each.target}, saved {_age(each.saved_at)} ago, from {each.origin}"
+        else:
+            when = f" {age(each.saved_at)} ago" if each.saved_at else ""
+            yield f"{each.target}, deleted{when}, from {each.origin}"
     in_order = [each for layer in plan.layers for each in layer]
     yield from _section("To create, in this order", in_order, full=full)
     for state, title in _TITLES.items():
@@ -64,12 +98,14 @@ def result_lines(plan: RestorePlan, *, full: bool) -> Iterator[str]:
     yield f"Created {count(counts[State.CREATED], 'object')}{rest}."
 
 
-def as_data(plan: RestorePlan) -> Json:
+def as_data(plan: RestorePlan, unseen: Mapping[str, str]) -> Json:
     def planned(entry: Entry) -> PlannedObject:
         meta = Meta(entry.meta.name, entry.meta.namespace, entry.live_uid)
         return PlannedObject.of(entry.resource, meta, "; ".join(entry.notes))
 
-    return {str(s): msgspec.to_builtins([*map(planned, plan.having(s))]) for s in State}
+    lists = {str(s): msgspec.to_builtins([*map(planned, plan.having(s))]) for s in State}
+    kinds = [{"resource": kind, "note": cause} for kind, cause in unseen.items()]
+    return lists | ({"unseen": kinds} if kinds else {})
 
 
 def _section(title: str, entries: Sequence[Entry], *, full: bool) -> Iterator[str]:

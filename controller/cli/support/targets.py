@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from controller.cli.support import input_files
-from controller.cli.support.connection import find_kind
+from controller.cli.support.connection import find_kind, kinds_and_names
 from controller.cli.support.options import namespace_option, target_argument
 from controller.cli.support.terminal import failure
 
@@ -140,12 +140,7 @@ class Targets:
         return wanted
 
     def _names(self) -> list[tuple[str, str]]:
-        first, *rest = self.words
-        if "/" in first:
-            pairs = [word.partition("/")[::2] for word in self.words]
-        else:
-            pairs = [(kind, name) for kind in first.split(",") for name in rest]
-        if not pairs or not all(kind and name and "/" not in name for kind, name in pairs):
+        if not (pairs := kinds_and_names(self.words)):
             raise click.UsageError(f"say which objects are meant, as {_FORMS}")
         return pairs
 

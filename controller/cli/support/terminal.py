@@ -18,6 +18,7 @@ HELD = 3
 STRICT = 4
 """The exit status when --strict finds a problem."""
 INTERRUPTED = 130
+_STOPPED = "The command has stopped before its next change."
 
 output_option = click.option(
     "-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data instead of text."
@@ -62,18 +63,26 @@ def answer_on_terminal() -> None:
             sys.stdin = open("/dev/tty")  # noqa: SIM115 (it stays open until the command ends)
 
 
-def confirm(question: str, *, yes: bool) -> None:
-    """Returns only on a clear yes. The end of the input is a no, and so is a plan that could
-    not be shown."""
-    if not yes:
-        click.echo(f"{plain(question)} [y/N] ", nl=False)
-    require_output("The command has stopped before its next change.", needs_reader=not yes)
-    if yes:
-        return
+def ask(question: str) -> str:
+    """The line that is answered, which is empty at the end of the input."""
+    click.echo(f"{plain(question)} ", nl=False)
+    require_output(_STOPPED)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not (answer.endswith("\n") and sys.stdin.isatty()):
         click.echo()
-    if answer.strip().lower() not in ("y", "yes"):
+    return answer
+
+
+def is_yes(answer: str) -> bool:
+    return answer.strip().lower() in ("y", "yes")
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Returns only on a clear yes. The end of the input is a no, and so is a plan that could
+    not be shown."""
+    if yes:
+        require_output(_STOPPED, needs_reader=False)
+    elif not is_yes(answer := ask(f"{question} [y/N]")):
         raise failure("not confirmed" + ("" if answer else "; with no terminal, pass --yes"))
 
 

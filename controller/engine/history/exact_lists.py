@@ -32,7 +32,7 @@ def as_number(version: str) -> int:
 
 
 async def latest_version(client: Client, query: Query) -> int:
-    return as_number((await _page(client, _nothing_of(query), {})).metadata.resource_version)
+    return as_number(await client.latest_version(_nothing_of(query)))
 
 
 async def objects_at(

@@ -26,6 +26,7 @@ from controller.kube.resources import LEASES
 _WATCHES_AT_ONCE = 220
 # For one kind. One that is behind a dead conversion webhook must not use up the others' history.
 _KIND_SECONDS = 45.0
+EVERY_KIND = "objects of any kind"
 _EXPIRED = "the server's history of them does not reach back that far"
 
 
@@ -76,7 +77,7 @@ class History:
         if not (is_release or containment.is_container(root.item)):
             return {}
         if root.is_late:
-            return {"anything": "the deletion began before the server's history does"}
+            return {EVERY_KIND: "the deletion began before the server's history does"}
         kinds = _kinds_in(root, self.gaps)
         if is_release:
             # Nothing says which kinds it had, and Helm cannot delete what its user may not read.

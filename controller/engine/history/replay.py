@@ -15,7 +15,7 @@ from controller.kube.client import Client, Query
 from controller.kube.errors import ApiError, UnreachableError
 from controller.kube.objects import SECRET
 from controller.kube.status import error_from
-from controller.kube.watch import _lines
+from controller.kube.watch import lines_of
 
 # Nothing marks the end of a replay, so the server is asked to close the watch as soon as it can.
 # A watch that was silent for its last half second had caught up.
@@ -42,7 +42,7 @@ async def replay(client: Client, query: Query, observe: Callable[[decoding.Event
         async with client.watch(
             query, str(position), metadata_only=False, seconds=_WATCH_SECONDS
         ) as stream:
-            async for lines in _lines(stream):
+            async for lines in lines_of(stream):
                 for event in map(decoding.event, lines):
                     if event.type == "ERROR":
                         raise _error(query, bytes(event.object))

@@ -15,6 +15,8 @@ from controller.kube import clock, decoding
 from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE, Meta, Resource
 
+_CRD_CLEANUP = "customresourcecleanup.apiextensions.k8s.io"
+
 
 @dataclass(eq=False)
 class DeletedObject:
@@ -57,6 +59,8 @@ def copy_of(resource: Resource, raw: bytes) -> Saved:
     document = decoding.document(saved.raw)
     for mark in ("deletionTimestamp", "deletionGracePeriodSeconds"):
         document["metadata"].pop(mark, None)
+    if _CRD_CLEANUP in saved.meta.finalizers:
+        document["metadata"]["finalizers"].remove(_CRD_CLEANUP)
     return parse_object(msgspec.json.encode(document))
 
 

@@ -64,14 +64,23 @@ class Header(Report, frozen=True):
     """What was being deleted, such as "Helm release team-a/shop"."""
     kinds: dict[str, list[str]] = {}
     """For each `Kind.group`, its plural and then its other names, which outlive its CRD."""
+    deleted_uid: str = ""
+    """In a snapshot of anyone's deletion, made afterwards: the object with which that began."""
+    unseen: dict[str, str] = {}
+    """The kinds of which such a snapshot may lack objects, each with the cause."""
 
     @classmethod
     def now(cls, cluster: ClusterIdentity, target: str, kinds: Iterable[Resource]) -> "Header":
-        names = {
-            str(each.group_kind): [each.plural, each.kind.lower(), *each.short_names]
-            for each in set(kinds)
-        }
-        return cls(VERSION, cluster, clock.stamp(time.time(), precise=True), target, names)
+        return cls(
+            VERSION, cluster, clock.stamp(time.time(), precise=True), target, names_of(kinds)
+        )
+
+
+def names_of(kinds: Iterable[Resource]) -> dict[str, list[str]]:
+    return {
+        str(each.group_kind): [each.plural, each.kind.lower(), *each.short_names]
+        for each in set(kinds)
+    }
 
 
 class Ciphertext(msgspec.Struct, frozen=True):

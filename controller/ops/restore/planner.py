@@ -23,7 +23,8 @@ async def plan_restore(cluster: Cluster, snapshot: Snapshot) -> RestorePlan:
     """Raises `SnapshotError` while a policy is still tearing down any of it."""
     await cluster.discovery.refresh()
     entries = [
-        Entry(each, _resource(cluster, snapshot, each)) for each in snapshot.objects.values()
+        Entry(each, _served(cluster, each) or snapshot.resource(each))
+        for each in snapshot.objects.values()
     ]
     undecrypted = _decrypt(entries)
     at_home = [each for each in entries if OF_CLUSTER not in each.meta.annotations]
@@ -34,7 +35,7 @@ async def plan_restore(cluster: Cluster, snapshot: Snapshot) -> RestorePlan:
         for owner in each.meta.owner_references
         if owner.uid not in by_uid and (ref := _owner_ref(cluster, each, owner))
     }
-    live = await _find(cluster, {*by_ref, *outside.values()})
+    live = await find_live(cluster, {*by_ref, *outside.values()})
     live_owners = {
         uid
         for uid, ref in outside.items()
@@ -126,15 +127,6 @@ def _served(cluster: Cluster, saved: Saved) -> Resource | None:
     return found if found and found.api_version == saved.api_version else None
 
 
-def _resource(cluster: Cluster, snapshot: Snapshot, saved: Saved) -> Resource:
-    """A kind whose CRD has yet to be restored is known only from the snapshot."""
-    if served := _served(cluster, saved):
-        return served
-    ref, version = saved.ref, saved.api_version.rpartition("/")[2]
-    plural = next(iter(snapshot.kinds.get(str(ref.group_kind), ())), "")
-    return Resource(ref.group, version, ref.kind, plural, bool(ref.namespace))
-
-
 def _lookup(cluster: Cluster, kind: GroupKind, version: str = "") -> Resource | None:
     try:
         return cluster.discovery.lookup(kind, version)
@@ -148,7 +140,7 @@ def _owner_ref(cluster: Cluster, entry: Entry, owner: OwnerReference) -> ObjectR
     return resource.ref(entry.ref.namespace if resource.namespaced else "", owner.name)
 
 
-async def _find(cluster: Cluster, refs: Collection[ObjectRef]) -> dict[ObjectRef, Meta]:
+async def find_live(cluster: Cluster, refs: Collection[ObjectRef]) -> dict[ObjectRef, Meta]:
     """What cannot be read counts as absent. That is safe, because a create never overwrites."""
     catalog, found = Catalog(cluster), {}
     keys: defaultdict[GroupKind, list[Key]] = defaultdict(list)

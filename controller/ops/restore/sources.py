@@ -1,6 +1,6 @@
 """Finds snapshots, among the user's files and the controller's Secrets, and reads one whole."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,42 +17,98 @@ from controller.engine.snapshots.format import (
 from controller.kube import clock
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
-from controller.kube.objects import GroupKind
+from controller.kube.objects import GroupKind, Resource
 from controller.ops.snapshots import files, merging
 
 
 class Source(NamedTuple):
-    saved_at: float
+    """One deletion, and where its objects are. A new sort of place is read in `Sources.read`."""
+
+    saved_at: float | None
+    """For the server's history: when the deletion began, if that is known."""
     target: str
-    place: Path | in_secrets.StoredSnapshot
+    place: Path | in_secrets.StoredSnapshot | None
+    """None stands for the server's history."""
+    deleted_uid: str = ""
+    """Empty for a command's or a policy's snapshot. Otherwise, what somebody deleted."""
 
     @property
     def origin(self) -> str:
         place = self.place
+        if place is None:
+            return "the server's history"
         return str(place) if isinstance(place, Path) else f"policy {', '.join(place.policies)}"
+
+
+class Wanted(NamedTuple):
+    """An object as the user has named it."""
+
+    kind: str
+    namespace: str
+    """It means nothing for a cluster-scoped kind."""
+    name: str
+    uid: str = ""
+
+    @classmethod
+    def of(cls, saved: Saved) -> "Wanted":
+        return cls(str(saved.ref.group_kind), *saved.ref.key, saved.meta.uid)
+
+    def is_of(self, kind: GroupKind, names: Collection[str]) -> bool:
+        name, _, qualifier = self.kind.lower().partition(".")
+        return name in names and (
+            qualifier in ("", kind.group) or qualifier.endswith(f".{kind.group}")
+        )
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}" + (f" with the UID {self.uid}" if self.uid else "")
 
 
 @dataclass
 class Snapshot:
-    source: Source
+    sources: list[Source]
     kinds: dict[str, list[str]] = field(default_factory=dict)
     objects: dict[object, Saved] = field(default_factory=dict)
     """One for each cluster and name."""
+    went_with: dict[str, set[str]] = field(default_factory=dict)
+    """By UID, what is known to have been deleted because of an object, whatever their relation."""
+    unseen: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By UID, the kinds that may have gone with an object and were not read, with the causes."""
+    copies: list[Path] = field(default_factory=list)
+    """The files in which its part from the history has been saved."""
+    reread: list[Wanted] = field(default_factory=list)
+    """What to look for in the history again, when it can show more."""
 
-    def add(self, header: Header, objects: Iterable[Saved]) -> None:
-        """An object may have been saved more than once. Give the older copies first."""
-        self.kinds |= header.kinds
+    def add(self, objects: Iterable[Saved]) -> None:
+        """Of two objects with one name, the first stays."""
         for each in objects:
             key = each.meta.annotations.get(OF_CLUSTER), each.ref
             if key not in self.objects or _is_better(each, self.objects[key]):
                 self.objects[key] = each
 
-    def has(self, kind: str, namespace: str, name: str) -> bool:
-        kinds = _kinds_called(kind, self.kinds)
-        return any(
-            (each.ref.group_kind in kinds and each.ref.key in ((namespace, name), ("", name)))
+    def merge(self, other: "Snapshot") -> None:
+        self.sources += (each for each in other.sources if each not in self.sources)
+        self.kinds |= other.kinds
+        self.add(other.objects.values())
+        for uid, others in other.went_with.items():
+            self.went_with.setdefault(uid, set()).update(others)
+        self.unseen = other.unseen | self.unseen
+        self.reread += other.reread
+        self.copies += other.copies
+
+    def find(self, wanted: Wanted) -> list[Saved]:
+        """Discovery cannot tell the kind, because its CRD may be among what was deleted."""
+        return [
+            each
             for each in self.objects.values()
-        )
+            if each.ref.key in ((wanted.namespace, wanted.name), ("", wanted.name))
+            and wanted.is_of(each.ref.group_kind, self.kinds.get(str(each.ref.group_kind), ()))
+        ]
+
+    def resource(self, saved: Saved) -> Resource:
+        """The object's kind, as far as the snapshot knows it."""
+        ref, version = saved.ref, saved.api_version.rpartition("/")[2]
+        plural = next(iter(self.kinds.get(str(ref.group_kind), ())), "")
+        return Resource(ref.group, version, ref.kind, plural, bool(ref.namespace))
 
 
 def _is_better(later: Saved, earlier: Saved) -> bool:
@@ -60,32 +116,31 @@ def _is_better(later: Saved, earlier: Saved) -> bool:
     return later.meta.uid == earlier.meta.uid and merging.is_better(later, earlier)
 
 
-def _kinds_called(word: str, kinds: dict[str, list[str]]) -> set[GroupKind]:
-    """Discovery cannot tell, because a kind's CRD may be among what was deleted."""
-    name, _, qualifier = word.lower().partition(".")
-    named = (GroupKind(*reversed(k.partition(".")[::2])) for k in kinds if name in kinds[k])
-    return {k for k in named if qualifier in ("", k.group) or qualifier.endswith(f".{k.group}")}
-
-
 class Sources:
-    """The snapshots of one cluster. Its methods raise `SnapshotError` or `KubeError`."""
+    """The saved snapshots of one cluster. Its methods raise `SnapshotError` or `KubeError`."""
 
     def __init__(self, client: Client, namespace: str) -> None:
         self.notes: list[str] = []
         self._client, self._namespace = client, namespace
-        self._cluster = ClusterIdentity("")
+        self.cluster = ClusterIdentity("")
+        self._listed: list[Source] | None = None
         self._damaged: list[tuple[float, SnapshotError]] = []
 
     async def all(self) -> list[Source]:
         """Newest first. What cannot be read becomes a note."""
-        self._cluster = await collect.identify(self._client)
+        if self._listed is None:
+            self._listed = await self._list()
+        return self._listed
+
+    async def _list(self) -> list[Source]:
+        self.cluster = await collect.identify(self._client)
         found, elsewhere = [], 0
         for path, header in files.headers():
             if isinstance(header, SnapshotError):
                 self.notes.append(f"A file is left out: {header}.")
                 with suppress(OSError):
                     self._damaged.append((path.stat().st_mtime, header))
-            elif header.cluster.is_same(self._cluster):
+            elif header.cluster.is_same(self.cluster):
                 found.append(_file(path, header))
             else:
                 elsewhere += 1
@@ -96,50 +151,61 @@ class Sources:
             found += (Source(each.saved_at, each.subject, each) for each in stored)
         except KubeError as error:
             self.notes.append(f"The snapshots of policies are left out: {error}.")
-        return sorted(found, key=lambda each: each.saved_at, reverse=True)
+        return sorted(found, key=lambda each: each.saved_at or 0, reverse=True)
 
     async def from_file(self, path: Path) -> Snapshot:
-        self._cluster = await collect.identify(self._client)
+        self.cluster = await collect.identify(self._client)
         with files.reading(path) as (header, _):
-            return await self._read(_file(path, header))
+            return await self.read(_file(path, header))
 
     async def last(self) -> Snapshot:
-        sources = await self.all()
+        sources = [each for each in await self.all() if not each.deleted_uid]
         for saved_at, error in self._damaged:
-            if not sources or saved_at > sources[0].saved_at:
+            if not sources or saved_at > (sources[0].saved_at or 0):
                 raise error  # An older snapshot is not what the user has asked for.
         if not sources:
-            raise self._none("There is no snapshot of this cluster")
-        return await self._whole(await self._read(sources[0]), sources)
+            what = (
+                "No command or policy has saved a snapshot of this cluster. `teardown restore "
+                "--recent` finds what other tools have deleted, and -f reads a file that was saved "
+                "with --snapshot FILE."
+            )
+            raise SnapshotError(" ".join([what, *self.notes]))
+        return await self.whole(await self.read(sources[0]))
 
-    async def holding(self, kind: str, namespace: str, name: str) -> Snapshot:
-        """The newest snapshot that has the object."""
-        sources = await self.all()
-        for source in sources:
-            notes = len(self.notes)
-            try:
-                snapshot = await self._read(source)
-            except SnapshotError as error:
-                if source.target.endswith((f" {name}", f" {namespace}/{name}")):
-                    raise
-                self.notes.append(f"A newer snapshot is left out: {error}.")
+    async def holding(self, wanted: Collection[Wanted]) -> list[Snapshot]:
+        """The snapshots that have any of these objects, newest first.
+
+        The cluster may store thousands, so once each object is found, only those are read whose
+        subject has one of the names.
+        """
+        found, missing = [], set(wanted)
+        endings = tuple(f"{mark}{each.name}" for each in wanted for mark in " /")
+        for source in await self.all():
+            is_about_it, notes = source.target.endswith(endings), len(self.notes)
+            if not (missing or is_about_it or isinstance(source.place, Path)):
                 continue
-            if snapshot.has(kind, namespace, name):
-                return await self._whole(snapshot, sources)
-            del self.notes[notes:]
-        raise self._none(f"No snapshot has {kind} {name}, in namespace {namespace} or in none")
+            try:
+                snapshot = await self.read(source)
+            except SnapshotError as error:
+                if is_about_it and missing:
+                    raise
+                self.notes.append(f"A snapshot is left out: {error}.")
+                continue
+            if held := {each: saved for each in wanted if (saved := snapshot.find(each))}:
+                found.append(snapshot)
+                missing -= {w for w in held if any(w.uid in ("", s.meta.uid) for s in held[w])}
+            else:
+                del self.notes[notes:]
+        return found
 
-    def _none(self, what: str) -> SnapshotError:
-        hint = "`teardown restore` lists them, and -f reads one that was saved with --snapshot FILE"
-        return SnapshotError(" ".join([f"{what}; {hint}.", *self.notes]))
-
-    async def _whole(self, snapshot: Snapshot, sources: list[Source]) -> Snapshot:
+    async def whole(self, snapshot: Snapshot) -> Snapshot:
         """A command's snapshot and those of the policies that it set off are one deletion."""
-        if not isinstance(stored := snapshot.source.place, Path):
-            older = (each for each in sources if each.saved_at < snapshot.source.saved_at)
+        sources, first = [s for s in await self.all() if not s.deleted_uid], snapshot.sources[0]
+        if isinstance(stored := first.place, in_secrets.StoredSnapshot):
+            older = sources[sources.index(first) :]
             file = next((each for each in older if isinstance(each.place, Path)), None)
             try:
-                of_command = file and await self._read(file)
+                of_command = file and await self.read(file)
             except SnapshotError:
                 return snapshot
             if not of_command or stored.subject_uid not in _uids(of_command):
@@ -147,25 +213,32 @@ class Sources:
             snapshot = of_command
         uids = _uids(snapshot)
         for each in reversed(sources):
-            if not isinstance(each.place, Path) and each.place.subject_uid in uids:
-                await self._read(each, snapshot)
+            if isinstance(each.place, in_secrets.StoredSnapshot) and each.place.subject_uid in uids:
+                snapshot.merge(await self.read(each))
         return snapshot
 
-    async def _read(self, source: Source, into: Snapshot | None = None) -> Snapshot:
-        snapshot = into or Snapshot(source)
+    async def read(self, source: Source) -> Snapshot:
+        snapshot, root = Snapshot([source]), source.deleted_uid
         if isinstance(source.place, Path):
             with files.reading(source.place) as (header, objects):
                 self._check_cluster(header, source.origin)
-                snapshot.add(header, objects)
-            return snapshot
-        for header, batch in await source.place.read(self._client, self.notes):
-            if self._cluster.uid:  # The controller knows the server by another address.
-                self._check_cluster(header, f"the snapshot of {source.target}")
-            snapshot.add(header, batch)
+                snapshot.kinds |= header.kinds
+                snapshot.add(objects)
+            snapshot.unseen = {root: header.unseen} if root else {}
+            named = (e.meta.uid for e in snapshot.objects.values() if str(e.ref) == source.target)
+            root = root or next(named, "")
+        elif source.place:
+            root = source.place.subject_uid
+            for header, batch in await source.place.read(self._client, self.notes):
+                if self.cluster.uid:  # The controller knows the server by another address.
+                    self._check_cluster(header, f"the snapshot of {source.target}")
+                snapshot.kinds |= header.kinds
+                snapshot.add(batch)
+        snapshot.went_with[root] = _uids(snapshot)
         return snapshot
 
     def _check_cluster(self, header: Header, name: str) -> None:
-        if not header.cluster.is_same(self._cluster):
+        if not header.cluster.is_same(self.cluster):
             raise SnapshotError(
                 f"cannot use {name}, because it is from another cluster, which was at "
                 f"{header.cluster.server}; choose that one with --context"
@@ -173,7 +246,7 @@ class Sources:
 
 
 def _file(path: Path, header: Header) -> Source:
-    return Source(clock.moment(header.saved_at) or 0, header.target, path)
+    return Source(clock.moment(header.saved_at) or 0, header.target, path, header.deleted_uid)
 
 
 def _uids(snapshot: Snapshot) -> set[str]:

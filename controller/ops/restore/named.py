@@ -1,0 +1,179 @@
+"""`restore KIND NAME`: finds the latest deletion of each object, in whichever source has it."""
+
+import time
+from collections.abc import Sequence
+
+from controller.engine.history.grouping import Deletion
+from controller.engine.history.timeline import DeletedObject
+from controller.engine.snapshots.format import Saved, SnapshotError, names_of
+from controller.kube import decoding
+from controller.kube.cluster import Cluster
+from controller.kube.errors import ForbiddenError
+from controller.kube.objects import CRD, NAMESPACE, GroupKind, Resource
+from controller.ops.phrases import command, count
+from controller.ops.restore.part import part_for
+from controller.ops.restore.planner import find_live
+from controller.ops.restore.recent import HOW_SOON, WHAT_WOULD_HAVE_HELPED, RecentDeletions
+from controller.ops.restore.sources import Snapshot, Sources, Wanted
+from controller.policy.outcome import listing
+
+# An older snapshot of an object that the history has is from a deletion that was given up.
+_SAME_DELETION_SECONDS = 3600
+
+
+async def find_named(cluster: Cluster, sources: Sources, wanted: Sequence[Wanted]) -> Snapshot:
+    """Raises `SnapshotError` unless it finds every one. It adds to the notes of `sources`."""
+    await cluster.discovery.refresh()
+    kinds = {each: _served(cluster, each) for each in wanted}
+    scopes = {_namespace_to_read(*each) for each in kinds.items()}
+
+    def opens(container: DeletedObject) -> bool:
+        name = container.saved.meta.name
+        is_named = any(name in (each.name, each.namespace) for each in wanted)
+        return is_named or any(_defines(container, each) for each in wanted)
+
+    recent = await RecentDeletions.read(cluster, "" if len(scopes) > 1 else scopes.pop(), opens)
+    finder = _Finder(cluster, sources, recent, await sources.holding(wanted))
+    found = Snapshot([])
+    for each in wanted:
+        found.merge(await finder.find(each, kinds[each]))
+    await finder.name_the_rest(found)
+    return found
+
+
+class _Finder:
+    def __init__(
+        self, cluster: Cluster, sources: Sources, recent: RecentDeletions, saved: list[Snapshot]
+    ) -> None:
+        self._cluster, self._sources, self._recent, self._saved = cluster, sources, recent, saved
+        self._in_history = {each: recent.snapshot(each) for each in recent.deletions}
+        self._used: dict[Deletion, Snapshot] = {}
+        self._wholes: list[Snapshot] = []
+
+    async def find(self, wanted: Wanted, resource: Resource | None) -> Snapshot:
+        lives = self._lives(wanted)
+        chosen = next((each for each in lives if wanted.uid in ("", each.meta.uid)), None)
+        if others := [each for each in lives if each is not chosen]:
+            uids = (f"{e.meta.uid} (created {e.meta.creation_timestamp})" for e in others)
+            self._sources.notes.append(
+                f"--uid picks another {others[0].ref} that was deleted: {', '.join(uids)}."
+            )
+        if not chosen:
+            # Its objects can be read once the CRD is back.
+            crds = (e for e in self._recent.history.absent_definitions() if _defines(e, wanted))
+            if not (crd := next(crds, None)):
+                raise await self._not_found(wanted, resource)
+            chosen = crd.saved
+        whole = await self._deletion_of(chosen)
+        self._wholes.append(whole)
+        part = part_for(whole, chosen, list(self._cluster.discovery))
+        if any(each.deleted_uid for each in whole.sources):
+            part.reread = [wanted._replace(uid=chosen.meta.uid) if chosen in lives else wanted]
+        return part
+
+    def _lives(self, wanted: Wanted) -> list[Saved]:
+        """One copy of each deleted object of that name, the latest first."""
+        snapshots = (*self._saved, *self._in_history.values())
+        lives = {saved.meta.uid: saved for each in snapshots for saved in each.find(wanted)}
+
+        def created(saved: Saved) -> tuple[str, int, str]:
+            version = saved.meta.resource_version
+            return saved.meta.creation_timestamp or "", len(version), version
+
+        return sorted(lives.values(), key=created, reverse=True)
+
+    async def _deletion_of(self, named: Saved) -> Snapshot:
+        """All that is known of it. A command's or a policy's snapshot is better than the history,
+        which cannot tell what their layers and steps had to do with each other."""
+
+        def has_it(snapshot: Snapshot) -> bool:
+            return any(each.meta.uid == named.meta.uid for each in snapshot.objects.values())
+
+        deletion = next((each for each, found in self._in_history.items() if has_it(found)), None)
+        holders = list(filter(has_it, self._saved))
+        since = time.time() - _SAME_DELETION_SECONDS if deletion else 0
+        planned = [
+            each
+            for each in holders
+            if not each.sources[0].deleted_uid and (each.sources[0].saved_at or 0) >= since
+        ]
+        whole = Snapshot([])
+        if deletion and not planned:
+            if deletion not in self._used:
+                self._used[deletion] = await self._recent.save(deletion, self._sources)
+            whole.merge(self._used[deletion])
+        if not planned:
+            # The history may have lost the object that the deletion began with.
+            root = deletion and deletion.root.saved.meta.uid
+            for each in holders:
+                if each.sources[0].deleted_uid not in ("", root):
+                    whole.merge(each)
+        for each in planned:
+            whole.merge(await self._sources.whole(each))
+        return whole
+
+    async def name_the_rest(self, found: Snapshot) -> None:
+        notes, uids = self._sources.notes, {each.meta.uid for each in found.objects.values()}
+        rest = {e.meta.uid: e.ref for w in self._wholes for e in w.objects.values()}
+        if refs := sorted(ref for uid, ref in rest.items() if uid not in uids):
+            notes.append(
+                f"The same deletion took {count(len(refs), 'object')} that you have not asked for: "
+                f"{listing(refs, len(refs))}. Name them too, or restore the whole file with -f."
+            )
+        if not self._used:
+            return
+        others = [each for each in self._recent.deletions if each.root.saved.meta.uid not in rest]
+        if titles := [each.title for each in await self._recent.not_back(others)]:
+            notes.append(
+                f"Deleted separately, and not restored: {listing(titles, len(titles))}. "
+                "`teardown restore --recent -A` lists such deletions."
+            )
+        notes += [self._recent.reach, *(() if any(found.unseen.values()) else self._recent.notes)]
+
+    async def _not_found(self, wanted: Wanted, resource: Resource | None) -> SnapshotError:
+        recent = self._recent
+        key = wanted.namespace if not resource or resource.namespaced else "", wanted.name
+        gap = recent.history.gaps.get(resource) if resource else None
+        said = [f"No snapshot has {wanted}{f' in namespace {key[0]}' if key[0] else ''}"]
+        if isinstance(gap and gap.error, ForbiddenError):
+            again = command("teardown restore", wanted.kind, key)
+            said[0] += ", and you may not read the server's history of it."
+            said.append(f"An administrator has to run {again}, {HOW_SOON}.")
+        elif gap and gap.error:
+            said[0] += f", and the server's history of it cannot be read: {gap.cause}."
+        elif not resource:
+            said[0] += ", and the server has no such kind."
+            said += [recent.reach, "It has no CRD of that name either.", WHAT_WOULD_HAVE_HELPED]
+        elif not wanted.uid and await self._is_intact(resource, key):
+            said[0] += ", which exists and is not being deleted."
+        else:
+            said[0] += ", and no deletion of it is in the server's history."
+            said += [recent.reach, WHAT_WOULD_HAVE_HELPED]
+        return SnapshotError(" ".join([*said, *self._sources.notes]))
+
+    async def _is_intact(self, resource: Resource, key: tuple[str, str]) -> bool:
+        live = await find_live(self._cluster, [resource.ref(*key)])
+        return any(not each.terminating for each in live.values())
+
+
+def _served(cluster: Cluster, wanted: Wanted) -> Resource | None:
+    names = names_of(cluster.discovery)
+    return next(
+        (r for r in cluster.discovery if wanted.is_of(r.group_kind, names[str(r.group_kind)])), None
+    )
+
+
+def _namespace_to_read(wanted: Wanted, resource: Resource | None) -> str:
+    """What is cluster-scoped may have owned objects in any namespace."""
+    if resource and resource.group_kind == NAMESPACE:
+        return wanted.name
+    return wanted.namespace if not resource or resource.namespaced else ""
+
+
+def _defines(crd: DeletedObject, wanted: Wanted) -> bool:
+    if crd.resource.group_kind != CRD:
+        return False
+    spec = decoding.document(crd.saved.raw)["spec"]
+    names = spec["names"]
+    words = [names["plural"], names["kind"].lower(), *names.get("shortNames", ())]
+    return wanted.is_of(GroupKind(spec["group"], names["kind"]), words)

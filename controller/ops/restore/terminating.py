@@ -1,0 +1,95 @@
+"""What a restore does about a deletion that is still going on."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from itertools import count
+
+from controller.engine.snapshots.format import Saved
+from controller.kube.client import Client, Query
+from controller.kube.cluster import Cluster
+from controller.kube.errors import ForbiddenError, KubeError, NotFoundError
+from controller.kube.item import Item
+from controller.kube.objects import CRD, NAMESPACE
+from controller.kube.resources import CRDS, NAMESPACES, VOLUMES
+from controller.kube.retry import Backoff
+from controller.ops.plan.forecast.volumes import STORAGE
+from controller.ops.plan.removal import DataAtRisk
+from controller.ops.restore.sources import Snapshot
+from controller.ops.restore.volume_snapshots import CONTENTS
+
+_POLLING = Backoff(0.1, 1.0)
+
+
+async def data_in_danger(
+    client: Client, namespace: str, warn: Callable[[str], None]
+) -> list[DataAtRisk]:
+    """The volumes that can still be saved from the deletion of a Namespace.
+
+    It needs no discovery, since seconds count. The claims may be gone already.
+    """
+    try:
+        meta = await client.get_meta(NAMESPACES, "", namespace)
+    except ForbiddenError:
+        return []
+    if meta and not meta.terminating:
+        return []
+    risks = []
+    for resource in (VOLUMES, CONTENTS):
+        storage = STORAGE[resource.group_kind]
+        try:
+            documents = await client.list_documents(Query(resource))
+        except NotFoundError:
+            continue
+        except KubeError as error:
+            warn(f"Cannot tell whether any {resource.kind} of {namespace} can be saved: {error}")
+            continue
+        for document in documents:
+            volume, spec = Item.of(resource, document), document["spec"]
+            claim = spec.get(storage.claim_field) or {}
+            is_retained = spec.get(storage.policy_field) == "Retain"
+            if claim.get("namespace") == namespace and not (is_retained or volume.meta.terminating):
+                what = f"{volume.ref}, of {storage.claim.kind} {namespace}/{claim.get('name')}"
+                risks.append(DataAtRisk(volume, None, what))
+    return risks
+
+
+async def wait_for_containers(
+    client: Client, snapshot: Snapshot, seconds: float | None, report: Callable[[str], None]
+) -> bool:
+    """Waits for its terminating Namespaces and CRDs, in which nothing can be created.
+
+    True if any has gone meanwhile. The plan names those that outlast the time.
+    """
+    kinds = {NAMESPACE: NAMESPACES, CRD: CRDS}
+
+    async def is_terminating(saved: Saved) -> bool:
+        with suppress(ForbiddenError):
+            meta = await client.get_meta(kinds[saved.ref.group_kind], "", saved.ref.name)
+            return bool(meta and meta.terminating)
+        return False
+
+    containers = (each for each in snapshot.objects.values() if each.ref.group_kind in kinds)
+    terminating = [each for each in containers if await is_terminating(each)]
+    has_any_gone = False
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds or None):
+            for each in terminating:
+                report(f"Waiting for {each.ref} to go, since a deletion cannot be called off.")
+                for tries in count():
+                    if not await is_terminating(each):
+                        break
+                    await asyncio.sleep(_POLLING.pause(tries))
+                has_any_gone = True
+    return has_any_gone
+
+
+async def wait_until_served(cluster: Cluster, crds: Collection[str], seconds: float | None) -> None:
+    """Discovery learns of a restored CRD a moment late."""
+    tries = count()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds or None):
+            await cluster.discovery.refresh()
+            while not set(crds) <= set(map(str, cluster.discovery)):
+                await asyncio.sleep(_POLLING.pause(next(tries)))
+                await cluster.discovery.refresh()
