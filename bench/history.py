@@ -21,7 +21,7 @@ NEIGHBOURS = 9
 
 
 def fill(api: Api, namespace: str, objects: int, crds: int) -> None:
-    """A tenth are Secrets, a tenth are spread over the custom kinds, and the rest are ConfigMaps."""
+    """A tenth are Secrets, a tenth are of the custom kinds, and the rest are ConfigMaps."""
     tenth = objects // 10
     names = [f"object-{n}" for n in range(objects)]
     api.create_many("Secret", names[:tenth], namespace=namespace, stringData=SPEC)

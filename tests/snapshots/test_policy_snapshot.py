@@ -44,7 +44,7 @@ def test_a_subject_and_its_dependents_come_back_after_a_kill(
 
     flags = "-n", api.namespace, "--snapshot-namespace", vault
     listed = teardown("restore", *flags).stdout
-    assert f"Shop {api.namespace}/a  policy test" in listed
+    assert f"Shop {api.namespace}/a policy test" in " ".join(listed.split())
     part = restore(teardown, "database", "a-db", *flags)["created"]
     assert set(part) == {"Shop a", "Database a-db"}
     assert set(restore(teardown, "shop", "a", *flags)["created"]) == {"Secret a-keys"}
