@@ -1701,15 +1701,21 @@ spec:
                     maxLength: 32
                     pattern: ^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h))+$
                     nullable: true
-                description: Save the subject, and each object before a step deletes
-                  it, for `teardown restore`.
+                  onlySelected:
+                    description: Do not save what goes along. The policy then needs
+                      no right to read every kind.
+                    type: boolean
+                    nullable: true
+                description: Save the subject, what steps delete and what goes along,
+                  for `teardown restore`.
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
-                - rule: 'size(dyn(self)) - 0 - (has(self.ttl) ? 1 : 0) == 0'
-                  message: a field is unknown or null; the fields here are ttl; `teardown
-                    validate` gives the line
+                - rule: 'size(dyn(self)) - 0 - (has(self.ttl) ? 1 : 0) - (has(self.onlySelected)
+                    ? 1 : 0) == 0'
+                  message: a field is unknown or null; the fields here are ttl, onlySelected;
+                    `teardown validate` gives the line
                   messageExpression: '''a field is unknown or null in %s; the fields
-                    here are ttl; `teardown validate` gives the line''.format([dyn(google.protobuf.Value{list_value:
+                    here are ttl, onlySelected; `teardown validate` gives the line''.format([dyn(google.protobuf.Value{list_value:
                     dyn([self] + [self])})[0]])'
                 nullable: true
               statusCondition:

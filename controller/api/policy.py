@@ -185,6 +185,10 @@ class Limits(Model):
 
 class Snapshot(Model):
     ttl: Annotated[Duration, doc("How long it is kept after the teardown. Default 168h.")] = "168h"
+    only_selected: Annotated[
+        bool,
+        doc("Do not save what goes along. The policy then needs no right to read every kind."),
+    ] = False
 
 
 class Expire(Model):
@@ -261,7 +265,7 @@ class PolicySpec(Model):
     )
     snapshot: Annotated[
         Snapshot | None,
-        doc("Save the subject, and each object before a step deletes it, for `teardown restore`."),
+        doc("Save the subject, what steps delete and what goes along, for `teardown restore`."),
     ] = None
     status_condition: Annotated[
         Annotated[

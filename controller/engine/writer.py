@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from controller.api.record import KubeconfigRef
 from controller.engine.change_log import Change
 from controller.engine.target import Target
+from controller.graph.cascade import DeleteRequest
 from controller.kube.objects import Json, Meta, Resource
 from controller.policy.progress import Progress
 from controller.policy.steps import Step
@@ -39,6 +40,9 @@ class StepWriter:
         self, step: Step | None = None, due: Sequence[Target] = (), later: Sequence[Target] = ()
     ) -> None:
         """If the policy has `snapshot`, saves the subject and what the step is about to delete."""
+
+    async def snapshot_along(self, step: Step, requests: Sequence[DeleteRequest]) -> None:
+        """If the policy has `snapshot`, saves what would go along with these deletions."""
 
     def check_current(self) -> None:
         """Raises `HeldError` if the policy has been edited since the step was started."""

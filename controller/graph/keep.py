@@ -1,8 +1,4 @@
-"""Which objects are kept rather than deleted, and why.
-
-An object is kept if it has a keep mark, if deleting it would delete an object that has one, or if
-the API server never lets it be deleted.
-"""
+"""The marks that keep an object from being deleted. `spare.py` says what has to stay with it."""
 
 from collections.abc import Sequence
 
@@ -42,6 +38,11 @@ def keep_mark(meta: Meta, kind: GroupKind | None = None) -> str | None:
     """
     if meta.raw_labels and (lock := why_locked(meta, kind)):
         return lock
+    return mark_of_a_tool(meta)
+
+
+def mark_of_a_tool(meta: Meta) -> str | None:
+    """A keep mark other than a lock."""
     for marks in (meta.raw_annotations, meta.raw_labels):
         if not marks:
             continue

@@ -16,6 +16,7 @@ from collections.abc import Collection, Mapping
 from enum import IntEnum
 from typing import NamedTuple, Self
 
+from controller.graph.relations.ownership import controller_of
 from controller.kube.objects import POD, GroupKind, Json, Key, Meta, Resource
 
 PROTECTED = "teardown.dev/protected"
@@ -106,7 +107,7 @@ def refuses(
     if not (present := [label for label in labels if meta.labels.get(label) == "true"]):
         return Refuses.NOTHING
     if (
-        not any(owner.controller for owner in meta.owner_references)
+        not controller_of(meta)
         or any(_CONFIRMING_PREFIXES[label] + meta.uid in meta.annotations for label in present)
         or (PROTECTED in present and kind and namespace and _records(namespace, meta, kind))
     ):

@@ -4,21 +4,38 @@ An object is kept if it has a keep mark or a lock, or if the API server never le
 Kubernetes ignores keep marks, so whatever would take such an object along has to stay as well.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from controller.graph.cascade import Cascade
+from controller.graph.cascade import Cascade, DeleteRequest, cascade
 from controller.graph.edges import Edge
-from controller.graph.keep import UNDELETABLE, keep_mark
+from controller.graph.keep import UNDELETABLE, keep_mark, mark_of_a_tool
+from controller.graph.locks import outlives_its_holders
 from controller.graph.objects import ObjectGraph
+from controller.graph.order.ordering import Node
 from controller.graph.relations import containment, ownership
 from controller.graph.relations.deleted_with import deleters_of
 from controller.kube.item import Item
 
 
-def why_kept(item: Item) -> str | None:
-    if item.ref in UNDELETABLE:
+def why_kept(item: Node) -> str | None:
+    """Why no DELETE is sent for the object itself."""
+    if (ref := item.ref) in UNDELETABLE:
         return "the API server does not allow this object to be deleted"
-    return keep_mark(item.meta, item.ref.group_kind)
+    mark = keep_mark(item.meta, ref.group_kind)
+    if mark and not keeps_its_holders(item):
+        return f"{mark}, but only by a label, so it goes when its owner or Namespace does"
+    return mark
+
+
+def keeps_its_holders(item: Node) -> bool:
+    """Whether whatever would take the object along has to stay.
+
+    A lock label that `teardown protect` has not confirmed on an object with a controller owner may
+    be an operator's copy. The admission rule lets such an object go along, and so does this.
+    """
+    meta = item.meta
+    is_locked = bool(meta.raw_labels) and outlives_its_holders(meta)
+    return is_locked or bool(mark_of_a_tool(meta)) or item.ref in UNDELETABLE
 
 
 def spare(deletion: Cascade, also_kept: Iterable[Item] = ()) -> dict[str, str]:
@@ -27,15 +44,28 @@ def spare(deletion: Cascade, also_kept: Iterable[Item] = ()) -> dict[str, str]:
     `also_kept` are objects that the caller keeps for reasons of its own.
     """
     reasons = {i.meta.uid: reason for i in deletion.items if (reason := why_kept(i))}
-    kept = [deletion.going[uid].item for uid in reasons]
+    kept = [item for uid in reasons if keeps_its_holders(item := deletion.going[uid].item)]
+    followed = {item.meta.uid for item in kept}
     kept += (item for item in also_kept if deletion.goes(item))
     pending = [(item, item) for item in sorted(kept, key=lambda item: item.ref)]
     for item, origin in pending:
         for edge in deletion.causes.get(item.meta.uid, ()):
-            if (holder := edge.dependency).meta.uid not in reasons:
+            if (holder := edge.dependency).meta.uid not in followed:
+                followed.add(holder.meta.uid)
                 reasons[holder.meta.uid] = f"deleting it would delete {origin.ref}, which is kept"
                 pending.append((holder, origin))
     return {uid: reason for uid, reason in reasons.items() if uid in deletion.requested}
+
+
+def spare_holders(
+    graph: ObjectGraph, requests: Iterable[DeleteRequest], kept: Sequence[Item]
+) -> dict[str, str]:
+    """What `spare` says of the requests that could take one of `kept` along.
+
+    It works upwards from those few objects, so the other requests cost nothing.
+    """
+    above = {edge.dependency.meta.uid for item in kept for edge in holders(graph, item)}
+    return spare(cascade(graph, (each for each in requests if each.item.meta.uid in above)), kept)
 
 
 def holders(graph: ObjectGraph, item: Item) -> list[Edge]:

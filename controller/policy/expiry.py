@@ -14,6 +14,7 @@ from typing import NamedTuple
 from controller.api import names
 from controller.api import policy as api
 from controller.api.schema import seconds
+from controller.graph.relations import ownership
 from controller.kube import clock
 from controller.kube.objects import Json, Meta
 from controller.policy.expressions.expression import Expression
@@ -56,8 +57,8 @@ class Deadline(NamedTuple):
 
 def controller_of(subject: Meta) -> str | None:
     """The owner that manages the subject, and would only create it again."""
-    owners = (f"{ref.kind} {ref.name}" for ref in subject.owner_references if ref.controller)
-    return next(owners, None)
+    owner = ownership.controller_of(subject)
+    return f"{owner.kind} {owner.name}" if owner else None
 
 
 def deadline(subject: Meta, lifetime: str) -> Deadline:

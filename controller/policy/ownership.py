@@ -6,7 +6,8 @@ The names are stored in clusters, so they never change. Other owners' references
 import msgspec
 
 from controller.api import names
-from controller.kube.objects import GroupKind, Json, Meta, OwnerReference, Resource
+from controller.graph.relations.ownership import kind_of, owner_uids, references
+from controller.kube.objects import Json, Meta, OwnerReference, Resource
 
 FINALIZER = "tracker.teardown.dev/undo"
 """On a tracker, until its changes are restored and what it alone owns is gone."""
@@ -33,11 +34,11 @@ def reference_to(resource: Resource, owner: Meta) -> Json:
 
 
 def is_tracker(owner: OwnerReference) -> bool:
-    return GroupKind.of(owner.api_version, owner.kind) == names.TRACKERS.group_kind
+    return kind_of(owner) == names.TRACKERS.group_kind
 
 
 def is_owned(meta: Meta, tracker_uid: str) -> bool:
-    return any(owner.uid == tracker_uid for owner in meta.owner_references)
+    return tracker_uid in owner_uids(meta)
 
 
 def is_adopted(meta: Meta, tracker_uid: str) -> bool:
@@ -53,7 +54,7 @@ def by_tracker(meta: Meta) -> set[str]:
         for key, value in meta.annotations.items()
         if key.startswith(ADOPTED_PREFIX) and value == meta.uid
     )
-    return {*marks, *(owner.uid for owner in meta.owner_references if is_tracker(owner))}
+    return {*marks, *(owner.uid for owner in references(meta, is_tracker))}
 
 
 def adopting(meta: Meta, tracker: Meta) -> Json:
@@ -62,7 +63,7 @@ def adopting(meta: Meta, tracker: Meta) -> Json:
     )
     return {
         "metadata": {
-            "ownerReferences": msgspec.to_builtins([*meta.owner_references, ours]),
+            "ownerReferences": msgspec.to_builtins([*references(meta), ours]),
             "annotations": {ADOPTED_PREFIX + tracker.uid: meta.uid},
         }
     }
@@ -73,7 +74,7 @@ def unmarking(tracker_uid: str) -> Json:
 
 
 def disowning(meta: Meta, *tracker_uids: str) -> Json:
-    others = [owner for owner in meta.owner_references if owner.uid not in tracker_uids]
+    others = references(meta, lambda owner: owner.uid not in tracker_uids)
     return {
         "metadata": {
             "ownerReferences": msgspec.to_builtins(others) or None,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from controller.kube.objects import SECRET, GroupKind
+from controller.kube.resources import ANY_RESOURCE
 from controller.policy.inventory import Entries, InventorySelection
 from controller.policy.need import (
     ACCOUNT,
@@ -76,6 +77,9 @@ def _needs_of_steps(
 ) -> Iterator[Need]:
     scope = teardown.scope if teardown else None
     steps = teardown.steps if teardown else policy.steps
+    if policy.snapshot and not policy.snapshot.only_selected:
+        namespace = scope.namespace if scope and policy.account else ""
+        yield Need("spec.snapshot", KindRef(ANY_RESOURCE.group_kind), ("get", "list"), namespace)
     for key, guest in policy.guests.items():
         if any(step.cluster == key for step in steps):
             namespace, name = known_namespace(guest.namespace, scope), known_text(guest.name, scope)

@@ -112,6 +112,11 @@ def _caveats(policy: Policy, inventories_named: bool) -> Iterator[str]:
         each.spec.kinds for step in policy.steps if not step.cluster for each in step.selections
     ):
         yield "`kinds` needs its rights on every resource; a serviceAccount can confine them"
+    if policy.snapshot and not policy.snapshot.only_selected:
+        yield (
+            "`snapshot` reads every resource, Secrets too, to save what goes along; "
+            "a serviceAccount can confine that, and snapshot.onlySelected does without it"
+        )
     if policy.audits:
         yield "under mode: Audit the steps only read; run this again for mode: Enforce"
 

@@ -8,6 +8,7 @@ import structlog
 from controller.api import names
 from controller.engine.guests import Guests
 from controller.engine.records import SUMMARY
+from controller.engine.snapshots.along import AlongFinder
 from controller.engine.tasks import new_tasks
 from controller.kube.auth.credentials import Credentials
 from controller.kube.client import Query
@@ -95,6 +96,7 @@ class Manager:
             settings.workers,
             Breakers(home.client, tasks, events, record_view, queue.add),
             settings.snapshot_namespace,
+            AlongFinder(home.spawn),
         )
         subjects: Subjects = Subjects(services)
         policies = Policies(services, subjects, settings.shard)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from controller.engine.guests import Guests
+from controller.engine.snapshots.along import AlongFinder
 from controller.engine.tasks import Tasks
 from controller.kube.cluster import Cluster
 from controller.kube.informer import View
@@ -26,3 +27,4 @@ class Services:
     workers: int
     breakers: Breakers
     snapshot_namespace: str
+    along: AlongFinder

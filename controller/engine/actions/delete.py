@@ -18,20 +18,24 @@ from controller.engine.batch import first_failure
 from controller.engine.context import Context
 from controller.engine.deleter import Deleter, Result
 from controller.engine.selecting import inventories
+from controller.engine.selecting.kept_objects import KeptObjects, requests_of
 from controller.engine.selecting.many_kinds import Emptying
-from controller.engine.selecting.shared_objects import SharedObjects, Sharer
+from controller.engine.selecting.shared_objects import SharedObjects
 from controller.engine.selecting.younger_objects import SharedOrYoungerObjects
 from controller.engine.target import Target
 from controller.engine.writer import StepWriter
-from controller.graph.keep import kept
-from controller.graph.order.emptying import with_owners
+from controller.graph.cascade import cascade
+from controller.graph.objects import ObjectGraph
 from controller.graph.order.explicit_order import DEPENDS_ON, SYNC_WAVE
+from controller.graph.order.layers import corrected_layers
 from controller.graph.order.ordering import (
     CycleError,
     MalformedAnnotationError,
+    has_explicit_order,
     order,
 )
-from controller.kube.objects import Meta
+from controller.kube.item import Item
+from controller.kube.objects import CRD, NAMESPACE, Meta
 from controller.policy.need import READ
 from controller.policy.outcome import FINISHED, Outcome, blocked, waiting
 from controller.policy.selection import KindsSelection
@@ -93,6 +97,7 @@ class Delete(Action):
             propagation=options.propagation, grace_seconds=options.grace_period_seconds
         )
         self._emptying = Emptying(step, context)
+        self._kept = KeptObjects(step, context)
         self._recreation = Recreation("stop it in an earlier step, or add a freeze")
         self._shared = SharedObjects(step, context) if self.reads_other_subjects(step) else None
         if context.subject_is_gone:
@@ -101,29 +106,35 @@ class Delete(Action):
         """Whether the latest plan spares a shared object that no teardown under way deletes."""
         self._confirmed: Collection[str] = ()
         """The UIDs that had been seen when the subject was last confirmed to be held."""
+        self._saved_along: Collection[str] = ()
+        """The UIDs of the objects for which, since the last wait, all that goes along was saved."""
 
     async def plan(self, *, live: bool, writer: StepWriter | None = None) -> ActionPlan:
         found = await self.finder.find(live=live)
         targets = await self._emptying.narrow(found)
-        skipped = [each for each in self.finder.rejected if not each.meta.terminating]
-        spared = kept(targets, () if self.orphans(self.step) else found, skipped)
-        if self._shared:
-            rest = [each for position, each in enumerate(targets) if position not in spared]
-            shared = await self._shared.among(rest, preview=writer is None)
-            if shared and not self.orphans(self.step):
-                shared = _owners_of(shared, rest) | shared
-            self._leaves_shared = not all(each.will_delete for each in shared.values())
-            spared |= {p: s.note for p, t in enumerate(targets) if (s := shared.get(t.meta.uid))}
-        kept_targets = [(targets[position], why) for position, why in spared.items()]
-        kept_targets += [(each, _SKIPPED) for each in self.finder.rejected]
+        rejected = self.finder.rejected
+        seen = [*found, *rejected]
+        spared = await self._kept.among(targets, seen, writer.progress if writer else None)
+        staying = [each for each in rejected if not each.meta.terminating]
+        rest = [each for each in targets if each.meta.uid not in spared]
+        shared = await self._shared.among(rest, preview=writer is None) if self._shared else {}
+        self._leaves_shared = not all(each.will_delete for each in shared.values())
+        spared |= {uid: each.note for uid, each in shared.items()}
+        if staying := staying + [each for each in rest if each.meta.uid in shared]:
+            rest = [each for each in rest if each.meta.uid not in shared]
+            holders = await self._kept.holders_of(staying, rest, seen)
+            self._leaves_shared |= bool(shared and holders)
+            spared = holders | spared
+        kept_targets = [(each, why) for each in targets if (why := spared.get(each.meta.uid))]
+        kept_targets += [(each, _SKIPPED) for each in rejected]
         doomed: list[Target] = []
         last: list[Target] = []
-        for position, each in enumerate(targets):
-            if position not in spared and not self.as_good_as_gone(each, writer):
+        for each in targets:
+            if each.meta.uid not in spared and not self.as_good_as_gone(each, writer):
                 (last if self.context.contains_subject(self.step, each) else doomed).append(each)
         hold = self.over_limit(len(doomed) + len(last))
         try:
-            layers = [[doomed[position] for position in layer] for layer in order(doomed).layers]
+            layers = _layers(self.step, doomed)
         except (CycleError, MalformedAnnotationError) as error:
             cycle = isinstance(error, CycleError)
             reason = Reason.DEPENDENCY_CYCLE if cycle else Reason.INVALID_ANNOTATION
@@ -134,7 +145,7 @@ class Delete(Action):
         self._deleter.expire_requests()
         if self._shared:
             self._shared.expire()
-        live = False
+        live, self._saved_along = False, ()
         while True:
             plan = await self.plan(live=live, writer=writer)
             if not plan.layers:
@@ -148,6 +159,8 @@ class Delete(Action):
                 continue
             if not self._due(plan, writer):
                 return self._held_by(plan)
+            # Before its turn, so that all the teardowns that wait for one can share the reading.
+            await self._save_along(plan, writer)
             turn = writer.turn(self.context.guest(self.step))
             queued = turn.locked()
             async with turn:
@@ -168,6 +181,7 @@ class Delete(Action):
 
     def close(self) -> None:
         super().close()
+        self._kept.close()
         if self._shared:
             self._shared.expire()
 
@@ -214,6 +228,7 @@ class Delete(Action):
         # An object that existed while the subject was held cannot belong to its successor. So one
         # confirmation covers the whole plan, however many layers that has.
         covered = all(each.meta.uid in self._confirmed for each in due)
+        await self._save_along(plan, writer)
         await writer.snapshot(self.step, due, () if covered else plan.targets)
         await writer.before_change(self.step, () if covered else plan.targets)
         if not covered:
@@ -231,6 +246,12 @@ class Delete(Action):
         )
         return first_failure("delete", failures)
 
+    async def _save_along(self, plan: ActionPlan, writer: StepWriter) -> None:
+        targets = plan.targets if self.context.policy.snapshot else ()
+        if not all(each.meta.uid in self._saved_along for each in targets):
+            await writer.snapshot_along(self.step, requests_of(self.step, targets))
+            self._saved_along = {each.meta.uid for each in targets}
+
     async def _still_wanted(self, planned: Target, current: Target) -> bool:
         """If not, the next plan decides, and it sees the current state."""
         return current is planned or (
@@ -243,16 +264,19 @@ class Delete(Action):
         return not self.step.cluster and writer.only_subject_uses(target, self.wake)
 
 
-def _owners_of(shared: Collection[str], targets: Sequence[Target]) -> dict[str, Sharer]:
-    """The targets whose deletion would have the garbage collector delete a shared object."""
-    going = {each.meta.uid for each in targets}.difference(shared)
-    losing_all_owners = (
-        each.meta.uid
-        for each in targets
-        if each.meta.uid in shared and all(o.uid in going for o in each.meta.owner_references)
+def _layers(step: Step, targets: Sequence[Target]) -> list[list[Target]]:
+    """A step reads no operators, so all that it can correct is a container that is too early."""
+    layers = [[targets[position] for position in layer] for layer in order(targets).layers]
+    has_early_container = any(
+        each.ref.group_kind in (NAMESPACE, CRD) for layer in layers[:-1] for each in layer
     )
-    owners = with_owners(losing_all_owners, targets) & going
-    return dict.fromkeys(owners, Sharer("it owns an object that is shared"))
+    if not (has_early_container and any(has_explicit_order(each.meta) for each in targets)):
+        return layers
+    requests = requests_of(step, targets)
+    graph, by_ref = ObjectGraph.of(each.item for each in requests), {t.ref: t for t in targets}
+    items = [[Item(each.resource, each.meta) for each in layer] for layer in layers]
+    corrected = corrected_layers(graph, items, cascade(graph, requests))
+    return [[by_ref[each.ref] for each in layer] for layer in corrected]
 
 
 def _ordering(meta: Meta) -> tuple[str | None, str | None]:

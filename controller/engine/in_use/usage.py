@@ -13,6 +13,7 @@ from controller.api.record import LISTED_OBJECTS, Reason
 from controller.engine.in_use.referrers import ReferrerIndex, Referrers
 from controller.engine.kinds import resolve
 from controller.engine.target import listed
+from controller.graph.relations.ownership import blocked_owners
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
@@ -150,12 +151,11 @@ def _cannot_go_first(store: Store, subject: Meta) -> Iterator[Meta]:
     whose foreground deletion waits for it."""
     if (itself := store.get(subject.key)) and itself.uid == subject.uid:
         yield itself
-    for reference in subject.owner_references if subject.terminating else ():
+    for reference in blocked_owners(subject) if subject.terminating else ():
         owner = store.get((subject.namespace, reference.name)) or store.get(("", reference.name))
         if (
             owner
             and owner.uid == reference.uid
-            and reference.block_owner_deletion
             and owner.terminating
             and owner.finalizers == _FOREGROUND
             and not owner.deletion_grace_period_seconds

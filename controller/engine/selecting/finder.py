@@ -34,14 +34,17 @@ class Finder:
             each.where for each in step.inventories if not _is_deleted_later(each, step, context)
         ]
 
-    async def find(self, *, live: bool) -> list[Target]:
+    async def find(
+        self, *, live: bool, only: Callable[[Target], bool] | None = None
+    ) -> list[Target]:
+        """`only` is asked before any `where`, which costs more."""
         try:
-            return await self._find(live)
+            return await self._find(live, only)
         except NotFoundError:
             # The kind, or this version of it, has gone since discovery last looked.
             self.close()
             await (await self._context.cluster(self._step)).discovery.refresh()
-            return await self._find(live)
+            return await self._find(live, only)
 
     async def selects(self, target: Target) -> bool:
         """Whether the selection that found an object still picks it in this later state."""
@@ -64,7 +67,7 @@ class Finder:
             source.close()
         self._sources, self._basis, self.caught_up, self._began = [], (), False, None
 
-    async def _find(self, live: bool) -> list[Target]:
+    async def _find(self, live: bool, only: Callable[[Target], bool] | None) -> list[Target]:
         scope = self._context.scope(self._step)
         await self._bind(scope, live=live)
         sources = self._sources
@@ -92,6 +95,8 @@ class Finder:
                 search, cache = source.search, source.cache_of(meta)
                 ref = search.resource.ref(*meta.key)
                 target = Target(search.resource, meta, ref, search, source.projection, cache)
+                if only and not only(target):
+                    continue
                 if not search.where or await _passes_where(target, scope):
                     targets[identity] = target
                 elif search.where in self._reported_wheres:

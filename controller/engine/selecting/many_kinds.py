@@ -6,8 +6,8 @@ from contextlib import suppress
 from controller.api import names
 from controller.engine.context import Context
 from controller.engine.target import Target
-from controller.graph.kinds import is_builtin
-from controller.graph.order.emptying import deleted_directly, with_owners
+from controller.graph.order.emptying import deleted_directly
+from controller.graph.relations import ownership
 from controller.kube import list_all
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
@@ -47,11 +47,9 @@ class Emptying:
         going = {each.meta.uid for each in targets}
         if all(each.spec.kinds != "All" for each in self._step.selections):
             # A built-in owner stays for now, and would create its custom resources again.
-            owners = (owner for each in contents for owner in each.meta.owner_references)
-            going |= {
-                o.uid for o in owners if is_builtin(GroupKind.of(o.api_version, o.kind).group)
-            }
-        held = with_owners(await self._held_by_namespace(contents), contents)
+            going.update(*(ownership.builtin_owner_uids(each.meta) for each in contents))
+        waiting = await self._held_by_namespace(contents)
+        held = ownership.with_owners(waiting, (each.meta for each in contents))
         chosen = {each.meta.uid for each in deleted_directly(contents, going)} - held
         return [t for t in targets if not t.search.of_many_kinds or t.meta.uid in chosen]
 

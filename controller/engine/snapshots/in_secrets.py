@@ -32,6 +32,7 @@ _TYPE, _KEY = "teardown.dev/snapshot", "snapshot"
 _BATCH = "teardown.dev/snapshot"
 """A label: when the batch was begun, in nanoseconds."""
 _SUBJECT, _PART, _PARTS = (f"teardown.dev/snapshot-{each}" for each in ("of", "part", "parts"))
+_UNREAD = "teardown.dev/snapshot-unread"
 _PART_BYTES = 900 << 10  # A Secret holds 1 MiB.
 
 
@@ -45,6 +46,8 @@ class Batch:
     subject: Node
     record: Json
     """An ownerReference."""
+    unread: str = ""
+    """The kinds of which something may have gone along unsaved, for `restore` to say."""
     _id: str = field(default_factory=lambda: str(time.time_ns()))
     _stored: list[Meta] = field(default_factory=list)
 
@@ -78,6 +81,7 @@ class Batch:
     async def _store(self, content: bytearray, *, is_last: bool) -> None:
         number, uid = len(self._stored) + 1, self.subject.meta.uid
         annotations = {_SUBJECT: str(self.subject.ref), _PART: str(number)}
+        annotations |= {_UNREAD: self.unread} if self.unread else {}
         metadata = {
             "namespace": self.namespace,
             "name": f"snapshot-{uid}-{self._id}-{number}",
@@ -128,6 +132,11 @@ class StoredSnapshot:
         for each in self.secrets:
             batches[int(each.labels[_BATCH])][each.annotations.get(_PART, "")] = each
         name, found = f"the snapshot of {self.subject}", []
+        for kinds in sorted({each.annotations.get(_UNREAD, "") for each in self.secrets} - {""}):
+            notes.append(
+                f"The policy's serviceAccount could not read {kinds} outside its namespaces, so "
+                f"any that went along there are not in {name}."
+            )
         for _, parts in sorted(batches.items()):
             if not any(_PARTS in each.annotations for each in parts.values()):
                 first = SECRETS.ref(*next(iter(parts.values())).key)

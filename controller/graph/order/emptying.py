@@ -4,14 +4,17 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
 from controller.graph.kinds import is_builtin
+from controller.graph.objects import ObjectGraph
 from controller.graph.order.ordering import Node
-from controller.kube.objects import GroupKind, Meta, Resource
+from controller.graph.relations import ownership
+from controller.graph.relations.deleted_with import HOLDER_KINDS, deleters_of
+from controller.kube.item import Item
+from controller.kube.objects import Meta, Resource
 
 N = TypeVar("N", bound=Node)
 
 # kube-controller-manager creates these again until their Namespace is terminating.
 _IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
-_ENDPOINTS, _SERVICE = GroupKind("", "Endpoints"), GroupKind("", "Service")
 
 
 def deleted_directly(contents: Sequence[N], going: Collection[str]) -> list[N]:
@@ -19,23 +22,19 @@ def deleted_directly(contents: Sequence[N], going: Collection[str]) -> list[N]:
 
     `going` has the UIDs of the objects that go before their Namespace or CRD does.
     """
-    services = {each.meta.key for each in contents if each.resource.group_kind == _SERVICE}
+    holders = (each for each in contents if each.resource.group_kind in HOLDER_KINDS)
+    graph = ObjectGraph.of(Item(each.resource, each.meta) for each in holders)
     return [
         each
         for each in contents
         if not is_in_every_namespace(each.resource, each.meta)
-        and not (each.resource.group_kind == _ENDPOINTS and each.meta.key in services)
+        and not deleters_of(graph, Item(each.resource, each.meta))
         and not _goes_with_its_owners(each.resource, each.meta, going)
     ]
 
 
 def with_owners(uids: Iterable[str], objects: Sequence[Node]) -> set[str]:
-    """These UIDs, and those of the objects whose deletion could take one of them along."""
-    found = list(uids)
-    owners = {each.meta.uid: each.meta.owner_references for each in objects} if found else {}
-    for uid in found:
-        found += (owner.uid for owner in owners.pop(uid, ()))
-    return set(found)
+    return ownership.with_owners(uids, (each.meta for each in objects))
 
 
 def is_in_every_namespace(resource: Resource, meta: Meta) -> bool:
@@ -43,10 +42,8 @@ def is_in_every_namespace(resource: Resource, meta: Meta) -> bool:
 
 
 def _goes_with_its_owners(resource: Resource, meta: Meta, going: Collection[str]) -> bool:
-    owners = meta.owner_references
-    if not owners or not all(owner.uid in going for owner in owners):
+    if not ownership.has_only_owners(meta, going):
         return False
     # A built-in owner may go after the operator that has to remove a custom resource's finalizer.
     needs_operator = bool(meta.finalizers) and not is_builtin(resource.group)
-    groups = (GroupKind.of(owner.api_version, owner.kind).group for owner in owners)
-    return not (needs_operator and any(map(is_builtin, groups)))
+    return not (needs_operator and ownership.builtin_owner_uids(meta))

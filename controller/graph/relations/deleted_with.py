@@ -86,6 +86,7 @@ _RULES = [
     _Rule(VOLUME, CLAIM, _claim_of_volume, (_is_reclaimed, binds.volume_details)),
     _Rule(POD, _NODE, _node_of_pod, (_node_name,), "Likely"),
 ]
+HOLDER_KINDS = frozenset(rule.holder_kind for rule in _RULES)
 
 
 def deleted_with(graph: ObjectGraph, holder: Item) -> Iterator[Edge]:

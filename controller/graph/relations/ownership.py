@@ -4,9 +4,10 @@ No other module reads an object's ownerReferences.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from controller.graph.edges import Edge, Relation
+from controller.graph.kinds import is_builtin
 from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
 from controller.kube.objects import CLAIM, POD, SECRET, GroupKind, Meta, ObjectRef, OwnerReference
@@ -42,6 +43,36 @@ def owner_uids(meta: Meta) -> set[str]:
     return {each.uid for each in meta.owner_references}
 
 
+def builtin_owner_uids(meta: Meta) -> set[str]:
+    return {each.uid for each in meta.owner_references if is_builtin(kind_of(each).group)}
+
+
+def references(
+    meta: Meta, where: Callable[[OwnerReference], bool] = lambda _: True
+) -> list[OwnerReference]:
+    """For code that writes references, or picks out our own. It must not follow them."""
+    return [each for each in meta.owner_references if where(each)]
+
+
+def has_only_owners(meta: Meta, uids: Collection[str]) -> bool:
+    """Whether the object has owners, and none but these."""
+    return bool(meta.owner_references) and all(each.uid in uids for each in meta.owner_references)
+
+
+def with_owners(uids: Iterable[str], objects: Iterable[Meta]) -> set[str]:
+    """These UIDs, and those of their owners, and so on for as far as `objects` go."""
+    found = list(uids)
+    owners_of = {each.uid: each.owner_references for each in objects} if found else {}
+    for uid in found:
+        found += (owner.uid for owner in owners_of.pop(uid, ()))
+    return set(found)
+
+
+def blocked_owners(meta: Meta) -> list[OwnerReference]:
+    """The owners whose foreground deletion waits for the object."""
+    return [each for each in meta.owner_references if each.block_owner_deletion]
+
+
 def kind_of(reference: OwnerReference) -> GroupKind:
     return GroupKind.of(reference.api_version, reference.kind)
 
@@ -74,8 +105,8 @@ def owner_chain(graph: ObjectGraph, item: Item) -> list[Item]:
     """The object's controller or first owner, that one's, and so on. The last is what somebody
     deployed. An owner that cannot be read ends the chain, with only its name and UID."""
     chain = [item]
-    while references := chain[-1].meta.owner_references:
-        reference = controller_of(chain[-1].meta) or references[0]
+    while listed := chain[-1].meta.owner_references:
+        reference = controller_of(chain[-1].meta) or listed[0]
         ref = _locate(graph, chain[-1], reference)
         # A Node owns its static Pods, but is not what anybody deployed.
         if not ref or ref.group_kind == ("", "Node"):
@@ -99,8 +130,8 @@ def is_collected(graph: ObjectGraph, item: Item, is_going: Callable[[str], bool]
         ref = _locate(graph, item, reference)
         return bool(ref and (is_going(reference.uid) or _is_gone(graph, ref, reference)))
 
-    references = item.meta.owner_references
-    return bool(references) and all([*map(is_lost, references)])
+    listed = item.meta.owner_references
+    return bool(listed) and all([*map(is_lost, listed)])
 
 
 def missing_owners(graph: ObjectGraph, item: Item) -> Iterator[Item]:

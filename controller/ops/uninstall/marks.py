@@ -6,6 +6,7 @@ import msgspec
 
 from controller.api import names
 from controller.engine.admission import MANAGED
+from controller.graph.relations.ownership import kind_of, owner_uids, references
 from controller.kube.item import Item
 from controller.kube.objects import CRD, GroupKind, Json, Meta, OwnerReference
 from controller.kube.resources import ADMISSION_POLICIES, LEASES
@@ -86,13 +87,10 @@ def owners(meta: Meta) -> list[OwnerReference]:
     """References by which deleting our objects would delete this one. Our own Jobs and rules are
     meant to go that way."""
     managed = MANAGED.items() <= meta.labels.items()
-    return [
-        each
-        for each in meta.owner_references
-        if GroupKind.of(each.api_version, each.kind).group == names.GROUP
-        and (ownership.is_tracker(each) or not managed)
-        and not ownership.is_canary(meta)
-    ]
+    ours = references(meta, lambda each: kind_of(each).group == names.GROUP)
+    if ownership.is_canary(meta):
+        return []
+    return [each for each in ours if ownership.is_tracker(each) or not managed]
 
 
 def orphaning(meta: Meta) -> Json | None:
@@ -100,7 +98,7 @@ def orphaning(meta: Meta) -> Json | None:
     marks = [key for key in meta.annotations if key.startswith(ownership.ADOPTED_PREFIX)]
     if not ours and not marks:
         return None
-    others = msgspec.to_builtins([each for each in meta.owner_references if each not in ours])
+    others = msgspec.to_builtins(references(meta, lambda each: each not in ours))
     return {"metadata": {"ownerReferences": others or None, "annotations": dict.fromkeys(marks)}}
 
 
@@ -111,7 +109,7 @@ def unguarding(meta: Meta) -> Json | None:
     ]
     labels = [key for key in meta.labels if key.startswith(names.IN_USE_PREFIX)]
     # A copy that an operator has put on a Pod may be part of its workload's selector.
-    is_copy = len(kept) == len(meta.finalizers) and meta.owner_references
+    is_copy = len(kept) == len(meta.finalizers) and owner_uids(meta)
     if names.DENY_ORPHAN in meta.labels and not is_copy:
         labels.append(names.DENY_ORPHAN)
     annotations = [key for key in (names.REQUESTED, names.FINISHED) if key in meta.annotations]

@@ -11,6 +11,7 @@ from controller.engine.change_log import Change
 from controller.engine.context import Context
 from controller.engine.target import Target
 from controller.engine.writer import StepWriter
+from controller.graph.cascade import DeleteRequest
 from controller.kube import clock, editing
 from controller.kube.objects import Json, Meta, Resource
 from controller.policy import ownership
@@ -42,9 +43,7 @@ class RecordingWriter(StepWriter):
         super().__init__(progress)
         self._context, self._workers, self._entry = context, services.workers, entry
         self._deadlocks, self._publisher = deadlocks, publisher
-        self._snapshot = context.policy.snapshot and SubjectSnapshot(
-            context, publisher, services.snapshot_namespace
-        )
+        self._snapshot = context.policy.snapshot and SubjectSnapshot(context, publisher, services)
 
     def turn(self, server: KubeconfigRef | str | None) -> Turn:
         """The subjects' namespaces take turns."""
@@ -73,6 +72,10 @@ class RecordingWriter(StepWriter):
     ) -> None:
         if self._snapshot:
             await self._snapshot.save(step, due, later)
+
+    async def snapshot_along(self, step: Step, requests: Sequence[DeleteRequest]) -> None:
+        if self._snapshot:
+            await self._snapshot.save_along(step, requests)
 
     async def confirm_held(self, step: Step, targets: Iterable[Target] | None = None) -> None:
         """Asks the server whether the subject is still held, unless all `targets` predate that.

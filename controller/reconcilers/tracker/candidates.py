@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from controller.api.tracker import Place
 from controller.engine.kinds import resolve
 from controller.engine.target import Target
-from controller.graph.keep import keep_mark
+from controller.graph.keep import mark_of_a_tool
+from controller.graph.locks import outlives_its_holders
+from controller.graph.relations.ownership import references
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
@@ -49,7 +51,7 @@ def _every_object(_: Meta) -> tuple[bool]:
 
 
 def _if_kept(meta: Meta) -> tuple[bool, ...]:
-    return (True,) if keep_mark(meta) else ()
+    return (True,) if mark_of_a_tool(meta) or outlives_its_holders(meta) else ()
 
 
 @dataclass(frozen=True)
@@ -204,5 +206,5 @@ def _lookups(search: Search) -> set[tuple[Index, Hashable]]:
 
 def _relevant_fields(meta: Meta, watch: _Watch) -> tuple[object, ...]:
     """The fields that a decision depends on. A change to any other field is ignored."""
-    marks = meta.labels, meta.annotations, meta.owner_references, meta.finalizers
+    marks = meta.labels, meta.annotations, references(meta), meta.finalizers
     return *marks, meta.terminating, meta.generation, meta.extract(watch.projection)

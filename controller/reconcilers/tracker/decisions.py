@@ -1,12 +1,17 @@
 """Decides what a tracker should do about one object. Nothing here writes."""
 
+from collections.abc import Sequence
 from enum import Enum
 
 from controller.api import names
 from controller.engine.deleter import Deleter, Result
 from controller.engine.target import Target
-from controller.graph.keep import keep_mark, kept
+from controller.graph.cascade import DeleteRequest
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations.ownership import references
+from controller.graph.spare import keeps_its_holders, spare_holders, why_kept
 from controller.kube.client import Client
+from controller.kube.item import Item
 from controller.kube.objects import CRD, ObjectRef, OwnerReference
 from controller.policy import ownership
 from controller.reconcilers.tracker.candidates import CONTAINERS, CandidateFinder, Candidates
@@ -41,18 +46,14 @@ class Decider:
         self._deleter = deleter
         self._client, self._state, self._revision = client, state, revision
         self._finder, self._candidates = finder, candidates
-        objects = list(candidates.objects.values())
-        spared = (objects[position] for position in kept(objects))
-        self._kept = {
-            each.meta.uid for each in spared if not keep_mark(each.meta, each.ref.group_kind)
-        }
+        self._kept = _holders_of_kept(list(candidates.objects.values()))
         """Those kept for another reason than their own mark, which a later read may not show."""
         self._leaving_trackers: dict[str, bool] = {}
 
     def keeps(self, target: Target) -> bool:
         return (
             target.meta.uid in self._kept
-            or bool(keep_mark(target.meta, target.ref.group_kind))
+            or bool(why_kept(target))
             # Neither of these could go before the tracker does.
             or target.meta.uid == self._revision.uid
             or target.ref == _TRACKER_CRD
@@ -75,8 +76,8 @@ class Decider:
             return Decision.ADOPT if wanted else None
         if not owned:
             return Decision.DISOWN if adopted else None
-        for owner in meta.owner_references:
-            if owner.uid != uid and not await self._is_leaving(owner):
+        for owner in references(meta, lambda each: each.uid != uid):
+            if not await self._is_leaving(owner):
                 # Leave our reference to the garbage collector. If it removed the other owner's
                 # while we removed ours, the object would have no owner and would never go.
                 return Decision.UNMARK if adopted else None
@@ -102,3 +103,14 @@ class Decider:
                 or (other.terminating and not is_orphaning(other))
             )
         return self._leaving_trackers.get(owner.uid, False)
+
+
+def _holders_of_kept(targets: Sequence[Target]) -> set[str]:
+    kept = [Item(each.resource, each.meta) for each in targets if keeps_its_holders(each)]
+    if not kept:
+        return set()
+    items = [Item(each.resource, each.meta) for each in targets]
+    # A kept object loses its references to trackers, so they do not count as owners that stay.
+    graph = ObjectGraph.of(items, [names.TRACKERS])
+    spared = spare_holders(graph, map(DeleteRequest, items), kept)
+    return spared.keys() - {each.meta.uid for each in kept}
