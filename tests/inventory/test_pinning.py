@@ -61,10 +61,10 @@ def test_an_inventory_that_shrinks_vanishes_or_grows_midway_loses_nothing(api, c
     for name in changes:
         last = api.create("ConfigMap", name, annotations={"argocd.argoproj.io/sync-wave": "-1"})
         order = api.create("Order", name, spec=listing(first, last))
-        cases.append((doomed_shop(api, name=name), order, last))
-    for shop, _, last in cases:
-        waiting_for(api, shop, first)
+        # Before the next Shop exists, or `first` would be spared for that one.
+        waiting_for(api, shop := doomed_shop(api, name=name), first)
         assert intact(api, last)
+        cases.append((shop, order, last))
 
     if killed:
         controller.kill()

@@ -18,7 +18,7 @@ from controller.engine.records import RecordFile
 from controller.engine.selecting import inventories
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
-from controller.kube.errors import UnknownKindError
+from controller.kube.errors import NotFoundError, UnknownKindError
 from controller.kube.objects import Json, Meta, Resource
 from controller.kube.offloading import compute
 from controller.kube.resources import ANY_RESOURCE
@@ -67,13 +67,12 @@ class SearchBuilder:
         subjects = await self._list(query, self._fields)
         self._sources = {}
         for each in self._step.inventories:
-            if each.source and (
-                kind := await resolve(context.home, each.source, each.field, exact=True)
-            ):
-                fields = projection([each.source_fields])
-                place = known_text(each.source_namespace) if kind.namespaced else ""
-                store = Store(await self._list(Query(kind, place), fields))
-                self._sources[each] = _Sources(kind, fields, store)
+            try:
+                await self._list_sources(each)
+            except NotFoundError:
+                # An earlier step may have deleted their CRD.
+                await context.home.discovery.refresh()
+                await self._list_sources(each)
         self._has_fresh_discovery = False
         for unserved in list(self._unserved):
             with suppress(UnknownKindError):
@@ -127,6 +126,14 @@ class SearchBuilder:
             except EXPECTED as error:
                 found.append(SubjectSearch(other, None, explain(error)))
         return [each._replace(fault=each.fault or doubt) for each in found] if doubt else found
+
+    async def _list_sources(self, selection: InventorySelection) -> None:
+        home, source = self._context.home, selection.source
+        if source and (kind := await resolve(home, source, selection.field, exact=True)):
+            fields = projection([selection.source_fields])
+            namespace = known_text(selection.source_namespace) if kind.namespaced else ""
+            store = Store(await self._list(Query(kind, namespace), fields))
+            self._sources[selection] = _Sources(kind, fields, store)
 
     async def _of_inventory(
         self, selection: InventorySelection, other: OtherSubject, context: Context, cluster: Cluster
