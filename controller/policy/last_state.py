@@ -44,14 +44,14 @@ def for_record(state: LastState, *, is_secret: bool) -> LastState:
     return state if fits else _narrowed(state.object, frozenset())
 
 
-def lacking(state: LastState, policy: Policy) -> list[str]:
+def lacking(state: LastState, policy: Policy, only: Fields | None = None) -> list[str]:
     """The fields that the policy reads and the state has not kept. They must not pass for unset."""
     kept = set(_ALWAYS_KEPT)
     if state.object["apiVersion"] == policy.spec.subject.api_version:
         kept.update(map(tuple, state.fields))
     return sorted(
         ".".join(("subject", *path))
-        for path in fields_read(policy)
+        for path in (fields_read(policy) if only is None else only)
         if not any(path[: len(each)] == each for each in kept)
     )
 

@@ -6,15 +6,18 @@ meanwhile. Once the record is written, a restart takes the teardown up again fro
 
 import dataclasses
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from controller.api import names
-from controller.api.record import Reason, Record
+from controller.api.record import LastState, Reason, Record
 from controller.engine import records
 from controller.kube import clock
+from controller.kube.allowance import TooSlowForLoopError
 from controller.kube.decoding import meta_of
 from controller.kube.objects import GroupKind, Json, Meta, ObjectRef, Resource
-from controller.kube.offloading import compute
+from controller.kube.offloading import compute, on_loop
 from controller.policy import last_state
+from controller.policy.faults import PolicyError
 from controller.policy.matching import PolicyMatch, match
 from controller.policy.outcome import blocked, listing
 from controller.policy.policy import Policy
@@ -23,6 +26,8 @@ from controller.reconcilers.services import Services
 from controller.reconcilers.subject.governing import EntryMatch, unready_match
 from controller.reconcilers.subject.never_guarded_teardown import Departure, NeverGuardedState
 from controller.runtime.queue import WorkQueue
+
+_WHEN_NANOSECONDS = 1e6
 
 
 @dataclasses.dataclass(eq=False)
@@ -137,11 +142,10 @@ class NeverGuardedSubjects:
 
     def _subject(self, ref: ObjectRef, opened: _OpenRecord, departure: Departure) -> Meta:
         """The same object for as long as the policies stay, since a new one is evaluated anew."""
-        labels = departure.state.object["metadata"].get("labels", {})
         finalizers = [
             each.finalizer
             for each in self._services.registry.policies.values()
-            if each is opened.entry or _may_govern(each.policy, ref.group_kind, labels)
+            if each is opened.entry or _may_govern(each.policy, ref.group_kind, departure.state)
         ]
         policy = opened.entry.policy
         if not opened.subject or opened.subject_basis != (policy, finalizers):
@@ -166,11 +170,17 @@ class NeverGuardedSubjects:
         opened.entry.on_news()
 
 
-def _may_govern(policy: Policy | None, kind: GroupKind, labels: dict[str, str]) -> bool:
-    """Another policy's `when` may read what was not kept, so it is taken to be true."""
-    if not policy or policy.audits:
+def _may_govern(policy: Policy | None, kind: GroupKind, state: LastState) -> bool:
+    """Another policy's `when` is taken to be true if it reads what was not kept, fails, or is
+    costly: this is asked at every reconcile."""
+    if not policy or policy.audits or policy.subject.kind != kind:
         return False
-    return policy.subject.kind == kind and policy.selector.matches(labels)
+    if not policy.selector.matches(state.object["metadata"].get("labels", {})):
+        return False
+    if policy.when and not last_state.lacking(state, policy, policy.when.reads("subject")):
+        with suppress(PolicyError, TooSlowForLoopError):
+            return on_loop(_WHEN_NANOSECONDS, policy.when.holds, {"subject": state.object})
+    return True
 
 
 def _match(entry: PolicyEntry, kind: GroupKind, subject: Meta, departure: Departure) -> EntryMatch:
