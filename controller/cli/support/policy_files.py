@@ -23,6 +23,7 @@ def read(arguments: Sequence[str], *, recursive: bool) -> "Contents":
         else:
             contents.add(name, content)
     contents.warn_of_near_misses()
+    contents.check_fields()
     if not contents.entries and not contents.errors:
         message = "there is no TeardownPolicy or ResourceTracker here"
         contents.findings.append(Finding(input_files.described(arguments), 0, "", message))

@@ -9,11 +9,12 @@ from controller.api.tracker import TrackerSpec
 from controller.kube.objects import CRD, GroupKind, Json
 from controller.policy import tracker
 from controller.policy.faults import Faults, PolicyError
-from controller.policy.files import documents, known_kinds
+from controller.policy.files import crd_fields, documents, known_kinds
 from controller.policy.files.documents import Node
 from controller.policy.namesakes import namesake_warnings
 from controller.policy.nulls import spec_as_written
 from controller.policy.policy import Policy, decode_spec
+from controller.policy.selection import KindRef
 from controller.policy.shape import Shape, closest
 from controller.policy.steps import Actions
 from controller.policy.tracker import Tracker
@@ -21,11 +22,6 @@ from controller.policy.tracker import Tracker
 _KINDS = (names.POLICIES.kind, names.TRACKERS.kind)
 _API_VERSION = names.POLICIES.api_version
 _TOP = ("apiVersion", "kind", "metadata", "spec", "status")
-_METADATA = (
-    *("name", "namespace", "labels", "annotations", "finalizers", "ownerReferences"),
-    *("uid", "resourceVersion", "generation", "generateName", "selfLink", "managedFields"),
-    *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
-)
 _IGNORED_NAMESPACE = {
     names.POLICIES.kind: "a TeardownPolicy is cluster-scoped, so this is ignored and the policy "
     "governs every namespace; remove it, and test subject.metadata.namespace in spec.subject.when",
@@ -74,6 +70,8 @@ class Contents:
     """Of the kinds whose CRDs are in the files."""
     namespaced: dict[GroupKind, bool] = field(default_factory=dict)
     """Likewise."""
+    schemas: dict[KindRef, Json] = field(default_factory=dict)
+    """Likewise, for each version."""
     others: int = 0
 
     @property
@@ -97,6 +95,13 @@ class Contents:
         for node in (item for document in parsed.documents for item in documents.objects(document)):
             found += self._read(file, node)
         self.findings += sorted(found, key=lambda each: each.line)
+
+    def check_fields(self) -> None:
+        """Call this after the last `add`, since any file may hold a CRD."""
+        for entry in list(self.entries):
+            if faults := crd_fields.unknown_fields(entry.value, self.schemas):
+                self.findings += (entry.warning(each)._replace(severity="error") for each in faults)
+                self.entries.remove(entry)
 
     def warn_of_near_misses(self) -> None:
         """Call this after the last `add`, since any file may hold a CRD."""
@@ -172,6 +177,7 @@ class Contents:
             }:
                 self.plurals[GroupKind(group, kind)] = plural
                 self.namespaced[GroupKind(group, kind)] = document["spec"].get("scope") != "Cluster"
+                self.schemas.update(crd_fields.schemas_in(document, GroupKind(group, kind)))
 
 
 def _our_kind(document: Any) -> str | None:
@@ -197,7 +203,10 @@ def _check_head(document: Json, kind: str) -> Iterator[PolicyError]:
             )
     metadata = document.get("metadata")
     metadata = metadata if isinstance(metadata, dict) else {}
-    for prefix, given, known in (("", document, _TOP), ("metadata.", metadata, _METADATA)):
+    for prefix, given, known in (
+        ("", document, _TOP),
+        ("metadata.", metadata, crd_fields.METADATA),
+    ):
         for key in (key for key in given if key not in known):
             close = closest(key, known)
             hint = f"did you mean {close}?" if close else "is it indented as you meant?"
