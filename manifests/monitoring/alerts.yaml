@@ -68,10 +68,9 @@ spec:
         runbook: docs/runbook.md#teardownobjectsleftbehind
     - alert: TeardownMissed
       expr: |
-        sum by (policy) (
-          increase(teardown_missed_total{job="kube-teardown"}[1h])
-          - increase(teardown_missed_recorded_total{job="kube-teardown"}[1h])
-        ) > 0
+        sum by (policy) (increase((
+          teardown_missed_total{job="kube-teardown"} - teardown_missed_recorded_total{job="kube-teardown"}
+        )[1h:1m])) > 0
       labels: {severity: warning}
       annotations:
         summary: "A subject of policy {{ $labels.policy }} went without its teardown. Run: teardown scan"
