@@ -2,7 +2,7 @@
 
     python -m tests.node COMMAND...            runs a command beside a new cluster, with KUBECONFIG
     python -m tests.node --small COMMAND...    the same with no image but busybox, which is quicker
-    python -m tests.node --check               fails, and says why, if this machine cannot
+    python -m tests.node --check               exits with 77 and the cause if this machine cannot
 
 With TEARDOWN_NODE_KUBECONFIG set, the cluster is that kind cluster instead.
 

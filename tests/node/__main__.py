@@ -12,6 +12,8 @@ from tests.node import dask, images, isolation, packages
 from tests.node.cluster import KUBECONFIG_VARIABLE, kind_name
 from tests.production import tools
 
+UNFIT_MACHINE = 77  # the exit status of a skipped test in Automake; .ci/run looks for it
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tests.node")
@@ -24,10 +26,12 @@ def main() -> int:
     command, names = options.command, images.SMALL if options.small else images.EVERY
     kubeconfig = os.environ.get(KUBECONFIG_VARIABLE)
     if not kubeconfig and (obstacle := isolation.obstacle()):
-        sys.exit(
+        print(
             f"This machine cannot run a node of its own, because {obstacle}. "
-            f"Set {KUBECONFIG_VARIABLE} to the kubeconfig of a throw-away kind cluster instead."
+            f"Set {KUBECONFIG_VARIABLE} to the kubeconfig of a throw-away kind cluster instead.",
+            file=sys.stderr,
         )
+        return UNFIT_MACHINE
     kind = kind_name(Path(kubeconfig)) if kubeconfig else None
     if options.check:
         return 0
