@@ -73,20 +73,20 @@ def command(
 
     from controller.cli.support.plan_mermaid import mermaid
     from controller.cli.support.plan_tree import draw_harms, draw_plan
-    from controller.ops.plan.catalog import Catalog
+    from controller.engine.reader import GraphReader
     from controller.ops.plan.documents import document_of, is_clear
-    from controller.ops.plan.governing import Policies
-    from controller.ops.plan.set_planner import PlanOptions, plan_deletion
+    from controller.ops.plan.planning import PlanOptions, plan_deletion
+    from controller.ops.plan.policies.governing import Policies
 
     files = targets.take_policy_files()
     extra = policy_files.read_valid(files, recursive=targets.recursive).policies if files else []
     targets.check()
 
     async def work(cluster: "Cluster") -> "DeletionPlan":
-        catalog = Catalog(cluster)
+        reader = await GraphReader.open(cluster)
         options = PlanOptions(ordered, dependents, controller_user, keep_volumes, allowed)
-        target = await targets.resolve(catalog)
-        return await plan_deletion(catalog, target, options, await Policies.read(cluster, extra))
+        target = await targets.resolve(reader)
+        return await plan_deletion(reader, target, options, await Policies.read(cluster, extra))
 
     document = document_of(with_cluster(kubeconfig, context, work))
     if output == "mermaid":

@@ -54,8 +54,8 @@ def command(
     import yaml
 
     from controller.api.names import PROTECT_RULE
+    from controller.engine.reader import GraphReader
     from controller.kube.errors import ForbiddenError
-    from controller.ops.plan.catalog import Catalog
     from controller.ops.protect import locking, survey
     from controller.ops.protect.rule import is_installed
     from controller.policy.outcome import listing
@@ -70,7 +70,7 @@ def command(
     targets.check()
 
     async def protect(cluster: "Cluster") -> None:
-        target = await targets.resolve(Catalog(cluster))
+        target = await targets.resolve(await GraphReader.open(cluster))
         items = [*target.members, *(each.item for each in target.kept)]
         if not items:
             raise failure("there is no such object, so nothing was protected")

@@ -28,9 +28,9 @@ def command(targets: Targets, dry_run: bool, kubeconfig: str | None, context: st
       teardown unprotect pvc data -n shop
       teardown unprotect pvc -l teardown.dev/protected -n shop --dry-run
     """
+    from controller.engine.reader import GraphReader
     from controller.graph.locks import Lock, is_protected, why_locked
     from controller.ops.phrases import unlock_command
-    from controller.ops.plan.catalog import Catalog
     from controller.ops.protect import locking
 
     targets.check()
@@ -39,12 +39,11 @@ def command(targets: Targets, dry_run: bool, kubeconfig: str | None, context: st
     is_still = "would still be" if dry_run else "is still"
 
     async def unprotect(cluster: "Cluster") -> None:
-        catalog = Catalog(cluster)
-        await cluster.discovery.refresh()
+        reader = await GraphReader.open(cluster)
         if named := await targets.named(cluster):
-            items = await catalog.find(named)
+            items = await reader.find(named)
         else:
-            target = await targets.resolve(catalog)
+            target = await targets.resolve(reader)
             items = [*target.members, *(each.item for each in target.kept)]
         present = {(item.resource, item.meta.key) for item in items}
         gone = [(resource, key) for resource, key in named if (resource, key) not in present]

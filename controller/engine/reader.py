@@ -7,12 +7,13 @@ failure to sign in is raised.
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
-from controller.graph.objects import ObjectGraph, Read, whole_object
+from controller.graph.objects import ObjectGraph, Read, SelectiveExtractor, whole_object
 from controller.kube.client import FEW_NAMESPACES, Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
+from controller.kube.decoding import meta_of
 from controller.kube.errors import (
     ApiError,
     ForbiddenError,
@@ -21,7 +22,7 @@ from controller.kube.errors import (
     UnreachableError,
 )
 from controller.kube.item import Item
-from controller.kube.objects import Extractor, Meta, Resource, is_path_segment
+from controller.kube.objects import Extractor, Json, Key, Meta, Resource, is_path_segment
 from controller.policy.known_finalizers import known_finalizers
 
 T = TypeVar("T")
@@ -34,16 +35,23 @@ _LIST_SECONDS = 90.0
 
 
 class GraphReader:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, kinds: Iterable[Resource] | None = None) -> None:
         """Discovery must have been read. The graph never reads anything twice, so make a new
-        reader to see the cluster as it is later."""
+        reader to see the cluster as it is later. With `kinds`, the graph knows of no others."""
         self.cluster = cluster
-        self.graph = ObjectGraph(cluster.discovery, known_finalizers(), cluster.discovery.stale)
+        served = cluster.discovery if kinds is None else kinds
+        self.graph = ObjectGraph(served, known_finalizers(), cluster.discovery.stale)
         self._locks: defaultdict[Resource, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._forbidden: dict[Read, KubeError] = {}
         """The reads that were refused. Narrower ones may still be allowed."""
         self._broken: dict[Resource, KubeError] = {}
         """The kinds that failed for another cause. Further reads would fail too, and as slowly."""
+
+    @classmethod
+    async def open(cls, cluster: Cluster) -> Self:
+        """Reads discovery first."""
+        await cluster.discovery.refresh()
+        return cls(cluster)
 
     async def ask(self, query: Callable[[ObjectGraph], T]) -> T:
         """The query's answer, once the graph has all that the query asks for."""
@@ -52,10 +60,31 @@ class GraphReader:
                 answer = query(self.graph)
             if not lacking:
                 return answer
-            by_kind = defaultdict(list)
-            for read in lacking:
-                by_kind[read.resource].append(read)
-            await concurrently(self._read_kind, list(by_kind.values()))
+            await self._read_all(lacking)
+
+    async def read_ahead(self, query: Callable[[ObjectGraph], object]) -> None:
+        """One round of reads for queries that are asked later, so that they can share requests."""
+        with self.graph.recording() as lacking:
+            query(self.graph)
+        await self._read_all(lacking)
+
+    async def find(self, wanted: Iterable[tuple[Resource, Key]]) -> list[Item]:
+        """Those of the named objects that exist, each once. Raises the `KubeError` of one that
+        cannot be read. From then on the graph reads these kinds in the versions given here."""
+        graph = self.graph
+        refs = {resource.ref(*key): resource for resource, key in wanted}
+        graph.resources |= {each.group_kind: each for each in set(refs.values())}
+        found = await self.ask(lambda graph: [graph.get(ref) for ref in refs])
+        for ref in refs if graph.unread else ():
+            if not graph.is_known(ref) and (error := graph.failure(ref.group_kind, *ref.key)):
+                raise error
+        return [item for item in found if item]
+
+    async def _read_all(self, lacking: Iterable[Read]) -> None:
+        by_kind = defaultdict(list)
+        for read in lacking:
+            by_kind[read.resource].append(read)
+        await concurrently(self._read_kind, list(by_kind.values()))
 
     async def _read_kind(self, reads: Sequence[Read]) -> None:
         """It tries the widest read that is worthwhile first, and then whatever is still lacking."""
@@ -108,11 +137,26 @@ class GraphReader:
                 if name:
                     found = await client.get_meta(resource, namespace, name, extractors)
                     return [found] if found else []
-                return (await client.list_meta(Query(resource, namespace, label), extractors))[0]
+                query = Query(resource, namespace, label)
+                if extractors and all(isinstance(each, SelectiveExtractor) for each in extractors):
+                    return await self._fetch_selectively(query, extractors)
+                return (await client.list_meta(query, extractors))[0]
         except NotFoundError:
             return []  # The kind is not served any more.
         except TimeoutError:
             raise UnreachableError(f"no full answer in {_LIST_SECONDS:.0f}s") from None
+
+    async def _fetch_selectively(self, query: Query, extractors: Collection[Any]) -> list[Meta]:
+        client = self.cluster.client
+
+        async def complete(listed: Json) -> Meta | None:
+            meta = meta_of(listed)
+            if any(each.may_yield(listed["metadata"]) for each in extractors):
+                return await client.get_meta(query.resource, *meta.key, extractors)
+            return meta
+
+        found = await concurrently(complete, await client.list_documents(query, metadata_only=True))
+        return [meta for meta in found if meta]
 
 
 def _whole_cluster(reads: Sequence[Read]) -> list[Read]:

@@ -11,7 +11,7 @@ What could not be read is never passed off as absent: see `unread` and `is_known
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 from controller.kube.errors import KubeError
 from controller.kube.item import Item
@@ -24,6 +24,14 @@ Extract = Callable[[Json, Meta], T | None]
 
 def whole_object(document: Json, _: Meta, /) -> Json:
     return document
+
+
+@runtime_checkable
+class SelectiveExtractor(Protocol):
+    """An extractor for a kind whose objects are large, and seldom have what it keeps."""
+
+    def may_yield(self, metadata: Json) -> bool:
+        """Whether an object with this metadata, managedFields included, is worth reading whole."""
 
 
 class Read(NamedTuple):
@@ -63,6 +71,10 @@ class FinalizerRule(Protocol):
     def outside(self) -> str:
         """What the finalizer destroys outside this cluster, if anything."""
 
+    @property
+    def mark(self) -> str:
+        """The label or annotation in which a GitOps tool names the holder of each object."""
+
     def deletes(self, graph: "ObjectGraph", holder: Item) -> bool | None:
         """Whether the holder's settings have the finalizer delete. None if that cannot be told."""
 
@@ -95,7 +107,9 @@ class ObjectGraph:
         self._extracts: defaultdict[Extractor, dict[str, Any]] = defaultdict(dict)
         """By extractor and UID."""
         self._done: set[Read] = set()
-        self._failed: dict[Read, KubeError] = {}
+        self._failed: set[Read] = set()
+        self._errors: dict[Read, KubeError] = {}
+        """By the part of the cluster, whatever was wanted of its objects."""
         self._lacking: set[Read] | None = None
         self._is_complete = False
         self._cache: dict[Hashable, Any] = {}
@@ -165,14 +179,25 @@ class ObjectGraph:
             return ref.group not in self.silent_groups
         return self.has(read)
 
-    def failure(self, kind: GroupKind, namespace: str = "") -> KubeError | None:
-        """Why the list from `objects` or `extracts` may be incomplete."""
-        resource = self.resources.get(kind)
-        if not resource or resource not in self.unread:
+    def failure(self, kind: GroupKind, namespace: str = "", name: str = "") -> KubeError | None:
+        """Why the list from `objects` or `extracts` may be incomplete, or `get` has failed."""
+        if not (resource := self.resources.get(kind)):
             return None
-        wanted = Read(resource, namespace if resource.namespaced else "")
-        failed = (e for read, e in self._failed.items() if read._replace(extractor=None) == wanted)
-        return next(failed, None)
+        return self._errors.get(Read(resource, namespace if resource.namespaced else "", name))
+
+    def unlisted(self, namespace: str = "") -> list[Resource]:
+        """The kinds of which `everything` may lack objects."""
+        return [
+            each
+            for each in self.unread
+            if (each.namespaced or not namespace) and self.failure(each.group_kind, namespace)
+        ]
+
+    @property
+    def is_lacking(self) -> bool:
+        """Whether the running query has asked for something unread, so that its answer is void and
+        any costly work can wait for the next run."""
+        return bool(self._lacking)
 
     def unread_kinds(self) -> list[str]:
         """The names of the kinds and API groups that may have more than the graph shows."""
@@ -201,7 +226,8 @@ class ObjectGraph:
         self._cache.clear()
 
     def note_failed(self, read: Read, error: KubeError) -> None:
-        self._failed[read] = error
+        self._failed.add(read)
+        self._errors.setdefault(read._replace(extractor=None), error)
         self.unread.setdefault(read.resource, error)
         self._cache.clear()
 

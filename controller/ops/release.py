@@ -13,8 +13,8 @@ from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
 from controller.kube.objects import Json, Key, Meta, ObjectRef, Resource
 from controller.ops.phrases import command
-from controller.ops.plan.governing import Policies
-from controller.ops.plan.planner import plan_object
+from controller.ops.plan.policies.governing import Policies
+from controller.ops.plan.policies.one_subject import plan_object
 from controller.policy import ownership
 from controller.policy.outcome import EXPECTED, listing, refusal
 

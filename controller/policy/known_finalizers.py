@@ -34,6 +34,7 @@ class _Entry(Model):
     kinds: list[str]
     finalizers: list[str]
     git_ops: bool = False
+    mark: str = ""
     when: str | None = None
     objects: list[api.Selection] = []
     deletes_when: str | None = None
@@ -61,7 +62,7 @@ class KnownFinalizer:
         self._entry = entry
         self.tool, self.finalizers, self.outside = entry.tool, entry.finalizers, entry.outside
         self.kind = GroupKind.of(entry.api_version, kind)
-        self.is_gitops, self.has_objects = entry.git_ops, bool(entry.objects)
+        self.is_gitops, self.has_objects, self.mark = entry.git_ops, bool(entry.objects), entry.mark
 
     def deletes(self, graph: ObjectGraph, holder: Item) -> bool | None:
         return self._bound(graph, holder).deletes

@@ -8,6 +8,7 @@
 #   apiVersion, kinds   The subjects. Any version of the group matches.
 #   finalizers          The tool deletes only if the subject has one of these.
 #   gitOps              The subject deploys its objects, and creates them again while it exists.
+#   mark                The label or annotation of each object that names its subject, up to any ':'.
 #   when                The entry is only about subjects of which this is true.
 #   objects             What belongs to the subject. Here `kinds: All` may have `allNamespaces`.
 #   deletesWhen         The finalizer deletes only if this is true of the subject.
@@ -22,6 +23,7 @@
   - resources-finalizer.argocd.argoproj.io/background
   - resources-finalizer.argocd.argoproj.io/foreground
   gitOps: true
+  mark: argocd.argoproj.io/tracking-id
   when: >-
     subject.spec.destination.?server.orValue('').startsWith('https://kubernetes.default.svc')
     || subject.spec.destination.?name.orValue('') == 'in-cluster'
@@ -54,6 +56,7 @@
   kinds: [Kustomization]
   finalizers: [finalizers.fluxcd.io]
   gitOps: true
+  mark: kustomize.toolkit.fluxcd.io/name
   when: "!has(subject.spec.kubeConfig) && !subject.spec.?suspend.orValue(false)"
   objects:
   - inventory:
@@ -92,6 +95,7 @@
   kinds: [HelmRelease]
   finalizers: [finalizers.fluxcd.io]
   gitOps: true
+  mark: helm.toolkit.fluxcd.io/name
   # Without a storage namespace, nothing has been installed.
   when: >-
     !has(subject.spec.kubeConfig) && !subject.spec.?suspend.orValue(false)

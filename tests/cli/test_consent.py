@@ -63,7 +63,9 @@ def test_data_is_lost_only_if_that_is_allowed_or_its_claim_is_named(api, run):
     assert "pass --keep-volumes to keep the data, or --allow data-loss." in said
     assert is_untouched(api, claim)
     assert is_untouched(api, pod)
-    run("delete", "pvc", "-l", "app=old", "-n", name, "--yes", "--allow", "data-loss")
+    # No provisioner runs here, so the command is left waiting for the volume.
+    allowing = "--yes", "--allow", "data-loss", "--timeout", "3s"
+    assert disk in run("delete", "pvc", "-l", "app=old", "-n", name, *allowing, code=3)
     assert not api.exists(claim)
 
 

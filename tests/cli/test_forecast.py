@@ -1,4 +1,7 @@
-"""What `plan` foresees: what would break, whose data would be destroyed, and what would hang."""
+"""What `plan` foresees that takes a server: rights, outages, policies, and the size of its reads.
+
+The rest is in test_plan_in_memory.py.
+"""
 
 import json
 
@@ -51,58 +54,8 @@ def deployment(api, name, *, ready=False, labels=None, **pod_spec):
     return made
 
 
-def operator(api, **options):
-    """A Deployment whose account may update Shops."""
-    api.create("ServiceAccount", "shops")
-    user = f"system:serviceaccount:{api.namespace}:shops"
-    api.grant(user, [rule("update patch", "shops", "example.com")])
-    return deployment(api, "shop-operator", serviceAccountName="shops", **options)
-
-
 def mounting(secret, **fields):
     return [{"name": "keys", "secret": {"secretName": secret, **fields}}]
-
-
-def test_what_stays_and_needs_a_deleted_object_is_named_by_its_top_owner(api, plan, teardown):
-    gone = {"goes": "true"}
-    api.create("Secret", "keys", labels=gone)
-    deployment(api, "web", volumes=mounting("keys"), imagePullSecrets=[{"name": "keys"}])
-    deployment(api, "tolerant", volumes=mounting("keys", optional=True))
-    deployment(api, "leaving", labels=gone, volumes=mounting("keys"))
-    bare = {"containers": CONTAINERS, "volumes": mounting("keys")}
-    api.create("Pod", "till", owner=api.create("Shop", "corner"), spec=bare)
-    api.create("Pod", "finished", spec=bare, status={"phase": "Succeeded"})
-    api.create("Secret", "unused")
-    web = ("Deployment web", "Secret keys", "image pull secret, volume")
-    shop = ("Shop corner", "Secret keys", "volume")
-
-    assert breaks(plan("secret/keys")) == [("Deployment leaving", *shop[1:]), web, shop]
-    assert breaks(plan("secret/keys", "deployment/leaving")) == [web, shop]
-    assert breaks(plan("secret/unused")) == []
-
-    strict = teardown("delete", "secret/keys", "-n", api.namespace, "--strict", "--yes")
-    assert strict.returncode == 4
-    assert f"Deployment {api.namespace}/web" in strict.stdout + strict.stderr
-    assert api.exists("Secret", "keys")
-
-
-def test_custom_resources_and_webhooks_break_when_their_operator_goes(api, plan):
-    operator(api)
-    deployment(api, "bystander")
-    api.create("Shop", "branch", owner=api.create("Shop", "corner"))
-    spec = {"ports": [{"port": 443}], "clusterIP": "None", "selector": {"app": "shop-operator"}}
-    api.create("Service", "hook", spec=spec)
-    config = {"service": {"namespace": api.namespace, "name": "hook"}}
-    dead_webhook(api, api.create("Order", "any"), "DELETE", config)
-    (its_pod,) = api.names("Pod", labels="app=shop-operator")
-    webhook = "ValidatingWebhookConfiguration checks"
-
-    assert breaks(plan("deployment/shop-operator")) == [
-        (webhook, "Deployment shop-operator", "webhook backend"),
-        ("Shop corner", "Deployment shop-operator", "operator"),
-    ]
-    assert breaks(plan("service/hook")) == [(webhook, "Service hook", "webhook")]
-    assert breaks(plan("deployment/bystander", f"pod/{its_pod}")) == []
 
 
 def test_only_the_crds_that_may_have_a_conversion_webhook_are_read_whole(api, plan, proxy):
@@ -120,8 +73,7 @@ def test_only_the_crds_that_may_have_a_conversion_webhook_are_read_whole(api, pl
     assert [each["object"]["name"] for each in found["breaks"]] == names
     requests = proxy.seen(path="/customresourcedefinitions")
     whole = [each for each in requests if "PartialObjectMetadata" not in each.headers["Accept"]]
-    selectors = {each.query.get("fieldSelector") for each in whole}
-    assert selectors == {f"metadata.name={name}" for name in names}
+    assert {each.path.rpartition("/")[2] for each in whole} == set(names)
 
 
 def test_a_volume_whose_data_would_be_destroyed_gets_a_warning(api, plan):
@@ -169,21 +121,78 @@ def test_a_dead_api_service_or_webhook_is_foreseen(api, plan):
     api.delete(webhook)
 
 
-def test_a_finalizer_is_foreseen_to_hang_unless_its_operator_runs_and_outlives_it(api, plan):
-    api.create("Shop", "corner", finalizers=[OTHER])
+@pytest.mark.parametrize(
+    ("kind", "when"),
+    [
+        ("Namespace", "subject.status.phase == 'Active'"),
+        ("Shop", "!has(subject.metadata.deletionTimestamp)"),
+    ],
+)
+def test_plan_delete_and_the_controller_agree_on_a_policy_that_can_never_run(
+    api, controller, plan, teardown, kind, when
+):
+    name = unique("doomed")
+    subject = api.create(kind, name, labels={"doomed": name})
+    api.create("ConfigMap", "selected")
+    selection = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": api.namespace}
+    step = {"name": "maps", "delete": {"objects": [selection | {"name": "selected"}]}}
+    matching = {"labelSelector": {"matchLabels": {"doomed": name}}, "when": when}
+    api.policy(
+        {
+            "subject": {"apiVersion": subject["apiVersion"], "kind": kind, **matching},
+            "steps": [step],
+        }
+    )
+    api.until(subject, lambda each: each["metadata"].get("finalizers"))
 
-    (hold,) = holds(plan("shop/corner"), "NoOperator")
-    assert f"no workload looks like the operator that removes finalizer {OTHER}" in hold["message"]
+    found = plan(kind, name)
+    assert found["policies"] == []
+    assert sum("can never run" in each for each in found["warnings"]) == 1
 
-    running = operator(api, ready=True)
-    assert not holds(plan("shop/corner"), "NoOperator")
-    assert not holds(plan("namespace", api.namespace), "NoOperator")
-    (hold,) = holds(plan("namespace", api.namespace, "--no-order"), "NoOperator")
-    assert "deleted earlier or at the same time" in hold["message"]
+    result = teardown("delete", kind, name, "-n", api.namespace, "--yes")
+    assert result.returncode == 0, result.stderr
+    assert api.exists("ConfigMap", "selected")
 
-    api.patch(running, {"spec": {"replicas": 0}})
-    (hold,) = holds(plan("shop/corner"), "NoOperator")
-    assert "shop-operator is not running (scaled to 0)" in hold["message"]
+
+def test_what_goes_without_an_owner_reference_is_saved_and_waited_for(api, teardown):
+    api.create("Service", "db", spec={"ports": [{"port": 5432}]})
+    subsets = [{"addresses": [{"ip": "192.0.2.1"}], "ports": [{"port": 5432}]}]
+    api.create("Endpoints", "db", subsets=subsets)
+    claim = api.create("PersistentVolumeClaim", "data", spec=CLAIM_SPEC)
+    reference = {key: claim["metadata"][key] for key in ("namespace", "name", "uid")}
+    # No provisioner of this name runs, so the test plays it.
+    volume = api.create(
+        "PersistentVolume",
+        unique("disk"),
+        annotations={"pv.kubernetes.io/provisioned-by": "disks.example.com"},
+        spec=volume_spec("Delete") | {"claimRef": reference},
+    )
+
+    waiting = teardown("delete", "pvc/data", "-n", api.namespace, "--yes", "--timeout", "3s")
+    assert waiting.returncode == 3
+    assert f"PersistentVolume {volume['metadata']['name']} is still held" in waiting.stderr
+    api.delete(volume)
+
+    assert teardown("delete", "service/db", "-n", api.namespace, "--yes").returncode == 0
+    assert not api.exists("Endpoints", "db")
+    assert teardown("restore", "--last", "--yes").returncode == 0
+    assert api.get("Endpoints", "db")["subsets"][0]["addresses"] == subsets[0]["addresses"]
+
+
+def test_a_namespace_that_cannot_be_saved_whole_goes_only_if_it_is_named(api, teardown):
+    name = unique("doomed")
+    api.create("Namespace", name, labels={"doomed": name})
+    user = api.service_account("tenant")
+    api.grant(user.user, [rule("get list delete", "namespaces")])
+    flags = "--kubeconfig", user.kubeconfig, "--yes", "--allow", "data-loss"
+
+    refused = teardown("delete", "namespace", "-l", f"doomed={name}", *flags)
+    assert refused.returncode == 1
+    assert f"cannot save all that is in Namespace {name}" in refused.stderr
+    assert "deletionTimestamp" not in api.get("Namespace", name)["metadata"]
+
+    named = teardown("delete", "namespace", name, *flags)
+    assert named.returncode == 0, named.stderr
 
 
 def test_a_policy_that_waits_for_what_waits_for_its_subject_is_a_cycle(api, plan):

@@ -57,7 +57,7 @@ def test_the_tree_shows_steps_layers_kept_objects_holds_and_what_goes_along(api,
         inUseBy=ORDERS,
     )
 
-    assert output(policy=policy).replace(api.namespace, "ns").splitlines()[:20] == [
+    assert output(policy=policy).replace(api.namespace, "ns").splitlines()[:21] == [
         "Shop ns/corner would be deleted like this:",
         "├── policy test  (from a file)",
         "│   ├── held, IsBeingUsed: the subject is used by Order ns/open",
@@ -81,6 +81,8 @@ def test_the_tree_shows_steps_layers_kept_objects_holds_and_what_goes_along(api,
         "",
         "Steps delete 2 objects; 1 kept; 1 more deleted by Kubernetes. "
         "It would be held: IsBeingUsed, Finalizer, NoOperator.",
+        "Warning: A finalizer may remove more than this plan shows, which the snapshot cannot "
+        "foresee: example.com/billing (on Shop ns/corner).",
         "No controller's account is installed, so its rights were not checked.",
     ]
 

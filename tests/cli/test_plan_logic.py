@@ -1,22 +1,14 @@
-"""The parts of a plan that need no server: reading manifests, and putting objects in layers."""
+"""The parts of a plan that need no server: reading manifests, and the selections of a policy."""
 
 import json
-import random
 
 import pytest
 
 from controller.engine.actions import ACTIONS
-from controller.graph.order.explicit_order import SYNC_WAVE
-from controller.kube.item import Item
-from controller.kube.objects import Meta, Resource
-from controller.kube.resources import CRDS, JOBS, NAMESPACES, SECRETS
-from controller.ops.plan import manifests
-from controller.ops.plan.along import containers_of
-from controller.ops.plan.layering import layers_of
+from controller.ops.plan.targets import manifests
 from controller.policy.faults import PolicyError
 from controller.policy.policy import Policy
 
-SHOPS = Resource("example.com", "v1", "Shop", "shops", True)
 MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n"
 AS_JSON = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}
 
@@ -55,27 +47,6 @@ def test_a_manifest_that_names_no_object_for_certain_is_refused(text, message):
         manifests.read("f", text.encode())
     assert message in str(raised.value)
     assert "hunter2" not in str(raised.value)
-
-
-@pytest.mark.parametrize("seed", range(50))
-def test_no_wave_puts_a_container_before_its_contents_and_own_access_goes_last(seed):
-    chance = random.Random(seed)
-
-    def item(resource, name, namespace=""):
-        wave = {SYNC_WAVE: str(chance.randint(-2, 2))} if chance.random() < 0.5 else None
-        return Item(resource, Meta(name, namespace, f"{resource}/{name}", raw_annotations=wave))
-
-    containers = [item(NAMESPACES, "a"), item(NAMESPACES, "b"), item(CRDS, str(SHOPS))]
-    kinds = SHOPS, JOBS, SECRETS
-    contents = [item(chance.choice(kinds), str(n), chance.choice("abc")) for n in range(12)]
-
-    layers = layers_of([*containers, *contents], {contents[0].meta.uid})
-
-    depths = {each.ref: depth for depth, layer in enumerate(layers) for each in layer}
-    assert sum(map(len, layers)) == len(depths) == 15
-    for each in contents:
-        assert all(depths[each.ref] < depths.get(ref, len(layers)) for ref in containers_of(each))
-    assert all(depths[each.ref] < depths[contents[0].ref] for each in contents[1:])
 
 
 @pytest.mark.parametrize(

@@ -225,7 +225,10 @@ def test_a_failed_upgrade_in_config_maps_is_deleted_whole_and_its_values_are_enc
 def test_flux_is_warned_of_and_a_damaged_record_deletes_nothing(api, helm, on_release):
     helm.install("shop", config_map("settings"))
     api.install_crd(definition("HelmRelease", group="helm.toolkit.fluxcd.io", version="v2"))
-    api.create("HelmRelease", "shop", spec={})
+    api.create("HelmRelease", "shop", spec={}, status={"storageNamespace": api.namespace})
+    flux_marks = {"name": "shop", "namespace": api.namespace}
+    labels = {f"helm.toolkit.fluxcd.io/{key}": value for key, value in flux_marks.items()}
+    api.patch("ConfigMap", "settings", {"metadata": {"labels": labels}})
     api.annotate("ConfigMap", "settings", {"argocd.argoproj.io/tracking-id": "store:/ConfigMap:x"})
 
     flux, argo = on_release("plan")["warnings"]

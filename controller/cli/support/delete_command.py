@@ -24,6 +24,7 @@ from controller.cli.support.terminal import (
     say,
 )
 from controller.cli.support.why_tree import draw_why
+from controller.engine.reader import GraphReader
 from controller.engine.snapshots.format import SnapshotError
 from controller.kube.cluster import Cluster
 from controller.kube.item import Item
@@ -36,13 +37,12 @@ from controller.ops.delete.progress import Progress
 from controller.ops.delete.volumes import retain
 from controller.ops.delete.waiting import StillHeldError
 from controller.ops.phrases import command, count
-from controller.ops.plan.catalog import Catalog
-from controller.ops.plan.deletion_plan import DeletionPlan
+from controller.ops.plan.deletion_plan import OTHERS, DeletionPlan
 from controller.ops.plan.documents import document_of, is_clear
-from controller.ops.plan.governing import Policies
 from controller.ops.plan.harms import how_to_allow, not_allowed
-from controller.ops.plan.model import Report
-from controller.ops.plan.set_planner import PlanOptions, plan_deletion
+from controller.ops.plan.output import Report
+from controller.ops.plan.planning import PlanOptions, plan_deletion
+from controller.ops.plan.policies.governing import Policies
 from controller.ops.snapshots import Saver
 from controller.ops.why.chain import explain_named
 from controller.ops.why.reader import ClusterReader
@@ -85,7 +85,7 @@ class DeleteCommand:
             if self.output and self._plan:
                 dump(self._data(self._plan), self.output)
             if self._plan and self._finished:
-                opt_in.forget(self._plan.removal.uids)
+                opt_in.forget(self._plan.uids)
             if opt_in.changed:
                 with_cluster(self.kubeconfig, self.context, opt_in.take_back)
 
@@ -106,16 +106,17 @@ class DeleteCommand:
             raise click.exceptions.Exit(STRICT)
         if plan.refusals:
             raise failure(f"{plan.refusals[0].message.rstrip('.')}. {_NOTHING_DELETED}")
-        if self.dry_run or not (plan.removal.layers or plan.target.before or plan.target.after):
+        if self.dry_run or not (plan.layers or plan.target.before or plan.target.after):
             show_harms()
             return
         if "-" in self.targets.files:
             answer_on_terminal()
         try:
             for line in self.saver.prepare(
-                plan.removal.items,
+                plan.items,
                 keeps_volumes=self.keep_volumes,
-                has_unread_kinds=bool(plan.along.unread),
+                has_unread_kinds=bool(plan.unlisted_kinds),
+                unlisted_containers=() if OTHERS in self.allowed else plan.unlisted_containers,
             ):
                 say(line)
         except SnapshotError as error:
@@ -131,15 +132,13 @@ class DeleteCommand:
         self._say_how_it_ended(plan)
 
     async def _make_plan(self, cluster: Cluster, opt_in: OptIn) -> DeletionPlan:
-        catalog, options = (
-            Catalog(cluster),
-            PlanOptions(self.ordered, keeps_volumes=self.keep_volumes, allowed=self.allowed),
-        )
-        target = await self.targets.resolve(catalog)
+        reader = await GraphReader.open(cluster)
+        options = PlanOptions(self.ordered, keeps_volumes=self.keep_volumes, allowed=self.allowed)
+        target = await self.targets.resolve(reader)
         if self.dry_run:
-            return await plan_deletion(catalog, target, options, await Policies.read(cluster))
+            return await plan_deletion(reader, target, options, await Policies.read(cluster))
         try:
-            return await prepare(catalog, target, options, opt_in, self.timeout)
+            return await prepare(reader, target, options, opt_in, self.timeout)
         except HeldError as error:
             raise refusal(f"{error}. {_NOTHING_DELETED}") from None
 
@@ -165,10 +164,10 @@ class DeleteCommand:
             try:
                 await deletion.check()
                 if self.keep_volumes:
-                    await retain(cluster.client, plan.forecast.data_at_risk, progress.say)
+                    await retain(cluster.client, plan.data_at_risk, progress.say)
             except HeldError as error:
                 raise refusal(f"{error}. {_NOTHING_DELETED}") from None
-            if path := await save(plan.removal.items):
+            if path := await save(plan.items):
                 progress.say(f"To undo this, run `teardown restore -f {shlex.quote(str(path))}`.")
             try:
                 await deletion.run()
@@ -181,7 +180,7 @@ class DeleteCommand:
     def _question(self, plan: DeletionPlan) -> str:
         if plan.target.single:
             return f"Delete {plan.target.title}?"
-        return f"Delete {count(len(plan.removal.items), 'object')}?"
+        return f"Delete {count(len(plan.items), 'object')}?"
 
     def _say_how_it_ended(self, plan: DeletionPlan) -> None:
         outcome = self._report(plan)
@@ -194,7 +193,8 @@ class DeleteCommand:
                 err=True,
             )
             raise click.exceptions.Exit(HELD)
-        if left := [each for each in outcome.left if each.note != report.CREATED_AGAIN]:
+        expected = report.CREATED_AGAIN, report.MAY_GO_LATER
+        if left := [each for each in outcome.left if each.note not in expected]:
             raise failure(
                 f"Kubernetes has not deleted {listing(left, len(left))}; run `teardown why`"
             )

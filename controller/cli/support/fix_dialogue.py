@@ -9,7 +9,7 @@ from controller.cli.support.terminal import STRICT, confirm, say
 from controller.ops.fix.choices import Choices
 from controller.ops.phrases import count
 from controller.ops.plan.harms import how_to_allow, not_allowed
-from controller.ops.plan.model import Harm
+from controller.ops.plan.output import Harm
 from controller.ops.snapshots import Saver
 from controller.ops.why.remedies import DropFinalizer, Patch, Remedy
 

@@ -8,7 +8,8 @@ import click
 
 from controller.cli.support.terminal import styled
 from controller.ops.phrases import count
-from controller.ops.plan.model import (
+from controller.ops.plan.output import (
+    OTHER_FINALIZER,
     Harm,
     Hold,
     Plan,
@@ -19,7 +20,6 @@ from controller.ops.plan.model import (
     SetPlan,
     StepPlan,
 )
-from controller.ops.plan.planner import OTHER_FINALIZER
 
 # A list of more than this many is shortened. In it, a kind with few objects still has them named.
 _LONG, _FEW = 20, 3

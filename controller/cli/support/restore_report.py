@@ -9,7 +9,7 @@ from controller.cli.support.terminal import dump, say
 from controller.kube import clock
 from controller.kube.objects import Json, Meta
 from controller.ops.phrases import age, count
-from controller.ops.plan.model import PlannedObject
+from controller.ops.plan.output import PlannedObject
 from controller.ops.restore.model import Entry, RestorePlan, State
 from controller.ops.restore.recent import RecentDeletions, restore_command, source_of
 from controller.ops.restore.sources import Source

@@ -13,11 +13,11 @@ from controller.cli.support.options import namespace_option, target_argument
 from controller.cli.support.terminal import failure
 
 if TYPE_CHECKING:
+    from controller.engine.reader import GraphReader
     from controller.kube.cluster import Cluster
     from controller.kube.objects import Key, Resource
-    from controller.ops.plan.catalog import Catalog
-    from controller.ops.plan.manifests import Manifest
-    from controller.ops.plan.object_set import ObjectSet
+    from controller.ops.plan.targets.manifests import Manifest
+    from controller.ops.plan.targets.object_set import ObjectSet
     from controller.policy.selector import Selector
 
 _FORMS = "KIND NAME, KIND/NAME, KIND -l SELECTOR, -f FILE or --helm RELEASE"
@@ -99,19 +99,18 @@ class Targets:
         if self.files:
             self._manifests = self._read_manifests()
 
-    async def resolve(self, catalog: "Catalog") -> "ObjectSet":
-        """Reads discovery, and the live objects. Raises `KubeError`."""
-        from controller.ops.plan import targets
-        from controller.ops.plan.manifests import ManifestError
+    async def resolve(self, reader: "GraphReader") -> "ObjectSet":
+        """Reads the live objects. Raises `KubeError`."""
+        from controller.ops.plan.targets import resolving
+        from controller.ops.plan.targets.manifests import ManifestError
 
-        cluster = catalog.cluster
-        await cluster.discovery.refresh()
+        cluster = reader.cluster
         namespace = self.namespace or cluster.client.transport.credentials.namespace
         if self.release:
             from controller.ops.helm import resolve_release
 
             return await resolve_release(
-                catalog,
+                reader,
                 namespace,
                 self.release,
                 with_crds=self.with_crds,
@@ -121,14 +120,14 @@ class Targets:
         if self.files:
             try:
                 source = input_files.described(self.files)
-                return await targets.by_manifests(catalog, self._manifests, source, self.namespace)
+                return await resolving.by_manifests(reader, self._manifests, source, self.namespace)
             except ManifestError as error:
                 raise failure(error) from None
         if self.selector:
             kinds = dict.fromkeys([await find_kind(cluster, k) for k in self.words[0].split(",")])
             place = "" if self.all_namespaces else namespace
-            return await targets.by_selector(catalog, list(kinds), self.selector, place)
-        return await targets.by_name(catalog, await self.named(cluster))
+            return await resolving.by_selector(reader, list(kinds), self.selector, place)
+        return await resolving.by_name(reader, await self.named(cluster))
 
     async def named(self, cluster: "Cluster") -> "list[tuple[Resource, Key]]":
         """The objects that were given by name, whether or not they exist."""
@@ -145,7 +144,7 @@ class Targets:
         return pairs
 
     def _read_manifests(self) -> "list[Manifest]":
-        from controller.ops.plan import manifests
+        from controller.ops.plan.targets import manifests
 
         found = []
         for name, content in input_files.read(self.files, recursive=self.recursive):

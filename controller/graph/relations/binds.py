@@ -1,4 +1,5 @@
-"""A claim is bound to a volume. This is the one way from either to the other.
+"""A claim is bound to a volume, as a volume snapshot is to its content. This is the one way from
+either to the other.
 
 If the volumes cannot be listed, `graph.failure(VOLUME)` says why, and `volume_name` still works.
 """
@@ -8,7 +9,34 @@ from typing import NamedTuple
 from controller.graph.edges import Edge, Relation
 from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, VOLUME, Json, Key, Meta
+from controller.kube.objects import CLAIM, VOLUME, GroupKind, Json, Key, Meta
+
+
+class Storage(NamedTuple):
+    """A namespaced claim, and the cluster-scoped object that stands for its data."""
+
+    claim: GroupKind
+    volume: GroupKind
+    policy_field: str
+    claim_field: str
+    """The field of the volume's spec that refers to the claim."""
+
+
+PERSISTENT_VOLUMES = Storage(CLAIM, VOLUME, "persistentVolumeReclaimPolicy", "claimRef")
+VOLUME_SNAPSHOTS = Storage(
+    GroupKind("snapshot.storage.k8s.io", "VolumeSnapshot"),
+    GroupKind("snapshot.storage.k8s.io", "VolumeSnapshotContent"),
+    "deletionPolicy",
+    "volumeSnapshotRef",
+)
+GROUP_SNAPSHOTS = Storage(
+    GroupKind("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshot"),
+    GroupKind("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshotContent"),
+    "deletionPolicy",
+    "volumeGroupSnapshotRef",
+)
+STORAGE = {each.volume: each for each in (PERSISTENT_VOLUMES, VOLUME_SNAPSHOTS, GROUP_SNAPSHOTS)}
+_VOLUME_KINDS = {each.claim: each.volume for each in STORAGE.values()}
 
 
 class VolumeDetails(NamedTuple):
@@ -25,37 +53,48 @@ class VolumeDetails(NamedTuple):
 
 def volume_details(volume: Json, _: Meta, /) -> VolumeDetails:
     spec = volume.get("spec") or {}
-    claim = spec.get("claimRef") or {}
+    # The items of a built-in kind's list do not say what they are.
+    kind = GroupKind.of(volume.get("apiVersion", ""), volume.get("kind", ""))
+    storage = STORAGE.get(kind, PERSISTENT_VOLUMES)
+    claim = spec.get(storage.claim_field) or {}
     return VolumeDetails(
         (claim.get("namespace", ""), claim.get("name", "")) if claim else None,
         claim.get("uid", ""),
-        spec.get("persistentVolumeReclaimPolicy", "Retain"),
+        spec.get(storage.policy_field, "Retain"),
         (spec.get("capacity") or {}).get("storage", ""),
         (volume.get("status") or {}).get("phase", ""),
         (spec.get("csi") or {}).get("driver", ""),
     )
 
 
-def _volume_name(claim: Json, _: Meta, /) -> str | None:
-    return (claim.get("spec") or {}).get("volumeName") or None
+def _volume_name(claim: Json, _: Meta, /) -> str:
+    name: str = (claim.get("spec") or {}).get("volumeName") or ""
+    return name
 
 
-def volumes(graph: ObjectGraph) -> dict[str, tuple[Item, VolumeDetails]]:
+def volumes(graph: ObjectGraph, kind: GroupKind = VOLUME) -> dict[str, tuple[Item, VolumeDetails]]:
     """Every volume, by name."""
     return graph.cached(
-        "volumes",
-        lambda: {each[0].meta.name: each for each in graph.extracts(VOLUME, "", volume_details)},
+        ("volumes", kind),
+        lambda: {each[0].meta.name: each for each in graph.extracts(kind, "", volume_details)},
     )
 
 
+def claims(graph: ObjectGraph, kind: GroupKind, namespace: str) -> list[Item]:
+    """One list, which also answers `volume_name` for each of them."""
+    return [claim for claim, _ in graph.extracts(kind, namespace, _volume_name)]
+
+
 def volume_name(graph: ObjectGraph, claim: Item) -> str | None:
-    """The volume that the claim asks for, which may belong to another claim."""
+    """The volume that the claim asks for, which may belong to another claim. It is empty if the
+    claim asks for none, and None if the claim cannot be read."""
     return graph.extract(claim, _volume_name)
 
 
 def volume_of(graph: ObjectGraph, claim: Item) -> Item | None:
     """Binding takes two writes, so one side's word is enough unless the other contradicts it."""
-    known, name = volumes(graph), volume_name(graph, claim)
+    kind = _VOLUME_KINDS[claim.resource.group_kind]
+    known, name = volumes(graph, kind), volume_name(graph, claim)
     if name:
         volume, details = known.get(name, (None, None))
         return volume if details and (not details.claim or _names(details, claim)) else None
@@ -67,7 +106,7 @@ def volume_of(graph: ObjectGraph, claim: Item) -> Item | None:
                 by_claim.setdefault(key, []).append(each)
         return by_claim
 
-    candidates = graph.cached("volumes by claim", index).get(claim.meta.key, ())
+    candidates = graph.cached(("volumes by claim", kind), index).get(claim.meta.key, ())
     return next((volume for volume, details in candidates if _names(details, claim)), None)
 
 
@@ -85,7 +124,7 @@ def claim_of(graph: ObjectGraph, volume: Item) -> Item | None:
     claim = graph.get(resource.ref(*details.claim)) if resource else None
     if not claim or not _names(details, claim):
         return None
-    return claim if volume_name(graph, claim) in (None, volume.meta.name) else None
+    return claim if volume_name(graph, claim) in (None, "", volume.meta.name) else None
 
 
 def claims_bound_to(graph: ObjectGraph, item: Item) -> list[Edge]:

@@ -17,6 +17,12 @@ def deleting_rules(graph: ObjectGraph, holder: Item) -> list[tuple[FinalizerRule
     return [(rule, finalizer) for rule, finalizer in rules.items() if rule.deletes(graph, holder)]
 
 
+def gitops_rules(graph: ObjectGraph, holder: Item) -> list[tuple[FinalizerRule, bool | None]]:
+    """The rules of GitOps tools for the object's finalizers, each with its answer to `deletes`."""
+    rules = dict(_rules_for(graph, holder))
+    return [(rule, rule.deletes(graph, holder)) for rule in rules if rule.is_gitops]
+
+
 def foreseen_finalizers(graph: ObjectGraph, holder: Item) -> set[str]:
     """Those of the object's finalizers of which a rule says what they delete, if only nothing."""
     rules = _rules_for(graph, holder)
@@ -67,6 +73,17 @@ def deployers_of(graph: ObjectGraph, item: Item) -> list[tuple[Item, FinalizerRu
 
     found = graph.cached("deployers", deployers)
     return [(holder, rule) for holder, rule in found if rule.selects(graph, holder, item)]
+
+
+def unseen_deployers_of(graph: ObjectGraph, item: Item) -> list[tuple[str, FinalizerRule]]:
+    """The names of the deployers that the object's marks point to, and that cannot be looked up.
+    A kind that is not served here may be served in a cluster that manages this one."""
+    return [
+        (value.partition(":")[0], rule)
+        for rule in graph.finalizer_rules
+        if (value := item.meta.annotations.get(rule.mark) or item.meta.labels.get(rule.mark))
+        and (rule.kind not in graph.resources or graph.failure(rule.kind))
+    ]
 
 
 def _rules_for(graph: ObjectGraph, holder: Item) -> list[tuple[FinalizerRule, str]]:

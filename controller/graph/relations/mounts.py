@@ -19,6 +19,30 @@ def _mounted_claims(pod: Json, _: Meta, /) -> frozenset[str] | None:
     return frozenset(each.target.name for each in references if not each.optional) or None
 
 
+def _claim_prefixes(stateful_set: Json, meta: Meta, /) -> tuple[str, ...] | None:
+    templates = (stateful_set.get("spec") or {}).get("volumeClaimTemplates") or ()
+    return tuple(f"{each['metadata'].get('name')}-{meta.name}" for each in templates) or None
+
+
+def claims_made_for(graph: ObjectGraph, item: Item) -> list[Item]:
+    """The claims of a StatefulSet, also those of replicas that it has lost. Only their names say
+    so, since by default it does not own them. Empty for any other kind."""
+    if item.resource.group_kind != ("apps", "StatefulSet"):
+        return []
+
+    def index() -> dict[str, list[Item]]:
+        by_prefix = defaultdict(list)
+        for claim in graph.objects(CLAIM, item.meta.namespace):
+            prefix, _, ordinal = claim.meta.name.rpartition("-")
+            if ordinal.isdigit():
+                by_prefix[prefix].append(claim)
+        return by_prefix
+
+    claims = graph.cached(("claims by prefix", item.meta.namespace), index)
+    prefixes = graph.extract(item, _claim_prefixes) or ()
+    return [claim for prefix in prefixes for claim in claims.get(prefix, ())]
+
+
 def pods_mounting(graph: ObjectGraph, item: Item) -> list[Edge]:
     """The edges from the Pods that mount a claim. Empty for any other kind."""
     if item.resource.group_kind != CLAIM:

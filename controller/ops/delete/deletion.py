@@ -8,9 +8,13 @@ from contextlib import suppress
 from controller.api import names
 from controller.api.record import Reason
 from controller.engine.deleter import Result
+from controller.engine.reader import GraphReader
+from controller.graph.cascade import DeleteRequest
+from controller.graph.edges import Edge
 from controller.graph.keep import keep_mark
 from controller.graph.kinds import is_workload
 from controller.graph.order.emptying import deleted_directly
+from controller.graph.relations.containment import is_container
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
 from controller.kube.item import Item
@@ -25,11 +29,9 @@ from controller.ops.delete.sender import Sender
 from controller.ops.delete.snapshot import Save, SnapshotUpdater
 from controller.ops.delete.teardowns import Teardowns
 from controller.ops.delete.waiting import Waiter
-from controller.ops.plan import refusals
-from controller.ops.plan.along import Deleted, is_container
-from controller.ops.plan.catalog import Catalog
+from controller.ops.plan.checks import refusals
 from controller.ops.plan.deletion_plan import DeletionPlan
-from controller.ops.plan.object_set import Hook
+from controller.ops.plan.targets.object_set import Hook
 from controller.policy.outcome import HeldError, blocked, listing, refusal
 
 # A controller that has not noticed the deletion yet may create an object again once or twice.
@@ -53,26 +55,24 @@ class Deletion:
         """Whether anything may have been changed."""
         self.created_again: list[Item] = []
         self.remaining = remaining = Remaining(cluster, plan, self._note_gone)
-        guards = Guards(cluster, plan.policies, timeout)
+        guards = Guards(cluster, plan.previews.policies, timeout)
         self._recheck = Recheck(cluster, plan, guards, remaining)
         self._snapshot = snapshot = SnapshotUpdater(plan, save)
         self.sender = Sender(cluster, guards, self._recheck, remaining, snapshot)
-        self.gc = GarbageCollection(plan, remaining.present.__contains__)
+        self.gc = GarbageCollection(remaining.present.__contains__)
         self._cluster, self._guards, self._timeout = cluster, guards, timeout
         subjects = [
-            item
-            for item in plan.removal.items
-            if (own := plan.plans.get(item.meta.uid)) and own.policies
+            item for item in plan.items if (own := plan.plans.get(item.meta.uid)) and own.policies
         ]
         self._teardowns = Teardowns(cluster, subjects)
         self._waiter = Waiter(
             cluster, remaining, self.sender, snapshot, self.gc, self._teardowns, progress, timeout
         )
         self._waiter.has_waited = has_asked
-        self._lists: Catalog | None = None
+        self._lists: GraphReader | None = None
         """Lists from after the latest wait. None while the plan's own are that recent."""
         self._direct = {item.ref: item for item in plan.deleted_directly}
-        self._along = [*plan.removal.by_steps, *plan.removal.along]
+        self._along = [*plan.by_steps, *(edge.dependent for edge in plan.along)]
 
     async def check(self) -> None:
         """Raises `HeldError` if the plan no longer holds. It changes nothing."""
@@ -88,23 +88,27 @@ class Deletion:
 
     async def run(self) -> None:
         """Raises `StillHeldError`, `HeldError` or `KubeError` unless everything has gone."""
-        plan, layers = self.plan, self.plan.removal.layers
+        plan, layers = self.plan, self.plan.layers
         self.started = True
         await self._run_hooks(plan.target.before)
-        self.gc.start()
+        self.gc.follow(
+            e for each in plan.along for e in plan.cascade.causes[each.dependent.meta.uid]
+        )
         with_workloads = [n for n, layer in enumerate(layers) if any(map(_runs_pods, layer))]
         last_workloads = max(with_workloads, default=-1)
-        await self._wait_for((), users_stay=last_workloads >= 0)
+        await self._wait_for((), workloads_deleted_later=last_workloads >= 0)
         kinds_done: set[Resource] = set()
-        for number, layer in enumerate(layers[: plan.closing]):
+        for number, layer in enumerate(layers[: plan.first_layer_after_hooks]):
             if not (kinds := {item.resource for item in layer}) <= kinds_done:
-                await self._delete_newcomers(kinds_done, users_stay=number <= last_workloads)
-            await self._clear(layer, users_stay=number < last_workloads)
+                await self._delete_newcomers(
+                    kinds_done, workloads_deleted_later=number <= last_workloads
+                )
+            await self._clear(layer, workloads_deleted_later=number < last_workloads)
             kinds_done |= kinds
         await self._check_nothing_is_back()
         await self._run_hooks(plan.target.after)
-        for layer in layers[plan.closing :]:
-            await self._clear(layer, users_stay=False)
+        for layer in layers[plan.first_layer_after_hooks :]:
+            await self._clear(layer, workloads_deleted_later=False)
         with suppress(ForbiddenError):  # The user's access may have gone with the last layer.
             await self._recheck.check_release()
 
@@ -127,7 +131,7 @@ class Deletion:
         self.gc.note_gone(item.meta.uid)
         self.progress.note_gone(item)
 
-    async def _clear(self, layer: Sequence[Item], *, users_stay: bool) -> None:
+    async def _clear(self, layer: Sequence[Item], *, workloads_deleted_later: bool) -> None:
         plan, remaining = self.plan, self.remaining
         uids = {item.meta.uid for item in layer}
         if not plan.is_under_way and _not_terminating(remaining.among(layer)):
@@ -138,15 +142,19 @@ class Deletion:
         await self.sender.delete(remaining.among(layer))
         if plan.target.single and plan.members[0].meta.uid in uids:
             self._announce(plan.members[0])
-        await self._wait_for(layer, users_stay=users_stay)
+        await self._wait_for(layer, workloads_deleted_later=workloads_deleted_later)
         remaining.mark_contents_gone(layer)
-        await self._wait_for(await self._check_steps(), users_stay=users_stay)
-        if layer is not plan.removal.layers[-1]:
+        await self._wait_for(
+            await self._check_steps(), workloads_deleted_later=workloads_deleted_later
+        )
+        if layer is not plan.layers[-1]:
             for uid in uids & remaining.hidden.keys():
                 raise remaining.hidden[uid]
 
-    async def _wait_for(self, items: Sequence[Item], *, users_stay: bool) -> None:
-        await self._waiter.until_gone(items, followed=self._along, users_stay=users_stay)
+    async def _wait_for(self, items: Sequence[Item], *, workloads_deleted_later: bool) -> None:
+        await self._waiter.until_gone(
+            items, followed=self._along, workloads_deleted_later=workloads_deleted_later
+        )
 
     async def _take_in_what_goes_along(self, layer: Sequence[Item]) -> None:
         """Checks, saves and follows the objects that would go with the layer unplanned.
@@ -156,24 +164,25 @@ class Deletion:
         cluster, plan, remaining = self._cluster, self.plan, self.remaining
         layer = _not_terminating(remaining.among(layer))
         new: list[Item] = []
+        edges: list[Edge] = []
         going_later: list[Item] = []
         if self._waiter.has_waited:
-            self._lists, self._waiter.has_waited = Catalog(cluster), False
+            self._lists, self._waiter.has_waited = GraphReader(cluster), False
             if later := [i for i in remaining.among(plan.emptied) if i not in layer]:
                 going_later = await newcomers.inside(self._lists, remaining, later)
         if self._lists:
             subjects = [i for i in layer if (own := plan.plans.get(i.meta.uid)) and own.policies]
             selected = await newcomers.selected_by_steps(cluster, plan, subjects)
-            owners = [Deleted(item.resource, item.meta) for item in layer if not is_container(item)]
-            new = await newcomers.dependents(self._lists, remaining, [*owners, *selected])
-            self.gc.follow(new)
-            new += (Item(each.resource, each.meta) for each in selected)
+            owners = [DeleteRequest(item) for item in layer if not is_container(item)]
+            edges = await newcomers.dependents(self._lists, remaining, plan, [*owners, *selected])
+            new = [*(edge.dependent for edge in edges), *(each.item for each in selected)]
         if containers := [item for item in layer if is_container(item)]:
-            new += await newcomers.inside(Catalog(cluster), remaining, containers)
+            new += await newcomers.inside(GraphReader(cluster), remaining, containers)
         new = list({item.meta.uid: item for item in new if not remaining.knows(item)}.values())
         await self._check_new([*new, *going_later])
         await self._take_in(new, "goes along")
         self._along += new
+        self.gc.follow(edges)
 
     async def _check_new(self, new: Sequence[Item]) -> None:
         for item in new:
@@ -210,7 +219,7 @@ class Deletion:
         could only go after it: its Namespace or CRD, and what it was using."""
         plan, remaining = self.plan, self.remaining
         gone = plan.plans.keys() & remaining.gone.keys()
-        due = [i for i in plan.removal.by_steps if plan.subject_of[i.meta.uid] in gone]
+        due = [i for i in plan.by_steps if plan.subject_of[i.meta.uid] in gone]
         await remaining.update(due, live=True)
         await self._teardowns.check_endings(gone)
         present = [
@@ -228,13 +237,15 @@ class Deletion:
             raise HeldError(blocked(Reason.ABANDONED, message))
         return present
 
-    async def _delete_newcomers(self, kinds: set[Resource], *, users_stay: bool) -> None:
+    async def _delete_newcomers(
+        self, kinds: set[Resource], *, workloads_deleted_later: bool
+    ) -> None:
         """Deletes what has appeared in a Namespace or CRD while what it needs is still there."""
         remaining = self.remaining
         if not (containers := remaining.among(self.plan.emptied)):
             return
         for rounds in range(_NEWCOMER_ROUNDS + 1):
-            found = await newcomers.inside(Catalog(self._cluster), remaining, containers, kinds)
+            found = await newcomers.inside(GraphReader(self._cluster, kinds), remaining, containers)
             new = [
                 item
                 for item in deleted_directly(found, remaining.present)
@@ -248,7 +259,7 @@ class Deletion:
             await self._take_in(new, "is deleted too")
             await self._take_in_what_goes_along(new)
             await self.sender.delete(new)
-            await self._wait_for(new, users_stay=users_stay)
+            await self._wait_for(new, workloads_deleted_later=workloads_deleted_later)
         # Any other can go with the final DELETE, but a finalizer needs its operator.
         if held := [item.ref for item in new if item.meta.finalizers]:
             message = (

@@ -9,12 +9,9 @@ from controller.kube import editing
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.item import Item
-from controller.ops.plan.governing import Policies
-from controller.ops.plan.model import Plan
-from controller.policy.faults import PolicyError
-from controller.policy.matching import match
+from controller.ops.plan.output import Plan
+from controller.ops.plan.policies.governing import Policies, governance
 from controller.policy.outcome import refusal
-from controller.policy.policy import Policy
 
 # A controller guards within milliseconds. This outlasts a change of leader.
 _GUARD_SECONDS = 30.0
@@ -68,29 +65,17 @@ class Guards:
     async def _judge(self, item: Item) -> Governing:
         """A policy that guards the object and cannot judge it counts as a match."""
         governing = {}
-        for name, kind, policy, stored, error in self.policies.candidates(item):
-            if kind != item.resource.group_kind or (stored and stored.terminating):
-                continue
-            try:
-                matches = bool(policy and await self._matches(policy, item))
-            except PolicyError as fault:
-                matches, error = False, fault
-            is_guarded = names.finalizer(name) in item.meta.finalizers
-            if error and not (is_guarded or item.meta.terminating):
-                raise refusal(f"policy {name} cannot tell whether it governs {item.ref}: {error}")
-            if matches or (error and is_guarded):
-                governing[name] = bool(policy and policy.before_delete)
+        for each in (await governance(self._cluster, self.policies, item)).matches:
+            if not each.fault or names.finalizer(each.name) in item.meta.finalizers:
+                governing[each.name] = bool(each.policy and each.policy.before_delete)
+            elif not item.meta.terminating and self._is_candidate(each.name, item):
+                raise refusal(
+                    f"policy {each.name} cannot tell whether it governs {item.ref}: "
+                    f"{each.fault.message}"
+                )
         return governing
 
-    async def _matches(self, policy: Policy, item: Item) -> bool:
-        """`when` reads the version that the policy names."""
-        resource, meta = self._cluster.discovery.lookup(*policy.subject) or item.resource, item.meta
-        if policy.when and policy.body:
-            whole = await self._cluster.client.get_meta(resource, *meta.key, (policy.body,))
-            if not whole:
-                return names.finalizer(policy.name) in meta.finalizers
-            meta = whole
-        found = match(policy, resource, meta)
-        if found.fault:
-            raise PolicyError("spec.subject.when", found.fault.message.partition(": ")[2])
-        return bool(found.governs)
+    def _is_candidate(self, name: str, item: Item) -> bool:
+        stored = self.policies.by_name[name].stored
+        is_deleted = stored and stored.terminating
+        return not is_deleted and any(name == each.name for each in self.policies.candidates(item))

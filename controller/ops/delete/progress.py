@@ -76,8 +76,8 @@ def _groups(plan: DeletionPlan) -> dict[str, str]:
         for planned in step.objects
         if step.deletes and planned.uid in plan.subject_of
     }
-    for number, layer in enumerate(plan.removal.layers, 1):
+    for number, layer in enumerate(plan.layers, 1):
         groups |= {item.meta.uid: f"layer {number}" for item in layer}
     if plan.target.single:
         groups.pop(plan.members[0].meta.uid)
-    return groups | {item.meta.uid: _ALONG for item in plan.removal.along}
+    return groups | {edge.dependent.meta.uid: _ALONG for edge in plan.along}

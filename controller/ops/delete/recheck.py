@@ -17,7 +17,7 @@ from controller.ops.delete.guards import Guards
 from controller.ops.delete.remaining import Remaining
 from controller.ops.helm import storage
 from controller.ops.plan.deletion_plan import DeletionPlan
-from controller.ops.plan.governing import Policies
+from controller.ops.plan.policies.governing import Policies
 from controller.policy.outcome import HeldError, refusal
 
 
@@ -30,7 +30,7 @@ class Recheck:
         self, cluster: Cluster, plan: DeletionPlan, guards: Guards, remaining: Remaining
     ) -> None:
         self._cluster, self._plan, self._guards, self._remaining = cluster, plan, guards, remaining
-        self._planned = {item.meta.uid: item.meta for item in plan.removal.items}
+        self._planned = {item.meta.uid: item.meta for item in plan.items}
         self._members = {item.meta.uid for item in plan.members}
 
     async def check_all(self) -> None:
@@ -72,7 +72,7 @@ class Recheck:
             )
 
     def _check_policies(self, item: Item) -> None:
-        then, now = self._plan.policies, self._guards.policies
+        then, now = self._plan.previews.policies, self._guards.policies
         if now is then:
             return
         for name in sorted({each.name for each in (*then.candidates(item), *now.candidates(item))}):

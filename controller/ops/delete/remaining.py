@@ -8,17 +8,16 @@ its cache lacks is therefore gone.
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 
+from controller.engine.reader import GraphReader
+from controller.graph.relations.containment import container_refs, is_container
 from controller.kube.client import FEW_NAMESPACES, Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
-from controller.kube.errors import ApiError, ForbiddenError, KubeError, NotFoundError
+from controller.kube.errors import ApiError, ForbiddenError, KubeError
 from controller.kube.informer import View
 from controller.kube.item import Item
 from controller.kube.objects import Meta, ObjectRef, Resource
-from controller.ops.plan.along import containers_of, is_container
-from controller.ops.plan.catalog import Catalog
 from controller.ops.plan.deletion_plan import DeletionPlan
 
 # How often a collection is read while it cannot be watched, and, since a watch may fall silent,
@@ -30,7 +29,7 @@ class Remaining:
     def __init__(
         self, cluster: Cluster, plan: DeletionPlan, on_gone: Callable[[Item], None]
     ) -> None:
-        self.present = {item.meta.uid: item for item in plan.removal.items}
+        self.present = {item.meta.uid: item for item in plan.items}
         """The latest known state of each object that has not been seen to go."""
         self.gone: dict[str, Item] = {}
         self.hidden: dict[str, KubeError] = {}
@@ -89,10 +88,8 @@ class Remaining:
                 self._record(item, view.store.get(item.meta.key))
 
     async def _read(self, items: list[Item]) -> None:
-        found: list[Item] = []
         try:
-            with suppress(NotFoundError):  # The kind has gone, and its objects with it.
-                found = await self._find(items)
+            found = await self._find(items)
         except ApiError as error:
             if error.status not in (401, 403):
                 raise
@@ -104,11 +101,17 @@ class Remaining:
             self._record(item, live.get(item.meta.key))
 
     async def _find(self, items: list[Item]) -> list[Item]:
-        catalog = Catalog(self._cluster)
+        reader, kind = GraphReader(self._cluster), items[0].resource.group_kind
         try:
-            return await catalog.find((item.resource, item.meta.key) for item in items)
+            return await reader.find((item.resource, item.meta.key) for item in items)
         except ForbiddenError:  # A role may grant only `list`.
-            return await catalog.items_in(items[0].resource, {i.meta.namespace for i in items})
+            places = {item.meta.namespace for item in items}
+            found = await reader.ask(
+                lambda g: [i for each in places for i in g.objects(kind, each)]
+            )
+            for error in filter(None, (reader.graph.failure(kind, each) for each in places)):
+                raise error from None
+            return found
 
     def _record(self, item: Item, meta: Meta | None) -> None:
         if not meta or meta.uid != item.meta.uid:
@@ -118,7 +121,7 @@ class Remaining:
 
 
 def is_inside(item: Item, containers: set[ObjectRef]) -> bool:
-    return not containers.isdisjoint(containers_of(item))
+    return not containers.isdisjoint(container_refs(item))
 
 
 def _queries(items: Iterable[Item]) -> dict[tuple[Resource, str], Query]:

@@ -2,18 +2,18 @@
 
 from controller.engine.target import Target
 from controller.graph.keep import keep_mark
-from controller.kube.item import Item
 from controller.ops.delete.deletion import Deletion
 from controller.ops.plan.deletion_plan import DeletionPlan
-from controller.ops.plan.model import PlannedObject, Report
+from controller.ops.plan.output import PlannedObject, Report, planned
 
 CREATED_AGAIN = "created again"
+MAY_GO_LATER = "Kubernetes will probably delete it later"
 _UNCONFIRMED = "not seen to go, because you may no longer read it"
 _NOT_DELETED = "not deleted"
 
 
 def before_start(plan: DeletionPlan) -> Report:
-    return Report(kept=_kept(plan), left=[_planned(i, _NOT_DELETED) for i in plan.removal.items])
+    return Report(kept=_kept(plan), left=[planned(i, _NOT_DELETED) for i in plan.items])
 
 
 async def settle(deletion: Deletion) -> None:
@@ -25,21 +25,23 @@ async def settle(deletion: Deletion) -> None:
 
 def report_of(deletion: Deletion) -> Report:
     remaining, gc = deletion.remaining, deletion.gc
-    report = Report([_planned(item) for item in remaining.gone.values()], _kept(deletion.plan))
+    report = Report([planned(item) for item in remaining.gone.values()], _kept(deletion.plan))
     for uid, item in remaining.present.items():
         if uid in remaining.hidden:
-            report.left.append(_planned(item, _UNCONFIRMED))
+            report.left.append(planned(item, _UNCONFIRMED))
         elif uid in deletion.plan.subject_of and (
             mark := keep_mark(item.meta, item.ref.group_kind)
         ):
-            report.kept.append(_planned(item, mark))
-        elif uid in gc.ownerless and gc.has_new_owners(item):
-            report.kept.append(_planned(item, "its owners have changed since the plan"))
+            report.kept.append(planned(item, mark))
+        elif uid in gc.due and gc.has_new_owners(item):
+            report.kept.append(planned(item, "its owners have changed since the plan"))
+        elif uid in gc.uncertain:
+            report.left.append(planned(item, MAY_GO_LATER))
         else:
             result = deletion.sender.result(item)
             note = Target.of(item.resource, item.meta).holder() or (result and result.value)
-            report.left.append(_planned(item, note or _NOT_DELETED))
-    report.left += (_planned(item, CREATED_AGAIN) for item in deletion.created_again)
+            report.left.append(planned(item, note or _NOT_DELETED))
+    report.left += (planned(item, CREATED_AGAIN) for item in deletion.created_again)
     return report
 
 
@@ -50,12 +52,8 @@ def _kept(plan: DeletionPlan) -> list[PlannedObject]:
         for policy in subject.policies
         for step in policy.steps
         for each in step.kept
-        if step.deletes and each.uid not in plan.removal.uids
+        if step.deletes and each.uid not in plan.uids
     }
     # An object that the user may not read has a name, but no UID.
-    kept.update((item.meta.uid or item.ref, _planned(item, why)) for item, why in plan.kept)
+    kept.update((item.meta.uid or item.ref, planned(item, why)) for item, why in plan.kept)
     return list(kept.values())
-
-
-def _planned(item: Item, note: str = "") -> PlannedObject:
-    return PlannedObject.of(item.resource, item.meta, note)

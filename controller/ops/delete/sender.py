@@ -13,6 +13,7 @@ from controller.api import names
 from controller.engine.batch import Failure, first_failure
 from controller.engine.deleter import Deleter, Result
 from controller.engine.target import Target
+from controller.graph.relations.ownership import owner_uids
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ConflictError
 from controller.kube.item import Item
@@ -86,7 +87,7 @@ class Sender:
         """One that has new owners, or that the user may not delete, is left to the collector."""
 
         async def has_same_owners(planned: Target, current: Target) -> bool:
-            return current.meta.owner_references == planned.meta.owner_references
+            return owner_uids(current.meta) == owner_uids(planned.meta)
 
         await self._save_and_send(self._of_subjects, items, has_same_owners, lambda _: False)
 

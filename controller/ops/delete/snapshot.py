@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
+from controller.graph.relations.ownership import owner_uids
 from controller.kube.item import Item
 from controller.kube.objects import Meta
 from controller.ops.plan.deletion_plan import DeletionPlan
@@ -13,7 +14,7 @@ Save = Callable[[Sequence[Item]], Awaitable[object]]
 class SnapshotUpdater:
     def __init__(self, plan: DeletionPlan, save: Save) -> None:
         self._save = save
-        self._saved = {item.meta.uid: item.meta for item in plan.removal.items}
+        self._saved = {item.meta.uid: item.meta for item in plan.items}
         # What a policy's step changes, such as a pause, is part of the deletion.
         self._changed_by_steps = {
             each.uid
@@ -42,7 +43,7 @@ class SnapshotUpdater:
 
 def _may_differ(old: Meta | None, new: Meta) -> bool:
     def edits(meta: Meta) -> object:
-        return meta.generation, meta.labels, meta.annotations, meta.owner_references
+        return meta.generation, meta.labels, meta.annotations, owner_uids(meta)
 
     if old and old.resource_version == new.resource_version:
         return False

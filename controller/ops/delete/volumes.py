@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Sequence
 
+from controller.engine.reader import GraphReader
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations import binds
+from controller.graph.relations.ownership import owner_uids
 from controller.kube import editing
 from controller.kube.client import Client
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError
 from controller.kube.item import Item
-from controller.ops.plan.catalog import Catalog
-from controller.ops.plan.deletion_plan import DeletionPlan
-from controller.ops.plan.forecast.volumes import STORAGE, cannot_keep, data_at_risk, served
-from controller.ops.plan.harms import DATA_LOSS, is_meant_to_go
-from controller.ops.plan.removal import DataAtRisk
+from controller.ops.plan.data_loss import DataAtRisk, cannot_keep, data_at_risk
+from controller.ops.plan.deletion_plan import DATA_LOSS, DeletionPlan
+from controller.ops.plan.harms import is_meant_to_go
 from controller.policy.outcome import refusal
 
 
@@ -25,7 +27,7 @@ async def retain(
         if risk.error:
             raise refusal(cannot_keep(risk))
         volume = risk.subject
-        field = STORAGE[volume.resource.group_kind].policy_field
+        field = binds.STORAGE[volume.resource.group_kind].policy_field
         try:
             changed = await editing.edit(
                 client, volume.resource, volume.meta, lambda _: {"spec": {field: "Retain"}}
@@ -46,14 +48,15 @@ async def protect_data(
     Retains such a volume under `--keep-volumes`. Otherwise it raises `HeldError`, unless the loss
     is allowed.
     """
-    if DATA_LOSS in plan.allowed and not plan.removal.keeps_volumes:
+    if DATA_LOSS in plan.options.allowed and not plan.options.keeps_volumes:
         return
-    catalog = Catalog(cluster)
-    risks = await data_at_risk(catalog, [*going, *await _claims_owned_by(catalog, plan, going)])
-    if plan.removal.keeps_volumes:
+    risks = await GraphReader(cluster).ask(
+        lambda graph: data_at_risk(graph, [*going, *_claims_owned_by(graph, plan, going)])
+    )
+    if plan.options.keeps_volumes:
         await retain(cluster.client, risks, report)
         return
-    shown = {risk.subject.meta.uid for risk in plan.forecast.data_at_risk}
+    shown = {risk.subject.meta.uid for risk in plan.data_at_risk}
     for risk in risks:
         if risk.subject.meta.uid not in shown and not is_meant_to_go(risk, plan.target):
             raise refusal(
@@ -61,17 +64,15 @@ async def protect_data(
             )
 
 
-async def _claims_owned_by(
-    catalog: Catalog, plan: DeletionPlan, going: Sequence[Item]
-) -> list[Item]:
-    owners = (plan.removal.uids | {item.meta.uid for item in going}) - {*plan.removal.orphaning}
-    # The empty namespace of a cluster-scoped object stands for all, as it may own a claim in any.
-    namespaces = {item.meta.namespace for item in going}
-    kinds = [kind for each in STORAGE.values() if (kind := served(catalog, each.claim))]
-    listed = await concurrently(lambda k: catalog.items_in(k, namespaces, failures={}), kinds)
+def _claims_owned_by(graph: ObjectGraph, plan: DeletionPlan, going: Sequence[Item]) -> list[Item]:
+    """A cascade would find them too, but only by listing every kind before every layer."""
+    orphaning = {uid for uid, each in plan.cascade.going.items() if each.propagation == "Orphan"}
+    owners = (plan.uids | {item.meta.uid for item in going}) - orphaning
     return [
         claim
-        for claims in listed
-        for claim in claims
-        if (references := claim.meta.owner_references) and all(o.uid in owners for o in references)
+        for storage in binds.STORAGE.values()
+        # The empty namespace of a cluster-scoped object stands for all: it may own a claim in any.
+        for namespace in {item.meta.namespace for item in going}
+        for claim in binds.claims(graph, storage.claim, namespace)
+        if (own := owner_uids(claim.meta)) and own <= owners
     ]

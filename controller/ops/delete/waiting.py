@@ -65,17 +65,20 @@ class Waiter:
     _pointed_at: set[str] = field(default_factory=set)
 
     async def until_gone(
-        self, items: Sequence[Item], *, followed: Sequence[Item] = (), users_stay: bool = False
+        self,
+        items: Sequence[Item],
+        *,
+        followed: Sequence[Item] = (),
+        workloads_deleted_later: bool = False,
     ) -> None:
-        """Also waits for whatever has lost its owners. Raises `StillHeldError`.
+        """Also waits for what goes along with them. Raises `StillHeldError`.
 
-        `followed` may go meanwhile, so they are saved again when they are edited. `users_stay` says
-        that workloads are deleted later, so that waiting for a dependent that they use would
-        never end.
+        `followed` may go meanwhile, so they are saved again when they are edited. If workloads are
+        deleted later, a dependent that they use is not waited for, since that would never end.
         """
         remaining, progress = self.remaining, self.progress
         progress.last_news, announced = time.monotonic(), ""
-        while awaited := self._awaited(items, users_stay):
+        while awaited := self._awaited(items, workloads_deleted_later):
             self.has_waited = True
             progress.waiting_for = f"waiting for {_described(awaited)}"
             for line in self.teardowns.news():
@@ -87,21 +90,23 @@ class Waiter:
             progress.draw()
             await self._stop_if_held(awaited)
             began = time.monotonic()
-            await remaining.update([*followed, *items, *self._ownerless()])
+            await remaining.update([*followed, *items, *self._due()])
             await self.snapshot.save(
                 self.snapshot.edited(remaining.among(followed), during_steps=True)
             )
             await self._send_what_is_due(remaining.among(items))
-            if self._awaited(items, users_stay):
+            if self._awaited(items, workloads_deleted_later):
                 await asyncio.sleep(max(_TICK_SECONDS, min(time.monotonic() - began, 1.0)))
         progress.waiting_for = ""
 
-    def _ownerless(self) -> list[Item]:
-        current = self.remaining.among(item for item, _ in self.gc.ownerless.values())
+    def _due(self) -> list[Item]:
+        current = self.remaining.among(item for item, _ in self.gc.due.values())
         return [item for item in current if not self.gc.has_new_owners(item)]
 
-    def _awaited(self, items: Sequence[Item], users_stay: bool) -> list[Item]:
-        along = [i for i in self._ownerless() if not (users_stay and waits_for_its_users(i.meta))]
+    def _awaited(self, items: Sequence[Item], workloads_deleted_later: bool) -> list[Item]:
+        along = [
+            i for i in self._due() if not (workloads_deleted_later and waits_for_its_users(i.meta))
+        ]
         present = (*self.remaining.among(items), *along)
         return [item for item in present if item.meta.uid not in self.remaining.hidden]
 
@@ -109,7 +114,7 @@ class Waiter:
         """Repeats the DELETEs that were refused as in use, and stands in for a slow collector."""
         idle = [item for item in items if not names.is_ending(item.meta)]
         await self.sender.delete([i for i in idle if self.sender.result(i) == Result.IN_USE])
-        await self.sender.delete_ownerless(self.gc.take_overdue(self._ownerless()))
+        await self.sender.delete_ownerless(self.gc.take_overdue(self._due()))
         # A cache may be older than our request, so only a live read shows that it was withdrawn.
         requested = [item for item in idle if self.sender.result(item) == Result.REQUESTED]
         await self.remaining.update(requested, live=True)

@@ -23,7 +23,7 @@ from controller.ops.delete.volumes import retain
 from controller.ops.fix.choices import Choices
 from controller.ops.fix.consequences import Consequences, consequences_of
 from controller.ops.fix.writes import perform
-from controller.ops.plan.model import Harm
+from controller.ops.plan.output import Harm
 from controller.ops.snapshots import Saver
 from controller.ops.why.chain import explain_named
 from controller.ops.why.explanation import CauseName, Explanation

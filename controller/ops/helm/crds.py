@@ -1,8 +1,11 @@
 """Which of a release's CRDs may go. Deleting one deletes every object of its kind, anywhere."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from controller.engine.reader import GraphReader
+from controller.graph.cascade import DeleteRequest, cascade
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations.containment import contents, is_container, kind_defined_by
 from controller.graph.relations.helm import ReleaseName, release_of
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
@@ -12,8 +15,7 @@ from controller.kube.objects import CRD
 from controller.ops.helm import storage
 from controller.ops.helm.members import Lookup
 from controller.ops.helm.release import DamagedRecordError
-from controller.ops.plan.catalog import Catalog
-from controller.ops.plan.object_set import Kept, ObjectSet
+from controller.ops.plan.targets.object_set import Kept, ObjectSet
 from controller.policy.outcome import listing
 
 
@@ -36,66 +38,43 @@ def add_chart_crds(
 
 
 async def keep_shared_crds(
-    target: ObjectSet, catalog: Catalog, release: ReleaseName, *, with_crds: bool
+    target: ObjectSet, reader: GraphReader, release: ReleaseName, *, with_crds: bool
 ) -> None:
     """Moves the CRDs that another release depends on from `target.members` to `target.kept`."""
     crds = {item.meta.name: item for item in target.members if item.ref.group_kind == CRD}
     if not crds:
         return
-    objects, reasons = await _objects_of(catalog, list(crds))
-    made = _made_by(target.members, [item for items in objects.values() for item in items])
-    others = {name: [i for i in items if i.meta.uid not in made] for name, items in objects.items()}
+    objects, reasons = await reader.ask(lambda graph: _objects_of(graph, crds))
     for name, items in objects.items():
         owners = sorted({o for i in items if (o := release_of(i.meta)) and o != release})
         if owners:
             reasons[name] = f"it has objects of {listing(owners, len(owners))}"
     if undecided := crds.keys() - reasons.keys():
-        reasons |= await _shipped_by_others(catalog.cluster, release, undecided, target.notes)
+        reasons |= await _shipped_by_others(reader.cluster, release, undecided, target.notes)
     kept = {crds[name].ref for name in reasons}
     target.members = [item for item in target.members if item.ref not in kept]
     target.kept += (Kept(crds[name], reason) for name, reason in sorted(reasons.items()))
-    taken = [item for name in others if name not in reasons for item in others[name]]
+    taken = [item for name in objects if name not in reasons for item in objects[name]]
     if taken and with_crds:
-        target.warnings.append(
-            f"--with-crds also deletes objects that the release did not make: {_named(taken)}."
-        )
+        requests = [DeleteRequest(item) for item in target.members if not is_container(item)]
+        made = await reader.ask(lambda graph: cascade(graph, requests, target.absent))
+        if others := [item for item in taken if not made.goes(item)]:
+            target.warnings.append(
+                f"--with-crds also deletes objects that the release did not make: {_named(others)}."
+            )
 
 
-async def _objects_of(
-    catalog: Catalog, names: Sequence[str]
+def _objects_of(
+    graph: ObjectGraph, crds: Mapping[str, Item]
 ) -> tuple[dict[str, list[Item]], dict[str, str]]:
-    """Each CRD's objects, or else why they are unknown."""
-    served = {str(resource): resource for resource in catalog.cluster.discovery}
-
-    async def read(name: str) -> list[Item] | str:
-        if name not in served:
-            return "its objects cannot be listed, because no version of it is served"
-        try:
-            return await catalog.items(served[name])
-        except KubeError as error:
-            return f"its objects cannot be listed: {error}"
-
-    found = dict(zip(names, await concurrently(read, names), strict=True))
-    return (
-        {name: items for name, items in found.items() if isinstance(items, list)},
-        {name: reason for name, reason in found.items() if isinstance(reason, str)},
-    )
-
-
-def _made_by(members: Sequence[Item], objects: Sequence[Item]) -> set[str]:
-    """The UIDs of the members, and of those `objects` that nothing but they own."""
-    owned: defaultdict[str, list[Item]] = defaultdict(list)
-    for item in objects:
-        for owner in item.meta.owner_references:
-            owned[owner.uid].append(item)
-    pending = [item.meta.uid for item in members]
-    made = set(pending)
-    for uid in pending:
-        for meta in (item.meta for item in owned.get(uid, ())):
-            if meta.uid not in made and all(owner.uid in made for owner in meta.owner_references):
-                made.add(meta.uid)
-                pending.append(meta.uid)
-    return made
+    """Each CRD's objects, and for some of them why those are unknown."""
+    objects, reasons = {name: contents(graph, crd) for name, crd in crds.items()}, {}
+    for name, crd in crds.items():
+        if not (resource := kind_defined_by(graph, crd)):
+            reasons[name] = "its objects cannot be listed, because no version of it is served"
+        elif error := graph.failure(resource.group_kind):
+            reasons[name] = f"its objects cannot be listed: {error}"
+    return objects, reasons
 
 
 async def _shipped_by_others(

@@ -3,6 +3,7 @@
 import hashlib
 
 from controller.api.record import Reason
+from controller.engine.reader import GraphReader
 from controller.graph.keep import keep_mark
 from controller.graph.relations.helm import ReleaseName, release_of
 from controller.kube.cluster import Cluster
@@ -18,9 +19,8 @@ from controller.ops.helm.hooks import (
 )
 from controller.ops.helm.members import key_of, look_up
 from controller.ops.helm.release import Release
-from controller.ops.plan.catalog import Catalog
-from controller.ops.plan.model import Hold
-from controller.ops.plan.object_set import ObjectSet
+from controller.ops.plan.output import Hold
+from controller.ops.plan.targets.object_set import ObjectSet
 from controller.policy.outcome import explain, listing
 
 UNTRUSTED = "UntrustedHook"
@@ -51,10 +51,10 @@ class HookPlanner:
                 if not hook.event.finished:
                     await self._check_name_is_free(cluster, hook)
 
-    async def note_leftovers(self, catalog: Catalog) -> None:
+    async def note_leftovers(self, reader: GraphReader) -> None:
         """Hooks' objects do not get the release's annotations, so they are never members."""
         manifests = (each for hook in self._release.hooks or () for each in hook.objects())
-        found = await look_up(catalog, self._name, manifests)
+        found = await look_up(reader, self._name, manifests)
         live = {item.ref for item, _ in found.live if _HOOK_ANNOTATION in item.meta.annotations}
         self._target.hook_objects = live | self._planned
         if left := sorted(live - self._planned):

@@ -25,7 +25,7 @@ from controller.kube.resources import JOBS
 from controller.kube.retry import Backoff
 from controller.kube.status import discreet
 from controller.ops.helm.release import Manifest
-from controller.ops.plan.model import PlannedHook, PlannedObject
+from controller.ops.plan.output import PlannedHook, PlannedObject
 from controller.policy.outcome import HeldError, blocked
 
 BEFORE_CREATION, SUCCEEDED, FAILED = "before-hook-creation", "hook-succeeded", "hook-failed"

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from controller.engine.reader import GraphReader
 from controller.graph.relations.helm import RESOURCE_POLICY, ReleaseName, release_of
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, KubeError, UnknownKindError
 from controller.kube.item import Item
 from controller.kube.objects import Key, Meta, ObjectRef, Resource
 from controller.ops.helm.release import Manifest
-from controller.ops.plan.catalog import Catalog
-from controller.ops.plan.model import Hold
-from controller.ops.plan.object_set import Kept, ObjectSet
+from controller.ops.plan.output import Hold
+from controller.ops.plan.targets.object_set import Kept, ObjectSet
 from controller.policy.outcome import explain
 
 
@@ -31,7 +31,9 @@ def key_of(manifest: Manifest, resource: Resource, release: ReleaseName) -> Key:
     return (manifest.namespace or release.namespace) if resource.namespaced else "", manifest.name
 
 
-async def look_up(catalog: Catalog, release: ReleaseName, manifests: Iterable[Manifest]) -> Lookup:
+async def look_up(
+    reader: GraphReader, release: ReleaseName, manifests: Iterable[Manifest]
+) -> Lookup:
     """If several manifests name one object, the first counts."""
     lookup = Lookup()
     wanted: dict[ObjectRef, Manifest] = {}
@@ -41,7 +43,7 @@ async def look_up(catalog: Catalog, release: ReleaseName, manifests: Iterable[Ma
     for manifest in manifests:
         try:
             # The version in an old record may no longer be served, and metadata is the same in all.
-            resource = catalog.cluster.discovery.lookup(manifest.group_kind)
+            resource = reader.cluster.discovery.lookup(manifest.group_kind)
         except UnknownKindError as error:
             unknown[manifest.group_kind] = error
             continue
@@ -53,7 +55,7 @@ async def look_up(catalog: Catalog, release: ReleaseName, manifests: Iterable[Ma
     async def read(group: tuple[Resource, str]) -> list[Item]:
         resource, keys = group[0], groups[group]
         try:
-            return await catalog.find((resource, key) for key in keys)
+            return await reader.find((resource, key) for key in keys)
         except ForbiddenError:
             lookup.forbidden += (Item(resource, Meta(name, namespace)) for namespace, name in keys)
         except KubeError as error:

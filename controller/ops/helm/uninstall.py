@@ -1,20 +1,20 @@
 """Works out what uninstalling a release deletes. It only reads."""
 
+from controller.engine.reader import GraphReader
 from controller.graph.relations.helm import ReleaseName, release_of
 from controller.kube.client import Client
 from controller.kube.errors import ForbiddenError, NoSuchObjectError, UnusableNameError
 from controller.kube.objects import CRD, NAMESPACE
-from controller.ops.helm import crds, gitops, storage
+from controller.ops.helm import crds, storage
 from controller.ops.helm.hook_planning import HookPlanner
 from controller.ops.helm.members import add_members, look_up
 from controller.ops.helm.release import DamagedRecordError, Manifest, Release
-from controller.ops.plan.catalog import Catalog
-from controller.ops.plan.object_set import ObjectSet
+from controller.ops.plan.targets.object_set import ObjectSet
 from controller.policy.outcome import refusal
 
 
 async def resolve_release(
-    catalog: Catalog,
+    reader: GraphReader,
     namespace: str,
     name: str,
     *,
@@ -23,7 +23,7 @@ async def resolve_release(
     trust_hooks: bool = False,
 ) -> ObjectSet:
     """Raises `KubeError` if there is no such release, and `HeldError` if its record is damaged."""
-    cluster, release_name = catalog.cluster, ReleaseName(namespace, name)
+    cluster, release_name = reader.cluster, ReleaseName(namespace, name)
     target = ObjectSet(str(release_name), brings=(NAMESPACE,) if with_crds else (NAMESPACE, CRD))
     history = await _find(cluster.client, release_name, target.notes)
     # The newest goes last, so an interrupted run still finds the revision that it began with.
@@ -32,27 +32,24 @@ async def resolve_release(
         release = await storage.read(cluster.client, history.newest)
         rendered, shipped = release.objects(), release.crds()
         await _add_older_revisions(cluster.client, history, rendered, target.warnings)
-        add_members(target, release_name, await look_up(catalog, release_name, rendered))
-        found = await look_up(catalog, release_name, shipped)
+        add_members(target, release_name, await look_up(reader, release_name, rendered))
+        found = await look_up(reader, release_name, shipped)
         crds.add_chart_crds(target, release_name, found, with_crds=with_crds)
         # Only a CRD from crds/ is a member without the release's annotations.
         owners = {item.meta.uid: release_of(item.meta) for item in target.members}
         target.still_member = lambda meta: release_of(meta) == owners.get(meta.uid)
-        await crds.keep_shared_crds(target, catalog, release_name, with_crds=with_crds)
+        await crds.keep_shared_crds(target, reader, release_name, with_crds=with_crds)
 
         hooks = HookPlanner(target, release_name, release, history.newest.item)
         if not run_hooks:
             hooks.skip()
         elif release.info.status != "uninstalled":
             await hooks.plan(cluster, trusted=trust_hooks)
-        await hooks.note_leftovers(catalog)
+        await hooks.note_leftovers(reader)
     except DamagedRecordError as error:
         message = f"cannot read {history.newest.item.ref}, because {error}; nothing was deleted"
         raise refusal(message) from None
     _describe_state(target, release_name, release, with_crds=with_crds)
-    target.warnings += await gitops.reinstall_warnings(
-        cluster, release_name, target.members, target.notes
-    )
     return target
 
 

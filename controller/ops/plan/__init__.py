@@ -1,5 +1,20 @@
-"""`teardown plan`: what deleting some objects would do, worked out from live reads.
+"""`teardown plan`: what deleting some objects would do. It reads and sends dry runs.
 
-`targets` and `manifests` turn what the user named into an `ObjectSet`. `set_planner` makes a
-`DeletionPlan` of that, which `teardown delete` carries out and `documents` turns into output.
+    targets/        Names, labels or files become an `ObjectSet`.
+    planning        Reads the cluster, asks the server, and returns a `DeletionPlan`.
+
+These are pure functions of the object graph:
+
+    draft           What goes, and in which layers.
+    keep, others    Which members stay: for a keep mark, or for the objects of others.
+    forecast/       What would break or hang, and what else would follow.
+    data_loss       Whose data would be destroyed.
+    harms           Which of those `--yes` does not accept.
+
+These ask the server what no object shows:
+
+    policies/       Which policies match, and what their steps would do.
+    checks/         What the caller may delete, and what admission or an outage would stop.
+
+`documents` and `dependents` turn a `DeletionPlan` into the types of `output`.
 """

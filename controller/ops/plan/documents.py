@@ -4,14 +4,22 @@ from collections.abc import Collection, Iterable
 
 import msgspec
 
+from controller.graph.relations.containment import container_refs
 from controller.kube.item import Item
-from controller.ops.plan.along import containers_of, nearest_cause
 from controller.ops.plan.deletion_plan import DeletionPlan
-from controller.ops.plan.governing import Policies
+from controller.ops.plan.dependents import describe_along, what_precedes
 from controller.ops.plan.harms import harms_of, not_allowed
-from controller.ops.plan.model import Hold, Plan, PlannedObject, SetPlan
-from controller.ops.plan.planner import OTHER_FINALIZER, describe_along, plan_without_policy
-from controller.ops.plan.steps import what_precedes
+from controller.ops.plan.output import (
+    OTHER_FINALIZER,
+    Break,
+    Hold,
+    Plan,
+    PlannedObject,
+    SetPlan,
+    planned,
+)
+from controller.ops.plan.policies.governing import Policies
+from controller.ops.plan.policies.one_subject import plan_without_policy
 
 _CASCADE = (
     "--cascade does not change the steps. With --cascade=foreground, Kubernetes deletes what the "
@@ -20,23 +28,26 @@ _CASCADE = (
 
 
 def document_of(plan: DeletionPlan) -> Plan | SetPlan:
-    target, forecast = plan.target, plan.forecast
+    target = plan.target
     whole = SetPlan(
         target.title,
-        layers=[_planned(layer) for layer in plan.removal.layers],
-        breaks=forecast.breaks,
+        layers=[_planned(layer) for layer in plan.layers],
+        breaks=[
+            Break(planned(e.dependent), planned(e.dependency), e.how, e.confidence)
+            for e in plan.breaks
+        ],
         harms=harms_of(plan),
         kept=[PlannedObject.of(item.resource, item.meta, why) for item, why in plan.kept],
         hooks=[
             msgspec.structs.replace(hook.planned, after_layer=layers)
-            for hooks, layers in ((target.before, 0), (target.after, plan.closing))
+            for hooks, layers in ((target.before, 0), (target.after, plan.first_layer_after_hooks))
             for hook in hooks
         ],
-        holds=[*plan.refusals, *forecast.holds],
-        warnings=[*plan.warnings, *forecast.warnings],
-        notes=[*plan.notes, *forecast.notes],
+        holds=[*plan.refusals, *plan.holds],
+        warnings=list(plan.warnings),
+        notes=list(plan.notes),
     )
-    whole.goes_along = describe_along(plan.along, whole.warnings, whole.notes)
+    whole.goes_along = describe_along(plan.along, plan.unlisted_kinds, whole.warnings, whole.notes)
     plans = {item.meta.uid: _own_plan(plan, item) for item in plan.members}
     plans |= {uid: _copy(each) for uid, each in plan.plans.items() if uid not in plans}
     if target.single:
@@ -77,7 +88,7 @@ def _of_one_object(plan: DeletionPlan, whole: SetPlan, plans: dict[str, Plan]) -
     own = plans.pop(plan.members[0].meta.uid)
     by_other_steps = [
         PlannedObject.of(item.resource, item.meta, f"by the steps of {plans[subject].subject}")
-        for item in plan.removal.by_steps
+        for item in plan.by_steps
         if (subject := plan.subject_of[item.meta.uid]) in plans
     ]
     other_holds = [
@@ -107,10 +118,13 @@ def _attribute_dependents(
     causes = {
         item.meta.uid: emptied[ref]
         for item in (plan.deleted_directly if emptied else ())
-        for ref in containers_of(item)
+        for ref in container_refs(item)
         if ref in emptied
     }
-    causes |= plan.subject_of | {each.item.meta.uid: each.cause for each in plan.along.dependents}
-    for planned in along:
-        if cause := nearest_cause(causes[planned.uid], causes, plans):
-            plans[cause].goes_along.append(planned)
+    causes |= plan.subject_of | {e.dependent.meta.uid: e.dependency.meta.uid for e in plan.along}
+    for each in along:
+        chain = [causes[each.uid]]
+        while chain[-1] not in plans and causes.get(chain[-1]) not in (None, *chain):
+            chain.append(causes[chain[-1]])
+        if chain[-1] in plans:
+            plans[chain[-1]].goes_along.append(each)

@@ -5,45 +5,42 @@ Each is one function over the plan, which yields an object and what would happen
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 
+from controller.graph.relations import ownership
+from controller.graph.relations.containment import is_container
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM
-from controller.ops.plan.along import is_container
-from controller.ops.plan.deletion_plan import DeletionPlan
-from controller.ops.plan.model import Harm, PlannedObject
-from controller.ops.plan.object_set import ObjectSet
-from controller.ops.plan.removal import DataAtRisk
-
-DATA_LOSS, BREAKS, OTHERS = "data-loss", "breaks", "others"
-_Found = Iterator[tuple[PlannedObject, str]]
+from controller.kube.objects import CLAIM, POD
+from controller.ops.plan.data_loss import DataAtRisk
+from controller.ops.plan.deletion_plan import BREAKS, DATA_LOSS, OTHERS, DeletionPlan
+from controller.ops.plan.output import Harm, planned
+from controller.ops.plan.targets.object_set import ObjectSet
 
 
-def _data_loss(plan: DeletionPlan) -> _Found:
-    for risk in () if plan.removal.keeps_volumes else plan.forecast.data_at_risk:
+def _data_loss(plan: DeletionPlan) -> Iterator[tuple[Item, str]]:
+    for risk in () if plan.options.keeps_volumes else plan.data_at_risk:
         if not is_meant_to_go(risk, plan.target):
-            yield _planned(risk.subject), risk.message
+            yield risk.subject, risk.message
 
 
-def _breaks(plan: DeletionPlan) -> _Found:
-    for each in plan.forecast.breaks:
-        yield each.object, f"{each.object} stays, and needs {each.needs} ({each.how})."
+def _breaks(plan: DeletionPlan) -> Iterator[tuple[Item, str]]:
+    for edge in plan.breaks:
+        if edge.confidence == "Proven":
+            item = edge.dependent
+            yield item, f"{item.ref} stays, and needs {edge.dependency.ref} ({edge.how})."
 
 
-def _others(plan: DeletionPlan) -> _Found:
-    for item, container in plan.unlisted_contents:
-        if container.meta.uid in plan.removal.uids:
-            message = f"{item.ref} is not part of the target, but would go with {container.ref}."
-            yield _planned(item), message
-
-
-HARMS: dict[str, Callable[[DeletionPlan], _Found]] = {
+HARMS: dict[str, Callable[[DeletionPlan], Iterable[tuple[Item, str]]]] = {
     DATA_LOSS: _data_loss,
     BREAKS: _breaks,
-    OTHERS: _others,
+    OTHERS: lambda plan: plan.of_others,
 }
 
 
 def harms_of(plan: DeletionPlan) -> list[Harm]:
-    return [Harm(name, *found) for name, find in HARMS.items() for found in find(plan)]
+    return [
+        Harm(name, planned(item), message)
+        for name, find in HARMS.items()
+        for item, message in find(plan)
+    ]
 
 
 def not_allowed(harms: Iterable[Harm], allowed: Collection[str]) -> list[str]:
@@ -69,13 +66,7 @@ def is_meant_to_go(risk: DataAtRisk, target: ObjectSet) -> bool:
 
 def _is_ephemeral(claim: Item) -> bool:
     """Kubernetes names such a claim after the Pod and the volume, and makes the Pod its owner."""
-    return claim.resource.group_kind == CLAIM and any(
-        owner.controller
-        and (owner.api_version, owner.kind) == ("v1", "Pod")
-        and claim.meta.name.startswith(f"{owner.name}-")
-        for owner in claim.meta.owner_references
+    owner = ownership.controller_of(claim.meta) if claim.resource.group_kind == CLAIM else None
+    return bool(
+        owner and ownership.kind_of(owner) == POD and claim.meta.name.startswith(f"{owner.name}-")
     )
-
-
-def _planned(item: Item) -> PlannedObject:
-    return PlannedObject.of(item.resource, item.meta)

@@ -1,73 +1,104 @@
-"""What others have put into a Namespace or CRD that a file or a chart brought."""
+"""The objects of others that a deletion would take: those in a Namespace or CRD that a file or a
+chart brought, and those that the finalizer of a GitOps tool deletes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from controller.graph.cascade import Cascade, DeleteRequest, cascade
+from controller.graph.edges import Edge, Relation
 from controller.graph.kinds import is_builtin, is_workload
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations import containment, finalizers, ownership
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, CRD, POD, Resource
+from controller.kube.objects import CLAIM, NAMESPACE, POD, Resource
 from controller.kube.resources import CONFIG_MAPS, SECRETS
-from controller.ops.plan.along import Deleted, containers_of, contents_of, goes_along, is_container
-from controller.ops.plan.catalog import Catalog
-from controller.ops.plan.object_set import Kept, ObjectSet, UnlistedContent
+from controller.ops.plan.deletion_plan import PlanOptions
+from controller.ops.plan.targets.object_set import Kept, ObjectSet
 from controller.policy.outcome import listing
 
 _HELM_DRIVERS = (SECRETS.group_kind, CONFIG_MAPS.group_kind)
 
 
-def brought_containers(target: ObjectSet) -> list[Item]:
+def brought_containers(target: ObjectSet, members: Sequence[Item]) -> list[Item]:
     """The Namespaces and CRDs among the members that the user did not choose for themselves."""
-    return [
-        item
-        for item in target.members
-        if item.resource.group_kind in target.brings and not item.meta.terminating
+    return [i for i in members if i.resource.group_kind in target.brings and not i.meta.terminating]
+
+
+def in_brought_containers(graph: ObjectGraph, target: ObjectSet) -> list[tuple[Item, list[Item]]]:
+    """Each such container, with the work in it that the target neither lists nor takes along."""
+    contents = [
+        (container, containment.contents(graph, container))
+        for container in brought_containers(target, target.members)
     ]
-
-
-async def unlisted_contents(catalog: Catalog, target: ObjectSet) -> list[UnlistedContent]:
-    """The workloads, claims, custom resources and Helm releases in those containers that the
-    target neither lists nor owns."""
-    containers = {item.ref: item for item in brought_containers(target)}
-    if not containers:
+    if not contents:
         return []
-    contents, _ = await contents_of(catalog, list(containers.values()))
-    listed = [item for item in (*target.members, *target.last) if not is_container(item)]
-    listed += (item for item in contents if item.ref in target.hook_objects)
-    own = {item.meta.uid for item in listed}
-    found = [i for i in contents if i.meta.uid not in own and is_someones_work(i)]
-    if any(item.meta.owner_references for item in found):
-        deleted = [Deleted(item.resource, item.meta) for item in listed]
-        along = await goes_along(catalog, deleted, target.absent)
-        own = {each.item.meta.uid for each in along.dependents}
-    return [
-        UnlistedContent(item, containers[ref])
+    listed = [i for i in (*target.members, *target.last) if not containment.is_container(i)]
+    listed += (item for _, items in contents for item in items if item.ref in target.hook_objects)
+    own = cascade(graph, map(DeleteRequest, listed), target.absent)
+
+    def of_others(items: list[Item]) -> list[Item]:
+        found = (item for item in items if is_someones_work(item) and not own.goes(item))
         # Whoever reads the first few should see a Deployment, and not its Pods.
-        for item in sorted(found, key=lambda item: (bool(item.meta.owner_references), item.ref))
-        if item.meta.uid not in own
-        for ref in containers_of(item)
-        if ref in containers
-    ]
+        return sorted(found, key=lambda item: (bool(ownership.owner_uids(item.meta)), item.ref))
+
+    return [(container, of_others(items)) for container, items in contents]
 
 
-async def containers_to_keep(
-    catalog: Catalog, target: ObjectSet, unlisted: Sequence[UnlistedContent]
-) -> list[Kept]:
-    """Those that have unlisted contents, or that may have because they cannot be searched."""
-    served = {str(resource): resource for resource in catalog.cluster.discovery}
-    kept = []
-    for container in brought_containers(target):
-        refs = [each.item.ref for each in unlisted if each.container is container]
-        _, unread = await contents_of(catalog, [container])
-        unread = [kind for kind in unread if kind not in served or _may_be_work(served[kind])]
-        if container.resource.group_kind == CRD and container.meta.name not in served:
+def containers_to_keep(
+    graph: ObjectGraph, brought: Sequence[tuple[Item, list[Item]]]
+) -> Iterator[Kept]:
+    """Those that have the objects of others, or that may have because they cannot be searched."""
+    for container, items in brought:
+        unread = [str(r) for r in unlisted_in(graph, container) if _may_be_work(r)]
+        if container.resource.group_kind == NAMESPACE:
+            unread += graph.silent_groups
+        elif not containment.kind_defined_by(graph, container):
             unread.append(container.meta.name)
-        if refs:
+        if refs := [item.ref for item in items]:
             reason = f"it has objects that the target did not make ({listing(refs, len(refs))})"
         elif unread:
-            reason = f"its objects cannot be listed ({listing(unread, len(unread))})"
+            reason = f"its objects cannot be listed ({listing(sorted(unread), len(unread))})"
         else:
             continue
-        kept.append(Kept(container, f"{reason}; --allow others deletes it with them"))
-    return kept
+        yield Kept(container, f"{reason}; --allow others deletes it with them")
+
+
+def unlisted_in(graph: ObjectGraph, container: Item) -> list[Resource]:
+    """The kinds of the contents of a Namespace or CRD that could not be listed."""
+    if container.resource.group_kind == NAMESPACE:
+        return graph.unlisted(container.meta.name)
+    defined = containment.kind_defined_by(graph, container)
+    return [defined] if defined and graph.failure(defined.group_kind) else []
+
+
+def by_gitops_finalizers(
+    graph: ObjectGraph, target: ObjectSet, deletion: Cascade, options: PlanOptions
+) -> Iterator[tuple[Item, str]]:
+    """What the finalizers of the GitOps objects that the user did not choose would destroy."""
+    chosen = {item.ref for item in target.members} if target.by_selector else target.typed
+    holders = set()
+    for holder in (i for i in deletion.items if i.meta.finalizers and i.ref not in chosen):
+        rules = finalizers.gitops_rules(graph, holder)
+        subject = f"{holder.ref} would go, and its finalizer"
+        if unclear := [rule.tool for rule, deletes in rules if deletes is None]:
+            yield holder, f"{subject} may make {unclear[0]} delete all that it has deployed."
+        for rule in (rule for rule, deletes in rules if deletes):
+            holders.add(holder.meta.uid)
+            if rule.outside:
+                yield holder, f"{subject} makes {rule.tool} delete {rule.outside}."
+    if not holders:
+        return
+
+    def is_by_holder(edge: Edge) -> bool:
+        return edge.relation == Relation.DELETED_WITH and edge.dependency.meta.uid in holders
+
+    requests = deletion.requested.values()
+    without = cascade(graph, requests, target.absent, lambda e: is_by_holder(e) or options.cuts(e))
+    lost = {i.meta.uid: i for i in deletion.items if is_someones_work(i) and not without.goes(i)}
+    for item in sorted(lost.values(), key=lambda item: item.ref):
+        if lost.keys().isdisjoint(ownership.owner_uids(item.meta)):
+            for edge in filter(is_by_holder, deletion.holders(item)):
+                yield item, f"{item.ref} is not part of the target, but would be {edge.how}."
+                break
 
 
 def _may_be_work(resource: Resource) -> bool:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from controller.graph.relations.binds import STORAGE
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError, UnknownKindError
 from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, GroupKind, ObjectRef
-from controller.ops.plan.forecast.volumes import STORAGE
 from controller.policy.files.known_kinds import BUILT_IN
 
 

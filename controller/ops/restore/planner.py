@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from controller.api import names
+from controller.engine.reader import GraphReader
 from controller.engine.snapshots.format import OF_CLUSTER, Saved, SnapshotError
 from controller.graph.relations import ownership
 from controller.kube.cluster import Cluster
@@ -12,7 +13,6 @@ from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError, UnknownKindError
 from controller.kube.objects import CLAIM, GroupKind, Key, Meta, ObjectRef, OwnerReference, Resource
 from controller.ops.phrases import command
-from controller.ops.plan.catalog import Catalog
 from controller.ops.restore import exclusions, sequence, volume_snapshots, volumes
 from controller.ops.restore.model import Entry, RestorePlan, State
 from controller.ops.restore.sources import Snapshot
@@ -142,7 +142,7 @@ def _owner_ref(cluster: Cluster, entry: Entry, owner: OwnerReference) -> ObjectR
 
 async def find_live(cluster: Cluster, refs: Collection[ObjectRef]) -> dict[ObjectRef, Meta]:
     """What cannot be read counts as absent. That is safe, because a create never overwrites."""
-    catalog, found = Catalog(cluster), {}
+    reader, found = GraphReader(cluster), {}
     keys: defaultdict[GroupKind, list[Key]] = defaultdict(list)
     for ref in refs:
         keys[ref.group_kind].append(ref.key)
@@ -150,7 +150,7 @@ async def find_live(cluster: Cluster, refs: Collection[ObjectRef]) -> dict[Objec
     async def read(kind: GroupKind) -> None:
         if resource := _lookup(cluster, kind):
             with suppress(KubeError):
-                for item in await catalog.find((resource, key) for key in keys[kind]):
+                for item in await reader.find((resource, key) for key in keys[kind]):
                     found[item.ref] = item.meta
 
     await concurrently(read, list(keys))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import count
 
 from controller.engine.snapshots.format import Saved
+from controller.graph.relations.binds import STORAGE
 from controller.kube.client import Client, Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError, KubeError, NotFoundError
@@ -13,8 +14,7 @@ from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE
 from controller.kube.resources import CRDS, NAMESPACES, VOLUMES
 from controller.kube.retry import Backoff
-from controller.ops.plan.forecast.volumes import STORAGE
-from controller.ops.plan.removal import DataAtRisk
+from controller.ops.plan.data_loss import DataAtRisk
 from controller.ops.restore.sources import Snapshot
 from controller.ops.restore.volume_snapshots import CONTENTS
 

@@ -10,12 +10,12 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from controller.engine.snapshots.format import Saved
+from controller.graph.relations.binds import GROUP_SNAPSHOTS, VOLUME_SNAPSHOTS
 from controller.kube.client import Client
 from controller.kube.concurrency import concurrently
 from controller.kube.decoding import meta_of
 from controller.kube.errors import KubeError
 from controller.kube.objects import Json, Meta, ObjectRef, Resource
-from controller.ops.plan.forecast.volumes import GROUP_SNAPSHOTS, VOLUME_SNAPSHOTS
 from controller.ops.restore.model import Entry, State
 
 CONTENTS = Resource(

@@ -9,7 +9,7 @@ import msgspec
 from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.ops.phrases import command_line
-from controller.ops.plan.model import PlannedObject
+from controller.ops.plan.output import PlannedObject
 
 
 class Cause(StrEnum):

@@ -49,14 +49,26 @@ class Saver:
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def prepare(
-        self, doomed: Sequence[Node], *, keeps_volumes: bool = False, has_unread_kinds: bool = False
+        self,
+        doomed: Sequence[Node],
+        *,
+        keeps_volumes: bool = False,
+        has_unread_kinds: bool = False,
+        unlisted_containers: Sequence[tuple[Node, Sequence[str]]] = (),
     ) -> list[str]:
         """Sentences for the prompt: whether a snapshot is saved, and what it cannot bring back.
 
-        Raises `SnapshotError` if the snapshot could not be saved.
+        Raises `SnapshotError` if the snapshot could not be saved, or would lack the contents of one
+        of `unlisted_containers`, of which each comes with the kinds that cannot be listed.
         """
         if not self.enabled:
             return ["No snapshot is saved, so this cannot be undone."]
+        for container, kinds in unlisted_containers:
+            raise SnapshotError(
+                f"cannot save all that is in {container.ref}, because these kinds cannot be "
+                f"listed: {listing(kinds, len(kinds))}. {self._what_was_done()} To delete it "
+                "anyway, name it on the command line, or pass --allow others or --no-snapshot"
+            )
         self._check_writable()
         lost = []
         if secret := sorted(each.ref for each in doomed if self._omits_values(each)):

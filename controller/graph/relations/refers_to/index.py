@@ -15,7 +15,7 @@ from controller.graph.relations.ownership import controller_of
 from controller.graph.relations.refers_to.conventions import CustomNeeds, Need
 from controller.graph.relations.refers_to.mentions import mentions_in
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, POD, VOLUME, GroupKind, Json, Meta, ObjectRef
+from controller.kube.objects import CLAIM, CRD, POD, VOLUME, GroupKind, Json, Meta, ObjectRef
 
 _Index = dict[ObjectRef, list[tuple[Item, Need]]]
 _Needs = tuple[Need, ...]
@@ -63,6 +63,18 @@ class _BuiltInNeeds:
             return None
         # `binds` knows whether the volume that a claim asks for is its own.
         return None if (self.kind, target) == (CLAIM, VOLUME) else "Proven"
+
+
+class _ConversionNeeds(_BuiltInNeeds):
+    """A CRD refers to nothing but its conversion webhook, and schemas come to megabytes."""
+
+    def may_yield(self, metadata: Json) -> bool:
+        managed = [each.get("fieldsV1") or {} for each in metadata.get("managedFields") or ()]
+        specs = [fields["f:spec"] for fields in managed if "f:spec" in fields]
+        # In v1beta1 the field was called webhookClientConfig.
+        return not specs or any(
+            key.startswith("f:webhook") for spec in specs for key in spec.get("f:conversion", ())
+        )
 
 
 def needs_of(graph: ObjectGraph, item: Item) -> list[Need]:
@@ -119,7 +131,7 @@ def _placed(graph: ObjectGraph, user: Item, need: Need, namespace: str) -> Need:
 
 def _extractor(graph: ObjectGraph, kind: GroupKind) -> Extract[_Needs]:
     if is_builtin(kind.group):
-        return _BuiltInNeeds(kind)
+        return _ConversionNeeds(kind) if kind == CRD else _BuiltInNeeds(kind)
     served = graph.cached("served", lambda: frozenset(graph.resources.values()))
     return graph.cached(("needs extractor", kind), lambda: CustomNeeds(kind, served))
 

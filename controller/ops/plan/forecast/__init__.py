@@ -1,30 +1,72 @@
-"""What would follow from a deletion: what would break, whose data would be lost, what would hang.
+"""What would follow from a deletion: what would break or hang, and whose data would be lost."""
 
-It reads and sends dry runs, and stores nothing. Whatever cannot be read becomes a note.
-"""
+from copy import copy
 
+from controller.graph.breaks import breaks
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations.containment import is_container
 from controller.kube.errors import ForbiddenError
-from controller.ops.plan.forecast import breaks, cycles, hangs, volumes
-from controller.ops.plan.forecast.surroundings import Surroundings
-from controller.ops.plan.removal import Forecast, Removal
-from controller.policy.outcome import listing
+from controller.ops.plan.data_loss import cannot_keep, data_at_risk
+from controller.ops.plan.deletion_plan import DeletionPlan
+from controller.ops.plan.dependents import unlisted_kinds
+from controller.ops.plan.forecast.holds import holds_of
+from controller.ops.plan.forecast.warnings import WARNINGS
+from controller.ops.plan.others import unlisted_in
+from controller.ops.plan.output import Hold
+from controller.policy.outcome import explain, listing
 
-__all__ = ["foresee"]
+__all__ = ["forecast", "not_put_in_order"]
 
 
-async def foresee(removal: Removal) -> Forecast:
-    around, forecast = Surroundings(removal), Forecast()
-    forecast.breaks = await breaks.find(around)
-    await volumes.add_those_at_risk(removal, forecast)
-    forecast.holds = [*await cycles.find(around), *await hangs.find(around)]
+def forecast(graph: ObjectGraph, drafted: DeletionPlan) -> DeletionPlan:
+    """A copy of the draft, with the fields filled in that the objects alone decide."""
+    plan = copy(drafted)
+    plan.refusals, plan.notes = list(plan.refusals), list(plan.notes)
+    plan.warnings = [*plan.warnings, *(line for find in WARNINGS for line in find(graph, plan))]
+    plan.breaks, plan.holds = breaks(graph, plan.cascade), holds_of(graph, plan)
+    _add_data_at_risk(graph, plan)
+    _add_what_is_unread(graph, plan)
+    return plan
 
-    failures = sorted(around.failures.items(), key=lambda failure: str(failure[0]))
-    denied = [str(kind) for kind, error in failures if isinstance(error, ForbiddenError)]
-    failed = [str(kind) for kind, error in failures if not isinstance(error, ForbiddenError)]
-    for cause, kinds in (("you may not list every one of", denied), ("it could not list", failed)):
-        if kinds:
-            forecast.notes.append(
+
+def _add_data_at_risk(graph: ObjectGraph, plan: DeletionPlan) -> None:
+    # A claim that is not bound yet may be by the time that it is deleted, so it has to be keepable.
+    keeps_volumes = plan.options.keeps_volumes
+    plan.data_at_risk = data_at_risk(graph, plan.items, even_unbound=keeps_volumes)
+    for risk in plan.data_at_risk:
+        if not keeps_volumes:
+            plan.warnings.append(risk.message)
+        elif risk.error:
+            plan.refusals.append(Hold(str(explain(risk.error).reason), cannot_keep(risk)))
+        else:
+            bound = f", which is bound to {risk.claim.ref}," if risk.claim else ""
+            plan.notes.append(f"{risk.subject.ref}{bound} is set to Retain first.")
+
+
+def _add_what_is_unread(graph: ObjectGraph, plan: DeletionPlan) -> None:
+    plan.unlisted_kinds = unlisted_kinds(graph, plan.items) if plan.options.dependents else []
+    # What a step deletes is the choice of its policy, which can have a snapshot of its own.
+    plan.unlisted_containers = [
+        (item, sorted(map(str, kinds)))
+        for item in filter(is_container, plan.items)
+        if not (item.ref in plan.target.typed or item.meta.uid in plan.subject_of)
+        and not item.meta.terminating
+        and (kinds := unlisted_in(graph, item))
+    ]
+    if kinds_in_emptied := sorted({str(r) for i in plan.emptied for r in unlisted_in(graph, i)}):
+        plan.notes.append(not_put_in_order("could not be listed", kinds_in_emptied))
+    denied = sorted(str(r) for r, e in graph.unread.items() if isinstance(e, ForbiddenError))
+    failed = sorted({*map(str, graph.unread)} - {*denied})
+    for cause, names in (("you may not list every one of", denied), ("it could not list", failed)):
+        if names:
+            plan.notes.append(
                 f"More may break or hang than this plan shows, because {cause} these kinds: "
-                f"{listing(kinds, len(kinds))}."
+                f"{listing(names, len(names))}."
             )
-    return forecast
+
+
+def not_put_in_order(problem: str, kinds: list[str]) -> str:
+    return (
+        f"Kinds that {problem} are not put in order, and go with their Namespace or CRD: "
+        f"{listing(kinds, len(kinds))}."
+    )

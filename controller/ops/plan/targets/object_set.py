@@ -7,19 +7,12 @@ from typing import NamedTuple, Protocol
 from controller.kube.cluster import Cluster
 from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Meta, ObjectRef
-from controller.ops.plan.model import Hold, PlannedHook
+from controller.ops.plan.output import Hold, PlannedHook
 
 
 class Kept(NamedTuple):
     item: Item
     reason: str
-
-
-class UnlistedContent(NamedTuple):
-    """An object that the target neither lists nor owns, in one of its Namespaces or CRDs."""
-
-    item: Item
-    container: Item
 
 
 class Hook(Protocol):
@@ -47,6 +40,8 @@ class ObjectSet:
     """Whether the user named each member, in which case a keep mark only causes a warning."""
     typed: set[ObjectRef] = field(default_factory=set)
     """The objects whose names are on the command line. Their data is meant to go."""
+    by_selector: bool = False
+    """Whether the user chose the members with -l."""
     single: bool = False
     """Whether the user named exactly one object."""
     brings: tuple[GroupKind, ...] = ()

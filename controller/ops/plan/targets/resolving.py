@@ -2,23 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 
+from controller.engine.reader import GraphReader
 from controller.graph.kinds import is_builtin
 from controller.kube.client import Query
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import NoSuchObjectError
 from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, GroupKind, Key, Resource
-from controller.ops.plan.catalog import Catalog
-from controller.ops.plan.manifests import Manifest, ManifestError
-from controller.ops.plan.object_set import ObjectSet
+from controller.ops.plan.targets.manifests import Manifest, ManifestError
+from controller.ops.plan.targets.object_set import ObjectSet
 from controller.policy.outcome import listing
 from controller.policy.selector import Selector
 
 
-async def by_name(catalog: Catalog, wanted: Sequence[tuple[Resource, Key]]) -> ObjectSet:
+async def by_name(reader: GraphReader, wanted: Sequence[tuple[Resource, Key]]) -> ObjectSet:
     """It is an error only if none of them exists, so that an interrupted command can be rerun."""
     refs = list(dict.fromkeys(resource.ref(*key) for resource, key in wanted))
-    title, members = listing(refs, len(refs)), await catalog.find(wanted)
+    title, members = listing(refs, len(refs)), await reader.find(wanted)
     if not members:
         raise NoSuchObjectError(
             404, "NotFound", f"{title} {'do' if refs[1:] else 'does'} not exist"
@@ -31,12 +31,12 @@ async def by_name(catalog: Catalog, wanted: Sequence[tuple[Resource, Key]]) -> O
 
 
 async def by_selector(
-    catalog: Catalog, resources: Sequence[Resource], selector: Selector, namespace: str
+    reader: GraphReader, resources: Sequence[Resource], selector: Selector, namespace: str
 ) -> ObjectSet:
     """An empty namespace means all of them."""
 
     async def matching(resource: Resource) -> list[Item]:
-        metas, _ = await catalog.cluster.client.list_meta(Query(resource, namespace, str(selector)))
+        metas, _ = await reader.cluster.client.list_meta(Query(resource, namespace, str(selector)))
         # An aggregated API server may ignore the selector.
         return [Item(resource, meta) for meta in metas if selector.matches(meta.labels)]
 
@@ -44,14 +44,16 @@ async def by_selector(
     if any(each.namespaced for each in resources):
         title += f" in namespace {namespace}" if namespace else " in all namespaces"
     members = [item for found in await concurrently(matching, resources) for item in found]
-    return ObjectSet(title, members, still_member=lambda meta: selector.matches(meta.labels))
+    return ObjectSet(
+        title, members, by_selector=True, still_member=lambda meta: selector.matches(meta.labels)
+    )
 
 
 async def by_manifests(
-    catalog: Catalog, manifests: Sequence[Manifest], source: str, namespace: str | None
+    reader: GraphReader, manifests: Sequence[Manifest], source: str, namespace: str | None
 ) -> ObjectSet:
     """`namespace` is the one that the user asked for, if any. Raises `ManifestError`."""
-    cluster = catalog.cluster
+    cluster = reader.cluster
     default = namespace or cluster.client.transport.credentials.namespace
     wanted: dict[tuple[Resource, Key], None] = {}
     unserved: dict[GroupKind, None] = {}
@@ -69,7 +71,7 @@ async def by_manifests(
             )
         else:
             wanted[resource, (manifest.namespace or default, manifest.name)] = None
-    members = await catalog.find(wanted)
+    members = await reader.find(wanted)
     target = ObjectSet(f"The objects in {source}", members, brings=(NAMESPACE, CRD))
     found = {(item.resource, item.meta.key) for item in target.members}
     if absent := [resource.ref(*key) for resource, key in wanted if (resource, key) not in found]:

@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
-
 from controller.api import names
 from controller.engine.actions import ACTIONS
 from controller.engine.kinds import resolve
-from controller.kube import clock
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
@@ -16,7 +13,7 @@ from controller.kube.errors import ForbiddenError
 from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Json, Meta, Resource
 from controller.policy.faults import PolicyError
-from controller.policy.matching import is_triggered, match
+from controller.policy.matching import PolicyMatch, match_if_deleted
 from controller.policy.outcome import HeldError, Outcome, explain
 from controller.policy.policy import Policy
 
@@ -83,61 +80,63 @@ class Policies(NamedTuple):
         ]
 
 
+class Governance(NamedTuple):
+    matches: list[MatchedPolicy]
+    notes: list[str]
+    """Why other policies for the kind do not match."""
+    warnings: list[str]
+
+
 async def governance(
-    cluster: Cluster, policies: Policies, resource: Resource, document: Json
-) -> tuple[list[MatchedPolicy], list[str]]:
-    """The policies that match the object, and notes on why others do not."""
-    meta = meta_of(document)
-    matches, notes = [], []
-    for name, kind, policy, stored, error in policies.by_name.values():
+    cluster: Cluster, policies: Policies, item: Item, document: Json | None = None
+) -> Governance:
+    """Without the whole `document`, the matches' subjects lack the fields that only steps read."""
+    resource, meta, found = item.resource, item.meta, Governance([], [], [])
+    for name, kind, policy, stored, error in sorted(policies.by_name.values()):
         guards, is_its_kind = names.finalizer(name) in meta.finalizers, kind == resource.group_kind
         if error and (guards or is_its_kind):
             fault = explain(error).but(message=f"the policy is not valid: {error}")
-            matches.append(MatchedPolicy(name, True, None, resource, meta, fault))
+            found.matches.append(MatchedPolicy(name, True, None, resource, meta, fault))
         elif policy and is_its_kind and (guards or not (stored and stored.terminating)):
-            judged = await _judge(cluster, policy, stored, resource, document)
-            if isinstance(judged, str):
-                notes.append(f"Policy {name} does not match it: {judged}.")
+            judged = await _judge(cluster, policy, stored, item, document)
+            if isinstance(judged, MatchedPolicy):
+                found.matches.append(judged)
+            elif judged.can_never_run:
+                found.warnings.append(
+                    f"Policy {name} can never run for {item.ref}: {judged.why_not}. Write a "
+                    "spec.subject.when that a deletion does not change."
+                )
             else:
-                matches.append(judged)
+                found.notes.append(f"Policy {name} does not match it: {judged.why_not}.")
     from_files = {each.kind for each in policies.by_name.values() if not each.stored}
     if from_files and resource.group_kind not in from_files:
-        notes.append(f"No policy in the files has {resource.group_kind} as its subject.")
-    return sorted(matches, key=lambda each: each.name), notes
+        found.notes.append(f"No policy in the files has {resource.group_kind} as its subject.")
+    return found
 
 
 async def _judge(
-    cluster: Cluster, policy: Policy, stored: Meta | None, resource: Resource, document: Json
-) -> MatchedPolicy | str:
+    cluster: Cluster, policy: Policy, stored: Meta | None, item: Item, document: Json | None
+) -> MatchedPolicy | PolicyMatch:
     """The match, or why there is none. `stored` is the policy's metadata, if it is installed."""
-    subject, installed = meta_of(document), stored is not None
-    # A policy that is being deleted lets go of a subject whose deletion has not yet begun.
-    if stored and stored.terminating and not is_triggered(policy.before_delete, subject):
-        return match(policy, resource, subject, deleted=True).why_not
+    resource, installed = item.resource, stored is not None
+    exact = policy.body is not None
     try:
-        exact = policy.body is not None
         served = await resolve(cluster, policy.subject, "spec.subject", exact=exact) or resource
     except HeldError as error:
-        return MatchedPolicy(policy.name, installed, policy, resource, subject, explain(error))
-    if exact and served != resource:
-        document = await cluster.client.get(served, *subject.key) or document
-    subject = _as_if_ending(policy, document)
-    found = match(policy, served, subject)
-    return found.why_not or MatchedPolicy(
-        policy.name, installed, policy, served, subject, found.fault
-    )
-
-
-def _as_if_ending(policy: Policy, document: Json) -> Meta:
-    meta = meta_of(document)
-    if policy.before_delete and not meta.terminating:
-        annotations = {**meta.annotations, names.REQUESTED: meta.uid}
-        meta = msgspec.structs.replace(meta, raw_annotations=annotations)
-    elif not meta.terminating:
-        meta = msgspec.structs.replace(meta, deletion_timestamp=clock.now())
-    if not policy.body:
-        return meta
-    return msgspec.structs.replace(meta, extracts={policy.body: policy.body(document, meta)})
+        return MatchedPolicy(policy.name, installed, policy, resource, item.meta, explain(error))
+    # Expressions read the version that the policy names.
+    if exact and (served != resource if document else policy.when):
+        document = await cluster.client.get(served, *item.meta.key) or document
+        if not document and names.finalizer(policy.name) in item.meta.finalizers:
+            return MatchedPolicy(policy.name, installed, policy, resource, item.meta)
+        if not document:
+            return PolicyMatch(False, "the object has gone")
+    document = document or {"metadata": item.meta.to_json()}
+    deleted = bool(stored and stored.terminating)
+    found, subject = match_if_deleted(policy, served, document, deleted=deleted)
+    if found.governs is False:
+        return found
+    return MatchedPolicy(policy.name, installed, policy, served, subject, found.fault)
 
 
 def _subject_kind(document: Json) -> GroupKind:

@@ -5,31 +5,37 @@ from collections.abc import Sequence
 
 from controller.api import names
 from controller.api.record import Reason
+from controller.graph.edges import Edge, Relation
 from controller.graph.keep import UNDELETABLE
 from controller.graph.locks import keys_on, outlives_its_holders, recorded_on, why_locked
+from controller.graph.relations.containment import is_container
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, ConflictError
 from controller.kube.item import Item
 from controller.kube.objects import Resource
 from controller.ops.phrases import unlock_command
-from controller.ops.plan.along import is_container
-from controller.ops.plan.caller import Caller
-from controller.ops.plan.model import Hold, PlannedObject
+from controller.ops.plan.checks.caller import Caller
+from controller.ops.plan.output import Hold, PlannedObject
 from controller.policy.outcome import explain, listing
 
 PROTECTED = "Protected"
 
 
-def by_locks(direct: Sequence[Item], along: Sequence[Item]) -> list[Hold]:
+def by_locks(direct: Sequence[Item], along: Sequence[Edge]) -> list[Hold]:
     """Admission would accept the deletion of an unmarked holder, which then could not finish."""
     locked = [(item, "") for item in direct if why_locked(item.meta, item.ref.group_kind)]
     # The lock of a marked holder stands for the objects below it.
     covered = {key for item, _ in locked for key in recorded_on(item.meta)}
     locked += (
         (item, " would be deleted too, and")
-        for item in along
-        if outlives_its_holders(item.meta)
+        for item, relation, *_ in along
+        if (
+            why_locked(item.meta, item.ref.group_kind)
+            # Only the garbage collector and the namespace controller are exempt from a weak lock.
+            if relation == Relation.DELETED_WITH
+            else outlives_its_holders(item.meta)
+        )
         and not (covered and keys_on(item.resource, item.meta) <= covered)
     )
     return [

@@ -7,7 +7,7 @@ from controller.engine.access import lacking
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError, KubeError
 from controller.kube.objects import Resource
-from controller.ops.plan.model import MissingPermission
+from controller.ops.plan.output import MissingPermission
 from controller.policy.need import Need
 
 DEFAULT_ACCOUNT = "kube-teardown", "kube-teardown"

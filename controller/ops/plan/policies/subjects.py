@@ -3,17 +3,19 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from controller.api import names
 from controller.api.record import Reason
+from controller.graph.cascade import DeleteRequest
+from controller.graph.order.emptying import with_owners
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, NoSuchObjectError
 from controller.kube.item import Item
-from controller.ops.plan import rights
-from controller.ops.plan.along import Deleted
-from controller.ops.plan.governing import Policies
-from controller.ops.plan.model import Hold, Plan, PolicyPlan
-from controller.ops.plan.planner import plan_object
+from controller.kube.objects import NAMESPACE
+from controller.ops.plan.output import Hold, Plan
+from controller.ops.plan.policies import rights
+from controller.ops.plan.policies.governing import Policies
+from controller.ops.plan.policies.one_subject import plan_object
+from controller.ops.plan.policies.previews import PolicyPreviews
 from controller.policy.outcome import listing
 
 
@@ -21,51 +23,49 @@ class Subjects:
     def __init__(
         self, cluster: Cluster, policies: Policies, controller_user: str | None, dependents: bool
     ) -> None:
-        self.policies = policies
-        self.plans: dict[str, Plan] = {}
-        self.by_steps: dict[str, Deleted] = {}
-        self.subject_of: dict[str, str] = {}
-        """For each UID in `by_steps`, the UID of the subject whose step deletes it."""
+        self.policies, self.previews = policies, PolicyPreviews(policies)
+        self.plans = self.previews.plans
+        self.warnings: list[str] = []
+        """About the objects that have no plan."""
         self.notes: list[str] = []
         self._cluster, self._user, self._dependents = cluster, controller_user, dependents
         self._asked: set[str] = set()
         self._rights_checked: set[object] = set()
 
-    async def add(self, items: Sequence[Item], *, even_ungoverned: bool = False) -> None:
-        """Plans those of the objects that a policy governs."""
+    async def add(self, items: Sequence[Item], *, even_ungoverned: bool = False) -> bool:
+        """Plans those of the objects that a policy governs. Returns whether there are any."""
         items = [item for item in items if item.meta.uid not in self._asked]
         self._asked.update(item.meta.uid for item in items)
         candidates = [item for item in items if self.policies.candidates(item)]
         if candidates and not self._user and not self._rights_checked:
             self._user = await rights.controller_user(self._cluster)
         items = items if even_ungoverned else candidates
+        by_steps, is_any_governed = self.previews.by_steps, False
         for item, (plan, deleted) in zip(items, await concurrently(self._plan, items), strict=True):
             if plan and (plan.policies or even_ungoverned):
                 self.plans[item.meta.uid] = plan
+                is_any_governed |= bool(plan.policies)
+            elif plan:
+                self.warnings += plan.warnings
             for each in deleted:
-                if each.meta.uid not in self.by_steps and not self._leads_to(each, item):
-                    self.by_steps[each.meta.uid] = each
-                    self.subject_of[each.meta.uid] = item.meta.uid
+                if (uid := each.item.meta.uid) not in by_steps and not self._leads_to(uid, item):
+                    by_steps[uid], self.previews.subject_of[uid] = each, item.meta.uid
+        return is_any_governed
 
-    def governs(self, item: Item) -> bool:
-        """Whether the controller has a say in its deletion, even by a policy that is unreadable."""
-        if not self.policies.complete and any(map(names.policy_of, item.meta.finalizers)):
-            return True
-        plan = self.plans.get(item.meta.uid)
-        return bool(plan and any(each.mode != "Audit" for each in plan.policies))
-
-    def is_preview(self, item: Item) -> bool:
-        plan = self.plans.get(item.meta.uid)
-        return bool(plan and not all(each.installed for each in plan.policies))
-
-    def held_by_namespace(self, uid: str) -> list[PolicyPlan]:
-        """The object's policies that hold its teardown if its Namespace is deleted."""
-        plan = self.plans.get(uid)
-        return [
-            each
-            for each in (plan.policies if plan and not plan.under_way else ())
-            if (policy := self.policies.by_name[each.name].policy) and policy.holds_for_namespace
-        ]
+    def hold_for_namespaces(self, contents: Sequence[Item], members: Sequence[Item]) -> set[str]:
+        """Adds the holds of `onNamespaceDeleted: Hold`. Returns the UIDs of those subjects, and of
+        all that owns them."""
+        going = {item.meta.name for item in members if item.resource.group_kind == NAMESPACE}
+        held = []
+        for item in (each for each in contents if each.meta.namespace in going):
+            plan = self.plans.get(item.meta.uid)
+            for each in plan.policies if plan and not plan.under_way else ():
+                policy = self.policies.by_name[each.name].policy
+                if policy and policy.holds_for_namespace:
+                    message = "its Namespace is deleted, so the steps wait for `teardown approve`"
+                    each.holds.append(Hold(Reason.NAMESPACE_DELETED, message))
+                    held.append(item.meta.uid)
+        return with_owners(held, contents)
 
     def resolve_in_use_holds(self, going: Collection[str], deleted: Collection[str]) -> list[Hold]:
         """Drops the holds of `inUseBy` whose users all go too. Returns the refusals that `Deny`
@@ -95,7 +95,7 @@ class Subjects:
             notes.append("No controller's account is installed, so its rights were not checked.")
         return notes
 
-    async def _plan(self, item: Item) -> tuple[Plan | None, Sequence[Deleted]]:
+    async def _plan(self, item: Item) -> tuple[Plan | None, Sequence[DeleteRequest]]:
         # Asking about the controller's rights costs many requests, and subjects are alike.
         alike = item.meta.namespace, *(each.name for each in self.policies.candidates(item))
         user = None if alike in self._rights_checked else self._user
@@ -116,10 +116,10 @@ class Subjects:
             self.notes += [] if note in self.notes else [note]
         return None, ()
 
-    def _leads_to(self, deleted: Deleted, subject: Item) -> bool:
+    def _leads_to(self, deleted: str, subject: Item) -> bool:
         """Whether `subject` goes because of `deleted`. Subjects may select each other, and one of
         them has to be deleted first."""
         uid: str | None = subject.meta.uid
-        while uid and uid != deleted.meta.uid:
-            uid = self.subject_of.get(uid)
+        while uid and uid != deleted:
+            uid = self.previews.subject_of.get(uid)
         return uid is not None

@@ -13,16 +13,17 @@ from controller.engine.guests import Guests
 from controller.engine.in_use.usage import live_use
 from controller.engine.steps.preview import Preview, preview
 from controller.engine.target import Target
+from controller.graph.cascade import DeleteRequest, Propagation
 from controller.graph.keep import keep_mark
 from controller.kube import clock
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ForbiddenError
-from controller.kube.objects import Meta
-from controller.ops.plan import rights
-from controller.ops.plan.along import Deleted
-from controller.ops.plan.governing import MatchedPolicy
-from controller.ops.plan.model import Hold, PlannedObject, PolicyPlan, StepPlan
+from controller.kube.item import Item
+from controller.ops.plan.dependents import what_precedes
+from controller.ops.plan.output import Hold, PlannedObject, PolicyPlan, StepPlan
+from controller.ops.plan.policies import rights
+from controller.ops.plan.policies.governing import MatchedPolicy
 from controller.policy import expiry, stored_progress
 from controller.policy.faults import PolicyError
 from controller.policy.outcome import EXPECTED, Outcome, explain
@@ -43,7 +44,7 @@ class ClusterDeletions(NamedTuple):
     """A cluster in which steps delete, and what they delete there."""
 
     cluster: Cluster
-    deleted: list[Deleted]
+    deleted: list[DeleteRequest]
 
 
 class _Context(Context):
@@ -203,9 +204,11 @@ class PolicyPlanner:
             _fill(described, found, earlier, context.policy)
             if step.action.deletes and found.plan.layers and not context.policy.audits:
                 orphans = ACTIONS[step.action.name].orphans(step)
+                propagation: Propagation = "Orphan" if orphans else "Background"
                 in_cluster = ClusterDeletions(await context.cluster(step), [])
                 self.deletions.setdefault(described.cluster, in_cluster).deleted.extend(
-                    Deleted(each.resource, each.meta, orphans) for each in found.plan.targets
+                    DeleteRequest(Item(each.resource, each.meta), propagation)
+                    for each in found.plan.targets
                 )
 
 
@@ -242,15 +245,6 @@ def _remark(target: Target, step: StepPlan) -> str:
     if target.meta.terminating or not step.deletes:
         return target.holder()
     return what_precedes(target.meta)
-
-
-def what_precedes(meta: Meta) -> str:
-    """What its finalizers would make it wait for."""
-    finalizers = meta.finalizers
-    remarks = [f"policy {name} runs first" for f in finalizers if (name := names.policy_of(f))]
-    if others := [each for each in finalizers if not names.policy_of(each)]:
-        remarks.append(f"waits for {', '.join(others)}")
-    return "; ".join(remarks)
 
 
 def _planned(target: Target, note: str, step: StepPlan) -> PlannedObject:

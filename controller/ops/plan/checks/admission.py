@@ -1,6 +1,7 @@
-"""What to do about a DELETE that the forecast says an admission rule would not let pass."""
+"""What to do about a DELETE that a dry run says an admission rule would not let pass."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE
 from controller.kube.resources import ADMISSION_POLICIES
 from controller.ops.plan.deletion_plan import DeletionPlan
-from controller.ops.plan.model import Hold, PlannedObject
+from controller.ops.plan.output import Hold, PlannedObject
 from controller.ops.why.admission_rules import EXPLAINED_BY_POLICY
 from controller.ops.why.explanation import CauseName
 from controller.policy.outcome import listing
@@ -29,16 +30,18 @@ class RefusedDeletes(NamedTuple):
     """The contents of an emptied Namespace that its controller may delete, but not the user."""
 
 
-async def refused_deletes(cluster: Cluster, plan: DeletionPlan) -> RefusedDeletes:
-    """The forecast tries a few objects of each kind. Of a kind that failed, this tries them all."""
+async def refused_deletes(
+    cluster: Cluster, plan: DeletionPlan, outages: Sequence[Hold]
+) -> RefusedDeletes:
+    """`outages` rest on a few objects of each kind. Of a kind that failed, this tries them all."""
     failed = {
         (each.api_version, each.kind)
-        for hold in plan.forecast.holds
+        for hold in outages
         if hold.reason in _STOPPED_BY_ADMISSION
         for each in hold.objects
     }
     tried: list[Item] = []
-    for layer in plan.removal.layers:
+    for layer in plan.layers:
         tried += (
             item
             for item in layer
@@ -79,9 +82,9 @@ async def refused_deletes(cluster: Cluster, plan: DeletionPlan) -> RefusedDelete
 def add_to_plan(refused: RefusedDeletes, plan: DeletionPlan) -> None:
     plan.refusals += refused.refusals
     if left := {item.meta.uid: item.ref for item in refused.left_to_namespace}:
-        plan.forecast.holds = [
+        plan.holds = [
             hold
-            for hold in plan.forecast.holds
+            for hold in plan.holds
             if hold.reason not in _STOPPED_BY_ADMISSION
             or any(each.uid not in left for each in hold.objects)
         ]

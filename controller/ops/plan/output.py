@@ -5,7 +5,12 @@ from typing import Literal
 import msgspec
 
 from controller.engine.actions import ACTIONS
+from controller.graph.edges import Confidence
+from controller.kube.item import Item
 from controller.kube.objects import Meta, Resource
+
+OTHER_FINALIZER = "Finalizer"
+"""The reason of the hold that another party's finalizer is, even if its operator is running."""
 
 
 class _Part(msgspec.Struct, rename="camel"):
@@ -32,6 +37,10 @@ class PlannedObject(_Part):
         return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
 
 
+def planned(item: Item, note: str = "") -> PlannedObject:
+    return PlannedObject.of(item.resource, item.meta, note)
+
+
 class Hold(_Part):
     """Something that would keep the subject from going."""
 
@@ -46,6 +55,8 @@ class Break(_Part):
     object: PlannedObject
     needs: PlannedObject
     how: str
+    confidence: Confidence = "Proven"
+    """Only a proven break is a harm."""
 
 
 class Harm(_Part):

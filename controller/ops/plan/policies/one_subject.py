@@ -1,25 +1,27 @@
 """What the policies would do about one object's deletion. It stores nothing in any cluster."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from controller.api import names
 from controller.engine.guests import Guests
-from controller.graph.keep import keep_mark
+from controller.engine.reader import GraphReader
+from controller.graph.cascade import DeleteRequest, cascade
+from controller.graph.edges import Edge
+from controller.graph.objects import ObjectGraph
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import NoSuchObjectError
+from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, Key, Meta, Resource
-from controller.ops.plan.along import Along, Deleted, goes_along
-from controller.ops.plan.catalog import Catalog
-from controller.ops.plan.governing import Policies, governance
-from controller.ops.plan.model import Hold, Plan, PlannedObject, PolicyPlan
-from controller.ops.plan.steps import PolicyPlanner, what_precedes
+from controller.ops.plan.dependents import describe_along, unlisted_kinds
+from controller.ops.plan.output import OTHER_FINALIZER, Hold, Plan, PlannedObject, PolicyPlan
+from controller.ops.plan.policies.governing import Policies, governance
+from controller.ops.plan.policies.steps import PolicyPlanner
 from controller.policy import ownership
 from controller.policy.namesakes import served_namesake_warnings
-from controller.policy.outcome import listing
 
-OTHER_FINALIZER = "Finalizer"
 NO_POLICY = "PolicyMissing"
 _OUR_OWN = {
     ownership.FINALIZER: "The controller first undoes the tracker's changes to shared objects.",
@@ -30,7 +32,7 @@ _OUR_OWN = {
 class ObjectPlan(NamedTuple):
     plan: Plan
     """Its `goes_along` covers other clusters only."""
-    by_steps: Sequence[Deleted] = ()
+    by_steps: Sequence[DeleteRequest] = ()
     """What the steps delete in the home cluster."""
 
 
@@ -49,15 +51,15 @@ async def plan_object(
     if not document:
         raise NoSuchObjectError(404, "NotFound", f"{resource.ref(*key)} does not exist")
     meta = meta_of(document)
-    matches, notes = await governance(cluster, policies, resource, document)
+    matches, notes, warnings = await governance(cluster, policies, Item(resource, meta), document)
     plan = plan_without_policy(policies, resource, meta)
-    plan.notes[:0] = notes
+    plan.notes[:0], plan.warnings = notes, warnings
     plan.under_way |= names.is_requested(meta) and any(
         each.policy and each.policy.before_delete for each in matches
     )
     guests = Guests(cluster)
     planners = [PolicyPlanner(cluster, guests, each, deleted_too) for each in matches]
-    by_steps: list[Deleted] = []
+    by_steps: list[DeleteRequest] = []
     try:
         for planner in planners:
             await planner.fill_in(controller_user, under_way=plan.under_way)
@@ -67,12 +69,11 @@ async def plan_object(
                 if not name:
                     by_steps += deleted
                 elif dependents:
-                    along = await goes_along(Catalog(in_cluster), deleted)
-                    direct = {each.meta.uid for each in deleted}
-                    along.dependents[:] = (
-                        each for each in along.dependents if each.item.meta.uid not in direct
+                    reader = GraphReader(in_cluster)
+                    along, unlisted = await reader.ask(partial(_along, requests=deleted))
+                    plan.goes_along += describe_along(
+                        along, unlisted, plan.warnings, plan.notes, name
                     )
-                    plan.goes_along += describe_along(along, plan.warnings, plan.notes, name)
     finally:
         await guests.close()
         for planner in planners:
@@ -103,27 +104,9 @@ def plan_without_policy(policies: Policies, resource: Resource, meta: Meta) -> P
     return plan
 
 
-def describe_along(
-    along: Along, warnings: list[str], notes: list[str], cluster: str = ""
-) -> list[PlannedObject]:
-    """One for each dependent. What there is to say about them is added to the two lists."""
-    planned, marked = [], []
-    for item, why, *_ in along.dependents:
-        note = "; ".join(filter(None, (why, what_precedes(item.meta))))
-        planned.append(PlannedObject.of(item.resource, item.meta, note, cluster))
-        if keep_mark(item.meta, item.ref.group_kind):
-            marked.append(f"{item.ref} ({why})")
-    where = f" in cluster {cluster}" if cluster else ""
-    if marked:
-        warnings.append(
-            f"Kubernetes ignores keep marks, and deletes {listing(marked, len(marked))}{where}."
-        )
-    if unread := along.unread:
-        notes.append(
-            f"Kubernetes may delete more than this plan shows{where}, because these kinds could "
-            f"not be listed: {listing(unread, len(unread))}."
-        )
-    return planned
+def _along(graph: ObjectGraph, requests: Sequence[DeleteRequest]) -> tuple[list[Edge], list[str]]:
+    deletion = cascade(graph, requests)
+    return deletion.along, unlisted_kinds(graph, deletion.items)
 
 
 def _warnings(policy: PolicyPlan, resource: Resource, meta: Meta) -> list[str]:

@@ -1,0 +1,97 @@
+"""Ways in which a deletion would do more, or less, than it seems to. Each is one function."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from controller.graph.keep import keep_mark
+from controller.graph.kinds import is_workload
+from controller.graph.locks import why_locked
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations import finalizers, mounts, ownership
+from controller.graph.relations.binds import STORAGE
+from controller.graph.relations.operates.finder import needs_an_operator
+from controller.kube.item import Item
+from controller.ops.plan.deletion_plan import DeletionPlan
+from controller.policy.outcome import listing
+
+
+def _marked_but_named(_: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
+    for items, what in ((plan.members, "it"), (plan.contents, "its Namespace or CRD")):
+        for item in items:
+            mark = keep_mark(item.meta, item.resource.group_kind)
+            if mark and not why_locked(item.meta, item.resource.group_kind):
+                yield (
+                    f"{item.ref} is marked to be kept ({mark}), but is deleted because you named "
+                    f"{what}."
+                )
+
+
+def _made_again_by_owner(_: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
+    if owned := [
+        f"{item.ref} (of {owner.kind} {owner.name})"
+        for item in plan.members
+        if (owner := ownership.controller_of(item.meta)) and owner.uid not in plan.uids
+    ]:
+        yield f"An owner that stays may create these again: {listing(owned, len(owned))}."
+
+
+def _made_again_by_gitops(graph: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
+    """Each object is held against each GitOps object, so of the contents only workloads are."""
+    deployed = defaultdict(list)
+    for item in (*plan.members, *(i for i in plan.contents if is_workload(i.resource.group_kind))):
+        for holder, rule in finalizers.deployers_of(graph, item):
+            if holder.meta.uid not in plan.uids:
+                deployed[rule.tool, f"for {holder.ref}"].append(item)
+        for name, rule in finalizers.unseen_deployers_of(graph, item):
+            deployed[rule.tool, f"if {rule.kind.kind} {name} still exists"].append(item)
+    for (tool, condition), items in deployed.items():
+        yield (
+            f"{_named(items)} will come back: {tool} creates what is missing, {condition}. Delete "
+            "that instead, or change its source."
+        )
+
+
+def _finalizers_that_remove_more(graph: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
+    unknown, outside = defaultdict(list), defaultdict(list)
+    harmed = {item.meta.uid for item, _ in plan.of_others}
+    for item in (each for each in plan.items if each.meta.finalizers):
+        foreseen = finalizers.foreseen_finalizers(graph, item)
+        for finalizer in item.meta.finalizers:
+            if finalizer not in foreseen and needs_an_operator(finalizer, item.resource):
+                unknown[finalizer].append(item)
+        # A harm already says what becomes of a volume's data, and of what others have deployed.
+        if item.resource.group_kind not in STORAGE and item.meta.uid not in harmed:
+            for rule, _ in finalizers.deleting_rules(graph, item):
+                if rule.outside:
+                    outside[rule.tool, rule.outside].append(item)
+    for (tool, what), items in outside.items():
+        yield f"{tool} also deletes, for {_named(items)}, {what}."
+    if unknown:
+        described = [f"{finalizer} (on {_named(items)})" for finalizer, items in unknown.items()]
+        yield (
+            "A finalizer may remove more than this plan shows, which the snapshot cannot foresee: "
+            f"{listing(described, len(described))}."
+        )
+
+
+def _claims_that_stay(graph: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
+    for item in plan.items:
+        claims = [c for c in mounts.claims_made_for(graph, item) if not plan.cascade.goes(c)]
+        if names := sorted(claim.meta.name for claim in claims if not claim.meta.terminating):
+            command = shlex.join(["teardown", "delete", "pvc", *names, "-n", item.meta.namespace])
+            yield f"The claims of {item.ref} stay, with their data; `{command}` deletes them."
+
+
+def _named(items: Iterable[Item]) -> str:
+    refs = sorted(item.ref for item in items)
+    return listing(refs, len(refs))
+
+
+WARNINGS = (
+    _marked_but_named,
+    _made_again_by_owner,
+    _made_again_by_gitops,
+    _finalizers_that_remove_more,
+    _claims_that_stay,
+)

@@ -1,0 +1,1 @@
+"""Which policies govern the objects of a deletion, and previews of their steps."""
