@@ -13,7 +13,7 @@ from tests.clusters.props import CLAIM_SPEC
 from tests.examples.scenes.hypershift import volume_spec
 from tests.harness import Api, Proxy, eventually, rule
 from tests.harness.kinds import CRD, TEST_CRDS
-from tests.helm.charts import Helm, config_map, deployment, new_crd
+from tests.helm.charts import Helm, config_map, deployment, manifest, new_crd
 from tests.snapshots.comparing import assert_restored, delete, essences, restore
 
 pytestmark = pytest.mark.server
@@ -115,6 +115,27 @@ def test_a_deleted_crd_comes_back_first_and_then_its_objects(api, kubectl, teard
     assert len(created) == len(scene)
     assert_restored(api, scene, originals)
     assert api.names(kind) == ["a"]
+
+
+def test_a_namespace_and_a_crd_from_one_file_come_back_with_their_owners(api, kubectl, teardown):
+    crd = new_crd()
+    crd["spec"]["versions"].append(crd["spec"]["versions"][0] | {"name": "v2", "storage": False})
+    api.settle_crd(crd := api.create_doc(crd))
+    group, namespace = crd["spec"]["group"], api.get("Namespace", api.namespace)
+    widget = api.create_doc(
+        manifest("Widget", "a", f"{group}/v1", namespace=api.namespace, spec={"n": 1})
+    )
+    api.create("Secret", "password", owner=widget)
+    succeeds(kubectl("delete", "-f", "-", stdin=yaml.safe_dump_all([namespace, crd])))
+
+    alone = teardown("restore", "ns", api.namespace, "--dry-run")
+    assert f"This may lack widgets.{group}" in succeeds(alone)
+    restore(teardown, f"ns/{api.namespace}", f"crd/widgets.{group}")
+
+    (owner,) = api.get("Secret", "password")["metadata"]["ownerReferences"]
+    restored = api.get(widget)["metadata"]
+    assert owner["uid"] == restored["uid"]
+    assert [each["apiVersion"] for each in restored["managedFields"]] == [f"{group}/v1"]
 
 
 def test_helm_can_upgrade_a_release_whose_uninstall_was_undone(api, teardown, tmp_path):

@@ -1,5 +1,6 @@
 """The steps of `teardown restore`. It is not connected while it waits for an answer."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,12 +13,12 @@ from controller.cli.support.connection import with_cluster
 from controller.cli.support.terminal import ask, confirm, dump, failure, is_yes, say, warn
 from controller.engine.snapshots.format import SnapshotError
 from controller.kube.cluster import Cluster
-from controller.kube.objects import CRD, NAMESPACE
+from controller.kube.objects import CRD, NAMESPACE, ObjectRef
 from controller.ops.delete.volumes import retain
 from controller.ops.phrases import count
 from controller.ops.restore import terminating
 from controller.ops.restore.creator import Creator
-from controller.ops.restore.model import RestorePlan, State
+from controller.ops.restore.model import Entry, RestorePlan, State
 from controller.ops.restore.named import find_named
 from controller.ops.restore.planner import plan_restore
 from controller.ops.restore.recent import (
@@ -105,15 +106,26 @@ class RestoreCommand:
             wait, found = terminating.wait_for_containers, snapshot
             if self._connected(lambda c: wait(c.client, found, self.timeout, say)):
                 snapshot = self._read_again(snapshot)
-        plan = self._create(snapshot)
-        created = {each.ref: each for each in plan.having(State.CREATED)}
-        crds = [ref.name for ref in created if ref.group_kind == CRD and ref.name in self._unseen]
-        if crds and snapshot.reread:
-            say("The objects of a deleted CRD can be read now that it is back.")
-            self._connected(lambda c: terminating.wait_until_served(c, crds, self.timeout))
-            plan = self._create(self._find(snapshot.reread))
-            later = [each for each in plan.entries if each.ref not in created]
-            plan.entries = [*created.values(), *later]
+        crds = {} if self.dry_run else self._create_crds_first(snapshot)
+        plan = self._create(self._find(snapshot.reread) if crds else snapshot)
+        plan.entries = [*crds.values(), *(each for each in plan.entries if each.ref not in crds)]
+
+    def _create_crds_first(self, snapshot: Snapshot) -> dict[ObjectRef, Entry]:
+        """Nothing else is created yet, since it may be owned by objects that cannot be seen."""
+        unseen = {kind for each in snapshot.unseen.values() for kind in each}
+        crds = {
+            key: each
+            for key, each in snapshot.objects.items()
+            if each.ref.group_kind == CRD and each.ref.name in unseen
+        }
+        if not (crds and snapshot.reread):
+            return {}
+        say("A deleted CRD comes first, since its objects cannot be read without it.")
+        plan = self._create(Snapshot(snapshot.sources, snapshot.kinds, crds), is_last=False)
+        back = {e.ref: e for e in plan.entries if e.state in (State.CREATED, State.EXISTS)}
+        names = [ref.name for ref in back]
+        self._connected(lambda c: terminating.wait_until_served(c, names, self.timeout))
+        return back
 
     def finish(self) -> None:
         """Prints the data, and fails unless the restore is whole."""
@@ -196,14 +208,13 @@ class RestoreCommand:
 
             self._connected(retain_each)
 
-    def _create(self, snapshot: Snapshot) -> RestorePlan:
+    def _create(self, snapshot: Snapshot, *, is_last: bool = True) -> RestorePlan:
         self._plan = plan = self._connected(lambda cluster: plan_restore(cluster, snapshot))
         self._unseen = {k: cause for each in snapshot.unseen.values() for k, cause in each.items()}
-        notes = [
-            *self._notes,
-            *(f"This may lack {each}." for each in by_cause(self._unseen)),
-            *(f"A copy is saved in {path}." for path in dict.fromkeys(snapshot.copies)),
-        ]
+        notes = [*self._notes] if is_last else []
+        notes += (f"This may lack {each}." for each in by_cause(self._unseen))
+        if copies := list(dict.fromkeys(snapshot.copies)):
+            notes.append(f"A copy is saved in {copies[0].parent if copies[1:] else copies[0]}.")
         for line in restore_report.plan_lines(snapshot.sources, plan, notes, full=self.full):
             say(line)
         if not self.dry_run:
@@ -235,11 +246,12 @@ class RestoreCommand:
 
 def _choose(snapshots: Sequence[Snapshot]) -> list[Snapshot]:
     """The latest comes first, so that it wins where two have an object of one name."""
-    answer = ask("Which ones? Give their numbers, or `all`:")
-    by_number = {str(number): each for number, each in enumerate(snapshots, 1)}
-    words = answer.replace(",", " ").split()
-    if words == ["all"]:
-        return list(snapshots)
-    if not words or not set(words) <= by_number.keys():
-        raise failure(f"nothing was chosen; answer with numbers from 1 to {len(snapshots)}")
-    return [each for number, each in by_number.items() if number in words]
+    answer = ask("Which ones? Answer like `2`, `1,4-6` or `all`:")
+    numbers: set[int] = set()
+    for word in answer.replace("all", f"1-{len(snapshots)}").replace(",", " ").split() or [""]:
+        found = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", word)
+        first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
+        if not 1 <= first <= last <= len(snapshots):
+            raise failure(f"nothing was chosen; answer with numbers from 1 to {len(snapshots)}")
+        numbers.update(range(first, last + 1))
+    return [snapshots[number - 1] for number in sorted(numbers)]

@@ -14,7 +14,7 @@ from controller.ops.restore.model import Entry, RestorePlan, State
 from controller.ops.restore.recent import RecentDeletions, restore_command, source_of
 from controller.ops.restore.sources import Source
 
-_LONGEST_LIST = 30
+_LONGEST_LIST, _NAMED_SOURCES = 30, 5
 _TITLES = {
     State.EXISTS: "These exist, and are not changed",
     State.LEFT: "Left to their controllers",
@@ -70,12 +70,14 @@ def _age(moment: float | None) -> str:
 def plan_lines(
     sources: Sequence[Source], plan: RestorePlan, notes: Sequence[str], *, full: bool
 ) -> Iterator[str]:
-    for each in sources:
+    for each in sources[:_NAMED_SOURCES]:
         if each.place:
             yield f"Snapshot of {each.target}, saved {_age(each.saved_at)} ago, from {each.origin}"
         else:
-            when = f" {age(each.saved_at)} ago" if each.saved_at else ""
-            yield f"{each.target}, deleted{when}, from {each.origin}"
+            when = f", deleted {age(each.saved_at)} ago" if each.saved_at else ""
+            yield f"{each.target}{when}, from {each.origin}"
+    if more := sources[_NAMED_SOURCES:]:
+        yield f"And {count(len(more), 'more deletion')}"
     in_order = [each for layer in plan.layers for each in layer]
     yield from _section("To create, in this order", in_order, full=full)
     for state, title in _TITLES.items():

@@ -4,10 +4,12 @@ What could not be read is never passed off as nothing: see `History.gaps` and `H
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
 
 from controller.engine.history import exact_lists
 from controller.engine.history.exact_lists import CompactionPoint, EarlierDeletions
@@ -106,6 +108,16 @@ def _kinds_in(container: DeletedObject, resources: Iterable[Resource]) -> list[R
     if container.resource.group_kind == NAMESPACE:
         return [each for each in resources if each.namespaced]
     return [each for each in resources if str(each) == container.saved.meta.name]
+
+
+def _stored_versions(history: History) -> Iterator[tuple[str, Resource]]:
+    """The kinds whose CRD was deleted, each in the version that needs no conversion webhook."""
+    served = {str(each): each for each in history.resources}
+    for crd in history.deleted.values():
+        if crd.resource.group_kind == CRD and (resource := served.get(crd.saved.meta.name)):
+            for version in decoding.document(crd.saved.raw)["spec"]["versions"]:
+                if version["storage"] and version["served"]:
+                    yield str(resource), msgspec.structs.replace(resource, version=version["name"])
 
 
 async def read_history(
@@ -223,18 +235,23 @@ class _Reader:
         history, version = self._history, container.intact_at
         is_namespace = container.resource.group_kind == NAMESPACE
         namespace = container.saved.meta.name if is_namespace else self._namespace
+        stored = dict(_stored_versions(history))
 
         async def read(resource: Resource) -> None:
-            if history.gaps[resource].reach is None or version < self._compaction.version:
+            gap = history.gaps[resource]
+            if version < self._compaction.version or isinstance(gap.error, ForbiddenError):
                 return
-            query = Query(resource, namespace if resource.namespaced else "")
-            with suppress(KubeError):  # The kind's gap then says whether anything may be missing.
+            query = Query(
+                stored.get(str(resource), resource), namespace if resource.namespaced else ""
+            )
+            # After a failure, the kind's gap says whether anything may be missing.
+            with suppress(KubeError):
                 async for meta, raw in exact_lists.objects_at(self._client, query, version):
                     if is_ending(resource, meta):
                         if seen := history.deleted.get(meta.uid):
                             seen.intact_at = min(seen.intact_at, version - 1)
                         continue
-                    saved = copy_of(resource, raw)
+                    saved = copy_of(query.resource, raw)
                     found = DeletedObject(resource, saved, version)
                     found = history.deleted.setdefault(meta.uid, found)
                     found.saved, found.is_late = saved, False

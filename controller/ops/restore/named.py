@@ -143,7 +143,11 @@ class _Finder:
             said[0] += f", and the server's history of it cannot be read: {gap.cause}."
         elif not resource:
             said[0] += ", and the server has no such kind."
-            said += [recent.reach, "It has no CRD of that name either.", WHAT_WOULD_HAVE_HELPED]
+            said += [
+                recent.reach,
+                "No deleted CRD in it defines that kind.",
+                WHAT_WOULD_HAVE_HELPED,
+            ]
         elif not wanted.uid and await self._is_intact(resource, key):
             said[0] += ", which exists and is not being deleted."
         else:
