@@ -1,8 +1,11 @@
 """Runs `teardown scan`, and reads its findings."""
 
+import asyncio
 import json
 import shlex
+from itertools import chain, repeat
 
+from controller.ops.scan.scanner import find_leaks
 from tests.harness.processes import TEARDOWN, run
 
 
@@ -24,3 +27,17 @@ def run_next(plane, finding, *flags):
     program, *words = shlex.split(finding["next"])
     assert program == "teardown"
     return run(TEARDOWN, plane, *words, *flags)
+
+
+class _AlreadyRead:
+    def __init__(self, graph):
+        self.graph = graph
+
+    async def ask(self, query):
+        return query(self.graph)
+
+
+def scan_graph(graph, namespace="", *, later=None):
+    """Scans a graph in memory. `later` is the cluster as every read after the first finds it."""
+    graphs = chain([graph], repeat(later or graph))
+    return asyncio.run(find_leaks(lambda _: _AlreadyRead(next(graphs)), namespace)).to_json()

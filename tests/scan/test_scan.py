@@ -1,17 +1,15 @@
-"""`teardown scan` finds each kind of leak, spares what has a use, and changes nothing."""
+"""`teardown scan` on a real server. What each check finds is in test_findings.py."""
 
 import pytest
 
 from controller.engine.install_files import manifests_dir
-from tests.cli.staging import DATABASES, dead_api_service, shops
+from tests.cli.staging import dead_api_service, shops
 from tests.harness import eventually, rule
 from tests.harness.access import RBAC
 from tests.harness.processes import run
 from tests.production.installing import empty_cluster, wait_for_crds
 from tests.production.tools import program
 from tests.scan.scanning import by_name, run_next, scan, verdicts
-
-CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 
 
 def workload(api, name, kind="Deployment", *, annotations=None, pod=None, container=None, **spec):
@@ -38,54 +36,34 @@ def binding(api, kind, name, *accounts, role="view"):
     return api.create(kind, name, roleRef=role_ref, subjects=subjects)
 
 
-def operator_for(api, verbs="get list watch"):
-    api.service_account("operator", [rule(verbs, "*", "example.com")])
-    return workload(api, "manager", pod={"serviceAccountName": "operator"})
+def test_the_command_and_its_filters(api, teardown):
+    api.create("Secret", "loose", stringData={"password": "hunter2"})
+    stale = binding(api, "RoleBinding", "stale", "gone")
+    shop = api.create("Shop", "a", finalizers=["example.com/close"])
+    api.delete(shop)
+    here = "-n", api.namespace
 
-
-def test_only_what_nothing_uses_is_unused(api, teardown):
-    operator_for(api)
-    secrets = "loose", "rollback", "by-order", "by-flag", "by-role", "by-neighbour", "namesake"
-    api.create_many("Secret", secrets, stringData={"password": "hunter2"})
-    api.create("ConfigMap", "dashboard", labels={"grafana_dashboard": "1"})
-    api.create("ConfigMap", "rules", labels={"example.com/load": "yes"})
-    api.create("ConfigMap", "kept", annotations={"teardown.dev/keep": "true"})
-    api.create("ConfigMap", "labelled", labels={"app": "web"})
-    api.create_many("PersistentVolumeClaim", ["data-db-7", "data-old-0"], spec=CLAIM)
-    web = workload(api, "web", container=reading("rollback"))
-    eventually(lambda: api.list("ReplicaSet", labels="app=web"))
-    container = {
-        "name": "main",
-        "image": "example.com/app",
-        "args": ["--tls=$(NAMESPACE)/by-flag"],
-        "env": [{"name": "LABEL", "value": "example.com/load"}],
-    }
-    api.patch(web, {"spec": {"template": {"spec": {"containers": [container]}}}})
-    claims = [{"metadata": {"name": "data"}, "spec": CLAIM}]
-    workload(api, "db", "StatefulSet", serviceName="db", volumeClaimTemplates=claims)
-    api.create("ControllerRevision", "odd", revision=1, data={"spec": "not a map"})
-    api.create("Order", "a", spec={"login": {"from": "by-order"}})
-    api.create("Role", "reader", rules=[rule("get", "secrets") | {"resourceNames": ["by-role"]}])
-    other = api.new_namespace()
-    api.create(
-        "Order", "b", namespace=other, spec={"namespace": api.namespace, "name": "by-neighbour"}
-    )
-    api.create("Order", "c", namespace=other, spec={"name": "namesake"})
-
-    assert verdicts(scan(api.plane, "-n", api.namespace)) == dict.fromkeys(
-        (
-            "Secret loose",
-            "Secret namesake",
-            "ConfigMap labelled",
-            "PersistentVolumeClaim data-old-0",
-        ),
-        "Unused Likely",
-    )
-    text = teardown("scan", "-n", api.namespace, "--strict")
+    text = teardown("scan", *here, "--strict")
     assert text.returncode == 4
     assert f"Next: teardown delete secrets loose -n {api.namespace}" in text.stdout
     assert "hunter2" not in text.stdout
-    assert teardown("scan", "-n", other, "--strict").returncode == 0
+    [proven] = scan(api.plane, *here, "--proven")["findings"]
+    assert proven["object"] == {
+        "apiVersion": f"{RBAC}/v1",
+        "kind": "RoleBinding",
+        "namespace": api.namespace,
+        "name": "stale",
+        "uid": stale["metadata"]["uid"],
+    }
+    found = by_name(scan(api.plane, *here, "--cause", "unused,NoOperator"))
+    assert found.keys() == {"Secret loose", "Shop a"}
+    assert "example.com/close" in run_next(api.plane, found["Shop a"]).stdout
+    neither = teardown("scan", *here, "--cause", "Unused", "--proven", "--strict")
+    assert neither.returncode == 0
+    assert neither.stdout == "Findings that do not match --cause or --proven: 3.\n"
+    unknown = teardown("scan", "--cause", "Unsed")
+    assert unknown.returncode == 2
+    assert "Unused" in unknown.stderr
     misspelt = teardown("scan", "-n", "no-such-place")
     assert misspelt.returncode == 1
     assert "no-such-place" in misspelt.stderr
@@ -130,89 +108,35 @@ def test_what_points_at_something_that_is_gone(api, proxy):
     assert not api.exists("RoleBinding", "scan-stale")
 
 
-def test_dependents_of_a_subject_that_is_gone(api, proxy):
-    operator_for(api)
-    by_name_only = {"apiVersion": "v1", "kind": "Secret", "name": "${subject.metadata.name}-login"}
-    by_app = {
-        "apiVersion": "v1",
-        "kind": "ServiceAccount",
-        "labelSelector": {"matchLabels": {"app": "${subject.spec.app}"}},
-    }
-    steps = [{"name": "parts", "delete": {"objects": [DATABASES, by_name_only, by_app]}}]
-    api.policy(shops(steps=steps), wait=False)
-    api.create("Shop", "open", spec={"app": "till"})
-    api.create("Shop", "closed", namespace=api.new_namespace(), spec={"app": "old"})
+def test_what_a_subject_and_a_release_left_and_how_a_tenant_sees_it(api, proxy):
+    api.policy(shops(), wait=False)
+    api.create("Shop", "open")
     for shop in ("open", "closed"):
         api.create("Database", shop, labels={"shop": shop})
-        api.create("Secret", f"{shop}-login")
-    for app in ("till", "old"):
-        api.create("ServiceAccount", app, labels={"app": app})
-    api.create("Database", "kept", labels={"shop": "closed", "helm.sh/resource-policy": "keep"})
-    api.create("Database", "unrelated")
-
-    def found():
-        return scan(api.plane, "-n", api.namespace, "--kubeconfig", proxy.kubeconfig)
-
-    assert verdicts(found()) == {
-        "Database closed": "SubjectGone Proven",
-        "Secret closed-login": "SubjectGone Likely",
-        "ServiceAccount old": "SubjectGone Likely",
-    }
-    with proxy.fail(403, path="/orders$"):
-        assert verdicts(report := found())["Database closed"] == "SubjectGone Likely"
-        assert "orders.example.com" in report["notes"][0]
-    with proxy.fail(403, path="/shops$"), proxy.fail(403, path="/pods$"):
-        assert not found()["findings"]
-
-
-def test_objects_of_a_release_that_is_gone_as_a_tenant_sees_them(api):
-    for name, status in {"live": "deployed", "history": "uninstalled"}.items():
-        labels = {"owner": "helm", "name": name, "status": status}
-        api.create("Secret", f"sh.helm.release.v1.{name}.v1", labels=labels)
-        api.create("ConfigMap", name, annotations=of_release(api, name))
-    gone = of_release(api, "gone")
-    api.create("ConfigMap", "kept", annotations=gone | {"helm.sh/resource-policy": "keep"})
-    api.create("ConfigMap", "adopted", annotations=gone | {"argocd.argoproj.io/tracking-id": "x"})
-    api.create_many("Secret", ["own", "borrowed"], annotations=gone)
-    workload(api, "left", annotations=gone, container=reading("own"))
-    workload(api, "other", container=reading("borrowed"))
+    labels = {"owner": "helm", "name": "live", "status": "deployed"}
+    api.create("Secret", "sh.helm.release.v1.live.v1", labels=labels)
+    api.create("ConfigMap", "live", annotations=of_release(api, "live"))
+    api.create("Secret", "own", annotations=of_release(api, "gone"))
+    workload(api, "left", annotations=of_release(api, "gone"), container=reading("own"))
+    api.create("ConfigMap", "settings")
+    account = api.service_account("operator", [rule("get", "*", "example.com")])
+    api.grant(account.user, [rule("get", "configmaps")], api.namespace)
+    manager = workload(api, "manager", pod={"serviceAccountName": "operator"})
+    api.patch(manager, {"spec": {"replicas": 1}})
     eventually(lambda: len(api.list("ReplicaSet")) == 2)
 
-    report = scan(api.plane, "-n", api.namespace)
+    report = scan(api.plane, "-n", api.namespace, "--kubeconfig", proxy.kubeconfig)
 
+    of_the_release = ("Deployment left", "Secret own")
     assert verdicts(report) == {
-        "ConfigMap history": "ReleaseGone Proven",
-        "ConfigMap kept": "ReleaseGone Likely",
-        "ConfigMap adopted": "ReleaseGone Likely",
-        "Deployment left": "ReleaseGone Proven",
-        "Secret own": "ReleaseGone Proven",
-        "Secret borrowed": "ReleaseGone Likely",
+        "Database closed": "SubjectGone Proven",
+        **dict.fromkeys(of_the_release, "ReleaseGone Proven"),
     }
-    borrowed = by_name(report)["Secret borrowed"]
-    assert f"still used by Deployment {api.namespace}/other" in borrowed["evidence"][-1]
-    assert borrowed["next"].startswith("teardown plan")
+    for listed_once in ("/pods", "/deployments", "/customresourcedefinitions", "/rolebindings"):
+        assert sum(each.path.endswith(listed_once) for each in proxy.requests) == 1
     api.grant("tenant", [rule("get list", "*", "*")], api.namespace)
     as_tenant = scan(api.plane, "-n", api.namespace, "--as", "tenant")
-    assert verdicts(as_tenant) == dict.fromkeys(verdicts(report), "ReleaseGone Likely")
-
-
-def test_custom_resources_are_reported_once_their_operator_is_gone(api):
-    operator = operator_for(api, "get list watch patch")
-    shop = api.create("Shop", "a", finalizers=["example.com/close"])
-    api.create("Order", "a", owner=shop)
-    api.create("ConfigMap", "a", owner=shop)
-    api.create("Database", "a", annotations={"argocd.argoproj.io/tracking-id": "shop:x"})
-    assert not scan(api.plane, "-n", api.namespace)["findings"]
-
-    api.delete(operator)
-    eventually(lambda: not api.list("ReplicaSet"))
-    api.delete(shop)
-
-    report = scan(api.plane, "-n", api.namespace)
-    assert verdicts(report) == dict.fromkeys(("Shop a", "Order a"), "NoOperator Likely")
-    finding = by_name(report)["Shop a"]
-    assert finding["evidence"][-1] == f"It owns ConfigMap {api.namespace}/a."
-    assert "example.com/close" in run_next(api.plane, finding).stdout
+    assert verdicts(as_tenant) == dict.fromkeys(of_the_release, "ReleaseGone Likely")
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """Finds what has leaked, and changes nothing.
 
-`contents` reads the cluster and `uses` says what refers to what. Each cause then has a module, and
-`scanner` merges their findings and lowers their confidence where there is a doubt.
+Each cause has a module of queries on the object graph. `scanner` asks them in an order that makes
+their answers safe, and `weighing` lowers a finding's confidence where there is a doubt.
 """
 
 from controller.ops.scan.scanner import scan

@@ -1,15 +1,13 @@
 """What a scan reports. `scan -o json` prints these names, so none is ever changed."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
-
-import msgspec
 
 from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.ops.phrases import command_line
-from controller.ops.plan.output import PlannedObject
 
 
 class Cause(StrEnum):
@@ -48,10 +46,14 @@ class Leak:
         self.evidence.append(reason)
 
     def to_json(self) -> Json:
-        named = msgspec.to_builtins(PlannedObject.of(self.item.resource, self.item.meta))
+        resource, meta = self.item.resource, self.item.meta
         return {
             "object": {
-                key: named[key] for key in ("apiVersion", "kind", "namespace", "name", "uid")
+                "apiVersion": resource.api_version,
+                "kind": resource.kind,
+                "namespace": meta.namespace,
+                "name": meta.name,
+                "uid": meta.uid,
             },
             "cause": self.cause.value,
             "confidence": self.confidence,
@@ -60,10 +62,28 @@ class Leak:
         }
 
 
-class Report(NamedTuple):
+@dataclass
+class CheckResult:
+    leaks: list[Leak] = field(default_factory=list)
+    managed: set[str] = field(default_factory=set)
+    """The UIDs of the objects that an existing subject or an installed release accounts for."""
+    notes: list[str] = field(default_factory=list)
+
+    def __add__(self, other: "CheckResult") -> "CheckResult":
+        return CheckResult(
+            self.leaks + other.leaks, self.managed | other.managed, self.notes + other.notes
+        )
+
+
+class ScanReport(NamedTuple):
     leaks: list[Leak]
     notes: list[str]
     """What could not be read or checked."""
+
+    def only(self, causes: Collection[str], *, proven: bool) -> "ScanReport":
+        """Without `causes`, any cause will do."""
+        leaks = (leak for leak in self.leaks if not causes or leak.cause in causes)
+        return ScanReport([leak for leak in leaks if leak.proven or not proven], self.notes)
 
     def to_json(self) -> Json:
         return {"findings": [leak.to_json() for leak in self.leaks], "notes": self.notes}

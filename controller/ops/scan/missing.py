@@ -1,13 +1,18 @@
 """Objects that point at something which is gone: a Service, an account, or a volume's claim."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
+from controller.graph.builtin_references import references_in
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations import binds
+from controller.graph.relations.operates.rights import BINDING_KINDS
 from controller.kube.item import Item
-from controller.kube.objects import CRD, VOLUME, Extractor, GroupKind, Json, Key
+from controller.kube.objects import CRD, GroupKind, Json, Meta, ObjectRef
 from controller.kube.resources import API_SERVICES
-from controller.ops.scan.contents import Contents
 from controller.ops.scan.findings import Cause, Leak
-from controller.policy.expressions.fields import Projection
+from controller.ops.scan.scope import visible_extracts
 from controller.policy.outcome import listing
 
 _SERVICE, _ACCOUNT = GroupKind("", "Service"), GroupKind("", "ServiceAccount")
@@ -15,49 +20,52 @@ _WEBHOOKS = [
     GroupKind("admissionregistration.k8s.io", f"{kind}WebhookConfiguration")
     for kind in ("Mutating", "Validating")
 ]
-_BINDINGS = [GroupKind("rbac.authorization.k8s.io", f"{k}RoleBinding") for k in ("", "Cluster")]
-_UNKNOWABLE: Key = "", ""
-"""Stands for a URL, a user or a group. The cluster cannot say whether one of those exists."""
-_CALLERS = (*_WEBHOOKS, API_SERVICES.group_kind, CRD)
-_FIELDS = Projection(
-    frozenset(
-        tuple(path.split("."))
-        for path in (
-            *("webhooks", "subjects", "spec.service", "spec.conversion.webhook"),
-            *("spec.claimRef", "spec.persistentVolumeReclaimPolicy", "status.phase"),
-        )
-    )
-)
-DETAILS: dict[GroupKind, Extractor] = dict.fromkeys((*_CALLERS, *_BINDINGS, VOLUME), _FIELDS)
+_REFERRERS = {_SERVICE: (*_WEBHOOKS, API_SERVICES.group_kind, CRD), _ACCOUNT: BINDING_KINDS}
 
 
-async def services(contents: Contents) -> list[Leak]:
-    called = [(item, _services_of(item)) for item in contents.of(*_CALLERS)]
-    missing = await _missing(contents, _SERVICE, {key for _, keys in called for key in keys})
+class _Targets(NamedTuple):
+    refs: list[ObjectRef]
+    has_others: bool
+    """It also has a URL, a user or a group. The cluster cannot say whether one of those exists."""
+
+
+@dataclass(frozen=True)
+class _TargetExtractor:
+    kind: GroupKind
+    target: GroupKind
+
+    def __call__(self, document: Json, _: Meta, /) -> _Targets | None:
+        refs = [each.target for each in references_in(self.kind, document, to=self.target)]
+        has_url = any("url" in hook["clientConfig"] for hook in document.get("webhooks") or ())
+        has_person = any(each["kind"] != _ACCOUNT.kind for each in document.get("subjects") or ())
+        return _Targets(refs, has_url or has_person) if refs else None
+
+
+def ask_early(graph: ObjectGraph, namespace: str) -> None:
+    for target in _REFERRERS:
+        _referrers(graph, namespace, target)
+    binds.volumes(graph)
+
+
+def services(graph: ObjectGraph, namespace: str, later: ObjectGraph) -> list[Leak]:
     leaks = []
-    for item, keys in called:
-        if gone := sorted(missing.intersection(keys)):
-            evidence = [f"It calls Service {'/'.join(key)}, which does not exist." for key in gone]
-            leak = Leak(item, Cause.SERVICE_MISSING, evidence, proven=True)
-            if item.resource.group_kind == CRD:
-                leak.doubt("Only the conversion between its versions needs that Service.")
-            elif not missing.issuperset(keys):
-                leak.doubt("Its other webhooks may still work.")
-            elif item.resource.group_kind == API_SERVICES.group_kind:
-                contents.dead_api_services.add(item.meta.name)
-            leak.is_needed = not leak.proven
-            leaks.append(leak)
+    for item, gone, has_more in _with_missing(graph, namespace, later, _SERVICE):
+        evidence = [f"It calls {ref}, which does not exist." for ref in sorted(gone)]
+        leak = Leak(item, Cause.SERVICE_MISSING, evidence, proven=True)
+        if item.resource.group_kind == CRD:
+            leak.doubt("Only the conversion between its versions needs that Service.")
+        elif has_more:
+            leak.doubt("Its other webhooks may still work.")
+        leak.is_needed = not leak.proven
+        leaks.append(leak)
     return leaks
 
 
-async def accounts(contents: Contents) -> list[Leak]:
+def accounts(graph: ObjectGraph, namespace: str, later: ObjectGraph) -> list[Leak]:
     """A binding that still has some subject is in use, and is not reported."""
-    bound = [(item, _accounts_of(item)) for item in contents.of(*_BINDINGS)]
-    missing = await _missing(contents, _ACCOUNT, {key for _, keys in bound for key in keys})
     leaks = []
-    for item, keys in bound:
-        if keys and missing.issuperset(keys):
-            gone = [f"ServiceAccount {'/'.join(key)}" for key in keys]
+    for item, gone, has_more in _with_missing(graph, namespace, later, _ACCOUNT):
+        if not has_more:
             evidence = [
                 f"None of its subjects exists: {listing(gone, len(gone))}.",
                 "Whoever creates such an account gets the rights that it grants.",
@@ -66,47 +74,37 @@ async def accounts(contents: Contents) -> list[Leak]:
     return leaks
 
 
-def volumes(contents: Contents) -> Iterator[Leak]:
-    for item in contents.of(VOLUME):
-        fields = _fields(item)
-        spec, phase = fields.get("spec", {}), fields.get("status", {}).get("phase")
-        if phase in ("Released", "Failed"):
-            claim, policy = spec.get("claimRef") or {}, spec.get("persistentVolumeReclaimPolicy")
-            name = f" {claim.get('namespace')}/{claim['name']}" if "name" in claim else ""
-            evidence = [f"Its phase is {phase}, so its claim{name} has been deleted."]
-            if policy == "Retain":
+def volumes(graph: ObjectGraph, namespace: str) -> Iterator[Leak]:
+    for item, volume in () if namespace else binds.volumes(graph).values():
+        if volume.phase in ("Released", "Failed"):
+            name = f" {'/'.join(volume.claim)}" if volume.claim else ""
+            evidence = [f"Its phase is {volume.phase}, so its claim{name} has been deleted."]
+            if (policy := volume.reclaim_policy) == "Retain":
                 evidence.append("Its storage is retained, and outlasts even this object.")
             else:
                 evidence.append(f"Its reclaim policy is {policy}, which has not been carried out.")
             yield Leak(item, Cause.VOLUME_RELEASED, evidence, proven=True)
 
 
-async def _missing(contents: Contents, kind: GroupKind, wanted: set[Key]) -> set[Key]:
-    """Only a read that begins after the referrers were read can show that something is missing."""
-    unseen = wanted - {_UNKNOWABLE} - {item.meta.key for item in contents.by_kind.get(kind, ())}
-    if not unseen or not (resource := contents.resource(kind)):
-        return set()
-    namespaces = {namespace for namespace, _ in unseen}
-    found = await contents.list_now(resource, namespaces.pop() if len(namespaces) == 1 else "")
-    return set() if found is None else unseen - {item.meta.key for item in found}
-
-
-def _fields(item: Item) -> Json:
-    return item.meta.extract(_FIELDS) or {}
-
-
-def _services_of(item: Item) -> list[Key]:
-    fields = _fields(item)
-    spec = fields.get("spec", {})
-    hooks = fields.get("webhooks") or [spec.get("conversion", {}).get("webhook") or {}]
-    found = [spec.get("service") or hook.get("clientConfig", {}).get("service") for hook in hooks]
-    return [(each["namespace"], each["name"]) if each else _UNKNOWABLE for each in found]
-
-
-def _accounts_of(item: Item) -> list[Key]:
+def _referrers(
+    graph: ObjectGraph, namespace: str, target: GroupKind
+) -> list[tuple[Item, _Targets]]:
     return [
-        (subject.get("namespace") or item.meta.namespace, subject["name"])
-        if subject["kind"] == "ServiceAccount"
-        else _UNKNOWABLE
-        for subject in _fields(item).get("subjects") or ()
+        each
+        for kind in _REFERRERS[target]
+        for each in visible_extracts(graph, kind, namespace, _TargetExtractor(kind, target))
+        if namespace in ("", each[0].meta.namespace)
     ]
+
+
+def _with_missing(
+    graph: ObjectGraph, namespace: str, later: ObjectGraph, target: GroupKind
+) -> Iterator[tuple[Item, list[ObjectRef], bool]]:
+    """Each referrer, those of its targets that are missing, and whether it has any others.
+
+    Only a read that begins after the referrers were read can show that something is missing.
+    """
+    seen = {item.ref for item in graph.objects(target, namespace)}
+    for item, (refs, has_others) in _referrers(graph, namespace, target):
+        if gone := [r for r in refs if r not in seen and not later.get(r) and later.is_known(r)]:
+            yield item, gone, has_others or len(gone) < len(refs)

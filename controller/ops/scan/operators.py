@@ -1,16 +1,20 @@
 """Custom resources, and CRDs that Helm installed, for which no workload looks like the operator."""
 
+from collections import defaultdict
 from collections.abc import Collection
 
 from controller.api import names
 from controller.graph.kinds import is_builtin
-from controller.kube.errors import ForbiddenError
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations import ownership
+from controller.graph.relations.operates.finder import operators_of_kind
+from controller.graph.relations.operates.rights import candidates
+from controller.graph.relations.refers_to.parameters import parameter_kinds
 from controller.kube.item import Item
-from controller.kube.objects import CRD, Extractor, GroupKind, Json, Meta, Resource
-from controller.ops.operators import OperatorFinder
+from controller.kube.objects import CRD, Json, Meta, Resource
 from controller.ops.scan import marks
-from controller.ops.scan.contents import Contents
 from controller.ops.scan.findings import Cause, Leak
+from controller.ops.scan.scope import scanned
 from controller.policy.outcome import listing
 
 
@@ -19,31 +23,33 @@ def _is_from_helm(document: Json, _: Meta, /) -> bool:
     return any(e.get("manager") == "helm" for e in document["metadata"].get("managedFields") or ())
 
 
-DETAILS: dict[GroupKind, Extractor] = {CRD: _is_from_helm}
+def ask_early(graph: ObjectGraph, namespace: str) -> None:
+    graph.extracts(CRD, "", _is_from_helm)
+    candidates(graph)
+    if namespace and graph.unread:
+        candidates(graph, namespace)
 
 
-async def find(contents: Contents, managed: Collection[str]) -> list[Leak]:
-    """`managed` has the UIDs of the objects that a release or a subject accounts for."""
-    finder = OperatorFinder(contents.cluster.client)
+def find(graph: ObjectGraph, namespace: str, managed: Collection[str]) -> list[Leak]:
     leaks: list[Leak] = []
-    definitions = {item.meta.name: item for item in contents.by_kind.get(CRD, ())}
-    for resource in contents.cluster.discovery:
+    definitions = {item.meta.name: item for item in graph.objects(CRD)}
+    granted = _granted(graph)
+    for kind, resource in graph.resources.items():
         definition = definitions.get(str(resource))
-        if not _needs_an_operator(resource, definition, contents):
+        if not _needs_an_operator(graph, resource, definition):
             continue
-        items = [item for item in contents.of(resource.group_kind) if _is_loose(item, managed)]
-        is_left_by_helm = definition and definition.meta.extract(_is_from_helm)
-        if definition and is_left_by_helm and not contents.namespace:
-            items += [definition] if _is_loose(definition, managed) else []
-        if not items or await finder.is_group_in_use(resource.group):
+        plurals = granted.get(resource.group, set())
+        if plurals & {resource.plural, "*"}:
             continue
-        search = await finder.of_kind(resource)
-        for kind in search.unreadable:
-            contents.failed(kind, ForbiddenError(403, "Forbidden", str(kind)))
+        items = scanned(graph, namespace, kind)
+        # A chart may bring a CRD that its operator only uses once a feature is turned on.
+        if definition and not (namespace or plurals) and graph.extract(definition, _is_from_helm):
+            items.append(definition)
+        if not (items := [item for item in items if _is_loose(item, managed)]):
+            continue
+        search = operators_of_kind(graph, resource)
         if search.found_none:
-            evidence = [
-                f"No workload has a role for {resource.group}, or is named like its operator."
-            ]
+            evidence = [f"No workload has a role for {resource}, or is named like its operator."]
             if writers := [each.ref for each in search.other_writers]:
                 evidence.append(
                     f"Wider roles let these update it: {listing(writers, len(writers))}."
@@ -54,15 +60,31 @@ async def find(contents: Contents, managed: Collection[str]) -> list[Leak]:
     return [
         leak
         for leak in leaks
-        if all(owner.meta.uid in uids for owner in contents.owners(leak.item))
+        if all(
+            each.meta.uid in uids
+            for owner in ownership.owners(graph, leak.item)
+            for each in (owner, *ownership.owner_chain(graph, owner))
+        )
     ]
 
 
-def _needs_an_operator(resource: Resource, definition: Item | None, contents: Contents) -> bool:
+def _granted(graph: ObjectGraph) -> dict[str, set[str]]:
+    """By custom API group, the resources that some workload has a role for, if only to read."""
+    found: defaultdict[str, set[str]] = defaultdict(set)
+    for candidate in candidates(graph).values():
+        for each in () if candidate.is_our_controller else candidate.rules:
+            for group in each.custom_groups:
+                found[group].update(name.partition("/")[0] for name in each.rule["resources"])
+    return found
+
+
+def _needs_an_operator(graph: ObjectGraph, resource: Resource, definition: Item | None) -> bool:
     if is_builtin(resource.group) or resource.group == names.GROUP:
         return False
+    if resource.group_kind in parameter_kinds(graph).values():  # The API server reads these.
+        return False
     if not definition:  # An aggregated API has its own server.
-        return CRD not in contents.by_kind
+        return graph.failure(CRD) is not None
     return not marks.is_exempt(definition)  # A provider runs its operators out of sight.
 
 

@@ -1,74 +1,81 @@
 """Objects whose annotations name a Helm release that has been uninstalled."""
 
+import base64
 from collections import defaultdict
+from dataclasses import dataclass
 
 from controller.graph.keep import keep_mark
-from controller.graph.relations.helm import ReleaseName, release_of
-from controller.kube.errors import KubeError
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations.helm import ReleaseName, newest_records, release_of
+from controller.graph.relations.ownership import owner_uids
 from controller.kube.item import Item
-from controller.ops.helm import storage
-from controller.ops.helm.release import DamagedRecordError
-from controller.ops.helm.storage import History
-from controller.ops.scan.contents import Contents
-from controller.ops.scan.findings import Cause, Leak
+from controller.kube.objects import SECRET, Json, Meta, ObjectRef
+from controller.ops.helm.release import DamagedRecordError, decode
+from controller.ops.scan.findings import Cause, CheckResult, Leak
 
 
-async def find(contents: Contents) -> tuple[list[Leak], set[str]]:
-    """The leaks, and the UIDs of the objects whose release is installed or may be."""
+@dataclass(frozen=True)
+class _StoredRelease:
+    """One extractor for each record, or the reader would fetch many of them by listing all Secrets
+    with their values."""
+
+    record: ObjectRef
+
+    def __call__(self, document: Json, _: Meta, /) -> str | bytes:
+        stored: str = (document.get("data") or {}).get("release", "")
+        return base64.b64decode(stored) if self.record.group_kind == SECRET else stored
+
+
+def find(graph: ObjectGraph, namespace: str, later: ObjectGraph) -> CheckResult:
     members: defaultdict[ReleaseName, list[Item]] = defaultdict(list)
-    for item in contents.of():
+    for item in graph.everything(namespace):
         # Controllers copy annotations to what they own, as a Deployment's does to its ReplicaSets.
         release = release_of(item.meta)
-        if release and release.namespace and not item.meta.owner_references:
+        if release and release.namespace and not owner_uids(item.meta):
             members[release].append(item)
+    result = CheckResult()
     if not members:
-        return [], set()
-    installed = await _installed(contents, "")
-    is_whole_cluster = installed is not None
-    if installed is None and contents.namespace:
-        installed = await _installed(contents, contents.namespace)
-    leaks: list[Leak] = []
-    managed: set[str] = set()
+        return result
+    everywhere = _installed(later, "")
+    installed = _installed(later, namespace) if everywhere is None else everywhere
     for release, items in members.items():
-        if (
-            installed is None
-            or not (is_whole_cluster or release.namespace == contents.namespace)
-            or await _is_among(contents, release, installed[release.name])
-        ):
-            managed.update(item.meta.uid for item in items)
+        is_gone = False
+        if installed is not None and (everywhere is not None or release.namespace == namespace):
+            try:
+                is_gone = not _is_among(later, release, installed.get(release.name, []))
+            except DamagedRecordError as error:
+                result.notes.append(f"{release} is not checked, as {error}")
+        if is_gone:
+            result.leaks += (_leak(item, release) for item in items)
         else:
-            leaks += (_leak(item, release) for item in items)
-    return leaks, managed
+            result.managed.update(item.meta.uid for item in items)
+    return result
 
 
-async def _installed(contents: Contents, namespace: str) -> defaultdict[str, list[History]] | None:
-    """By name. None if the records cannot be read."""
+def _installed(later: ObjectGraph, namespace: str) -> dict[str, list[Item]] | None:
+    """The newest record of each installed release, by its name. None if they cannot be read."""
+    if (records := newest_records(later, namespace)) is None:
+        return None
     found = defaultdict(list)
-    for driver in storage.DRIVERS:
-        try:
-            for history in await storage.histories(contents.cluster.client, driver, namespace):
-                if history.newest.item.meta.labels.get("status") != "uninstalled":
-                    found[history.name.name].append(history)
-        except KubeError as error:
-            contents.failed(driver, error)
-            return None
+    for release, record in records:
+        if record.meta.labels.get("status") != "uninstalled":
+            found[release.name].append(record)
     return found
 
 
-async def _is_among(contents: Contents, release: ReleaseName, namesakes: list[History]) -> bool:
+def _is_among(later: ObjectGraph, release: ReleaseName, namesakes: list[Item]) -> bool:
     """Flux and other tools may store a record in another namespace than the release's own."""
-    if any(history.name == release for history in namesakes):
+    if any(record.meta.namespace == release.namespace for record in namesakes):
         return True
-    for history in namesakes:
+    contents = [later.extract(record, _StoredRelease(record.ref)) for record in namesakes]
+    for record, stored in zip(namesakes, contents, strict=True):
         try:
-            stored = await storage.read(contents.cluster.client, history.newest)
-        except (KubeError, DamagedRecordError) as error:
-            contents.remarks[
-                f"{release} is not checked, as {history.name} is unreadable: {error}"
-            ] = None
-            return True
-        if stored.namespace == release.namespace:
-            return True
+            if stored is None:
+                raise DamagedRecordError("it has just been deleted, or you may not get it")
+            if decode(stored).namespace == release.namespace:
+                return True
+        except DamagedRecordError as error:
+            raise DamagedRecordError(f"{record.ref} is unreadable: {error}") from None
     return False
 
 

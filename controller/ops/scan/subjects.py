@@ -1,22 +1,21 @@
 """Objects that a policy would delete with a subject, if only that subject still existed.
 
 An object is a candidate if its labels or name have the form of a selection's templates. It has
-leaked if no existing subject selects it.
+leaked if no existing subject, of this policy or another, selects it.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from controller.api import names
-from controller.engine.actions import ACTIONS
 from controller.graph.keep import keep_mark
-from controller.kube.errors import UnknownKindError
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations.ownership import owner_uids
 from controller.kube.item import Item
-from controller.kube.objects import Extractor, GroupKind, Json, Meta, Resource
-from controller.ops.scan.contents import Contents
-from controller.ops.scan.findings import Cause, Leak
+from controller.kube.objects import Json, Meta, Resource
+from controller.ops.scan.findings import Cause, CheckResult, Leak
+from controller.ops.scan.scope import scanned
 from controller.policy.expressions.fields import projection, visible
 from controller.policy.expressions.template import Template
 from controller.policy.faults import PolicyError
@@ -29,65 +28,51 @@ from controller.policy.steps import Step
 _COMMON_LABEL = re.compile(r"(k8s-)?app|name|instance|component|release|app\.kubernetes\.io/.*")
 
 
-def _whole(document: Json, _: Meta, /) -> Json:
-    return document
-
-
-DETAILS: dict[GroupKind, Extractor] = {names.POLICIES.group_kind: _whole}
-
-
-async def find(contents: Contents) -> tuple[list[Leak], set[str]]:
-    """The leaks, and the UIDs of the objects that an existing subject selects."""
-    leaks: list[Leak] = []
-    selected: set[str] = set()
-    for stored in contents.by_kind.get(names.POLICIES.group_kind, ()):
-        try:
-            policy = Policy.parse(stored.meta.extract(_whole), ACTIONS)
-            leaks += await _of_policy(contents, policy, selected)
-        except (PolicyError, UnknownKindError) as error:
-            contents.remarks[f"Policy {stored.meta.name} is not checked: {error}"] = None
-    return [leak for leak in leaks if leak.item.meta.uid not in selected], selected
-
-
-async def _of_policy(contents: Contents, policy: Policy, selected: set[str]) -> list[Leak]:
+def find(graph: ObjectGraph, namespace: str, policy: Policy, later: ObjectGraph) -> CheckResult:
     selections = [
         (step, selection)
         for step in policy.steps
         if step.action.deletes and not step.cluster
         for selection in step.selections
-        if isinstance(selection, KindSelection) and contents.by_kind.get(selection.kind.kind)
+        if isinstance(selection, KindSelection) and scanned(graph, namespace, selection.kind.kind)
     ]
+    result, kind = CheckResult(), policy.subject.kind
     if not selections:
-        return []
-    resource = contents.cluster.discovery.lookup(*policy.subject)
+        return result
     body = projection(selection.reads("subject") for _, selection in selections)
-    extractors = [body] if body else []
-    subjects = await contents.list_now(resource, "", extractors) if resource else []
-    if subjects is None and resource and resource.namespaced and contents.namespace:
+
+    def subjects_in(place: str) -> Sequence[tuple[Item, Json | None]] | None:
+        if body:
+            found: Sequence[tuple[Item, Json | None]] = later.extracts(kind, place, body)
+        else:
+            found = [(each, None) for each in later.objects(kind, place)]
+        return None if later.failure(kind, place) else found
+
+    if (subjects := subjects_in("")) is None:
         # The subjects of one namespace account for what can only be selected from there.
-        subjects = await contents.list_now(resource, contents.namespace, extractors)
-        selections = [each for each in selections if _stays_in_namespace(each[1], contents)]
+        subjects = subjects_in(namespace)
+        selections = [each for each in selections if _stays_in_namespace(graph, each[1])]
     if subjects is None:
-        return []
-    scopes = [Scope.of(each.resource, each.meta, each.meta.extract(body)) for each in subjects]
-    leaks = []
+        return result
+    scopes = [Scope.of(each.resource, each.meta, fields) for each, fields in subjects]
+    is_served = kind in later.resources
     for step, selection in selections:
-        items = list(contents.of(selection.kind.kind))
+        items = scanned(graph, namespace, selection.kind.kind)
         found, failed = _selected(selection, scopes, items)
-        selected.update(found)
-        doubts = list(_doubts(policy, step, selection, is_served=bool(resource), failed=failed))
+        result.managed.update(found)
+        doubts = list(_doubts(policy, step, selection, is_served=is_served, failed=failed))
         for item, spelling in _candidates(selection, items):
             evidence = [
                 f"Step {step.name} of policy {policy.name} deletes it with its subject, by "
                 f"{spelling}, and no existing {policy.subject.kind.kind} selects it.",
                 *doubts,
             ]
-            leaks.append(Leak(item, Cause.SUBJECT_GONE, evidence, proven=not doubts))
-    return leaks
+            result.leaks.append(Leak(item, Cause.SUBJECT_GONE, evidence, proven=not doubts))
+    return result
 
 
-def _stays_in_namespace(selection: KindSelection, contents: Contents) -> bool:
-    resource = contents.resource(selection.kind.kind)
+def _stays_in_namespace(graph: ObjectGraph, selection: KindSelection) -> bool:
+    resource = graph.resources.get(selection.kind.kind)
     is_local = not (selection.namespace or selection.spec.all_namespaces)
     return is_local and bool(resource and resource.namespaced)
 
@@ -139,7 +124,7 @@ def _candidates(selection: KindSelection, items: list[Item]) -> Iterator[tuple[I
             and all(form.fullmatch(meta.labels[key]) for key, form in labels)
             and name_form.fullmatch(meta.name)
             and namespace_form.fullmatch(meta.namespace)
-            and not (meta.owner_references or keep_mark(meta))
+            and not (owner_uids(meta) or keep_mark(meta))
             and not _fails_where(selection, item.resource, meta)
         ):
             pairs = ",".join(f"{key}={meta.labels[key]}" for key, _ in labels)

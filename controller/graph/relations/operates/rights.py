@@ -68,13 +68,13 @@ class Candidate:
         return bool(self.writes_by_name(f"{names.POLICIES.plural}/status"))
 
 
-def candidates(graph: ObjectGraph) -> dict[str, Candidate]:
-    """By UID."""
+def candidates(graph: ObjectGraph, namespace: str = "") -> dict[str, Candidate]:
+    """By UID. A tenant can ask for its own namespace, and the other queries then see those."""
 
     def index() -> dict[str, Candidate]:
-        by_subject, found = _rules_by_subject(graph), {}
+        by_subject, found = _rules_by_subject(graph, namespace), {}
         for kind in OPERATOR_KINDS:
-            for item, details in graph.extracts(kind, "", workload_details):
+            for item, details in graph.extracts(kind, namespace, workload_details):
                 subjects = (
                     f"system:serviceaccount:{item.meta.namespace}:{details.account}",
                     f"system:serviceaccounts:{item.meta.namespace}",
@@ -85,7 +85,7 @@ def candidates(graph: ObjectGraph) -> dict[str, Candidate]:
                 found[item.meta.uid] = Candidate(item, details, rules)
         return found
 
-    return graph.cached("operator candidates", index)
+    return graph.cached(("operator candidates", namespace), index)
 
 
 def readers_of(graph: ObjectGraph, item: Item) -> list[Candidate]:
@@ -129,9 +129,11 @@ def _role_and_subjects(binding: Json, _: Meta, /) -> tuple[Json, list[Json]]:
     return binding["roleRef"], binding.get("subjects") or []
 
 
-def _rules_by_subject(graph: ObjectGraph) -> dict[str, list[AccountRule]]:
-    roles = {e[0].meta.key: e for kind in ROLE_KINDS for e in graph.extracts(kind, "", _rules)}
-    bindings = [e for kind in BINDING_KINDS for e in graph.extracts(kind, "", _role_and_subjects)]
+def _rules_by_subject(graph: ObjectGraph, place: str) -> dict[str, list[AccountRule]]:
+    roles = {e[0].meta.key: e for kind in ROLE_KINDS for e in graph.extracts(kind, place, _rules)}
+    bindings = [
+        e for kind in BINDING_KINDS for e in graph.extracts(kind, place, _role_and_subjects)
+    ]
     by_subject: defaultdict[str, list[AccountRule]] = defaultdict(list)
     for binding, (reference, subjects) in bindings:
         namespace = binding.meta.namespace
