@@ -1,7 +1,6 @@
 """Who refers to an object, and what an object refers to."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -14,6 +13,7 @@ from controller.graph.relations.operates.finder import operators_of_kind
 from controller.graph.relations.ownership import controller_of
 from controller.graph.relations.refers_to.conventions import CustomNeeds, Need
 from controller.graph.relations.refers_to.mentions import mentions_in
+from controller.graph.relations.refers_to.parameters import parameter_references
 from controller.kube.item import Item
 from controller.kube.objects import CLAIM, CRD, POD, VOLUME, GroupKind, Json, Meta, ObjectRef
 
@@ -23,7 +23,6 @@ _Needs = tuple[Need, ...]
 _SERVICE, _NODE = GroupKind("", "Service"), GroupKind("", "Node")
 _STORAGE_CLASS = GroupKind("storage.k8s.io", "StorageClass")
 _ATTACHMENT = GroupKind("storage.k8s.io", "VolumeAttachment")
-_ADMISSION = "admissionregistration.k8s.io"
 # The kinds that somebody deploys. Pods and ReplicaSets are too many to read in every namespace.
 _DEPLOYED = sorted(kind for kind in WORKLOADS if not kind.kind.startswith("Replica"))
 _referrer_kinds = cache(referrer_kinds)
@@ -174,34 +173,15 @@ def _custom(graph: ObjectGraph, namespace: str) -> _Index:
     return graph.cached(("custom needs", namespace), index)
 
 
-def _parameter_kind(policy: Json, _: Meta, /) -> GroupKind | None:
-    kind = (policy.get("spec") or {}).get("paramKind")
-    return GroupKind.of(kind["apiVersion"], kind["kind"]) if kind else None
-
-
-def _parameter(binding: Json, _: Meta, /) -> tuple[str, Json] | None:
-    spec = binding.get("spec") or {}
-    reference = spec.get("paramRef") or {}
-    return (spec["policyName"], reference) if reference.get("name") else None
-
-
 def _parameters(graph: ObjectGraph) -> _Index:
-    """An admission binding names its parameters, and its policy says what kind they are."""
-
-    def needs(policy_kind: str) -> Iterator[tuple[Item, Need]]:
-        policies = graph.extracts(GroupKind(_ADMISSION, policy_kind), "", _parameter_kind)
-        bindings = graph.extracts(GroupKind(_ADMISSION, f"{policy_kind}Binding"), "", _parameter)
-        kinds = {policy.meta.name: kind for policy, kind in policies if kind.group != names.GROUP}
-        for binding, (policy, reference) in bindings:
-            if kind := kinds.get(policy):
-                target = ObjectRef(*kind, reference.get("namespace", ""), reference["name"])
-                is_optional = reference.get("parameterNotFoundAction") == "Allow"
-                yield binding, Need(target, "parameters", "Likely" if is_optional else "Proven")
-
     def index() -> _Index:
         found = defaultdict(list)
-        for each in (*needs("ValidatingAdmissionPolicy"), *needs("MutatingAdmissionPolicy")):
-            found[each[1].target].append(each)
+        for binding, kind, param_ref in parameter_references(graph):
+            if param_ref.get("name") and kind.group != names.GROUP:
+                target = ObjectRef(*kind, param_ref.get("namespace", ""), param_ref["name"])
+                is_optional = param_ref.get("parameterNotFoundAction") == "Allow"
+                need = Need(target, "parameters", "Likely" if is_optional else "Proven")
+                found[target].append((binding, need))
         return found
 
     return graph.cached("admission parameters", index)
