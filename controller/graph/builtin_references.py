@@ -121,7 +121,8 @@ class _Field:
 def _maps_at(document: Any, path: tuple[str, ...]) -> list[Json]:
     maps = [document] if isinstance(document, dict) else []
     for name in path:
-        values = [value for parent in maps if (value := parent.get(name))]
+        if not (values := [value for parent in maps if (value := parent.get(name))]):
+            return []
         maps = [
             item
             for value in values
