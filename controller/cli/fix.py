@@ -132,6 +132,6 @@ async def _run(
     draw_left_undone(choices, set(repair.finalizers) - dialogue.dropped)
     draw_next_steps(last, repair.resource)
     # A write that fails while a bypass awaits an answer has the cause that was just shown.
-    for summary, error in () if choices.disruptive else repair.failed.items():
-        raise failure(f"cannot {summary}: {error}")
+    for attempt, error in () if choices.disruptive else repair.failed.items():
+        raise failure(f"cannot {attempt.summary}: {error}")
     return False

@@ -9,7 +9,7 @@ from controller.cli.support.options import cluster_options, namespace_flag, opti
 from controller.cli.support.terminal import dump, failure, output_option
 
 if TYPE_CHECKING:
-    from controller.ops.why.reader import ClusterReader
+    from controller.kube.cluster import Cluster
 
 
 @click.command("why")
@@ -38,8 +38,6 @@ def command(
       teardown why pvc/data -n team-a -o json
       teardown why
     """
-    from controller.ops.why.reader import ClusterReader
-
     if words and all_namespaces:
         raise click.UsageError("one object is in one namespace: use -n")
     scope = "" if all_namespaces else namespace or ""
@@ -47,35 +45,43 @@ def command(
         kubeconfig,
         context,
         lambda cluster: (
-            _one(ClusterReader(cluster), words, namespace, output)
-            if words
-            else _all(ClusterReader(cluster, bulk=True, namespace=scope), scope, output)
+            _one(cluster, words, namespace, output) if words else _all(cluster, scope, output)
         ),
     )
 
 
 async def _one(
-    reader: "ClusterReader", words: tuple[str, ...], namespace: str | None, output: str | None
+    cluster: "Cluster", words: tuple[str, ...], namespace: str | None, output: str | None
 ) -> None:
     from controller.cli.support.why_tree import draw_why
-    from controller.ops.why.chain import explain_name
+    from controller.engine.reader import GraphReader
+    from controller.ops.phrases import name_of
+    from controller.ops.why.chain import with_earlier_lives
+    from controller.ops.why.explainer import Explainer
 
-    resource, key = await find_object(reader.cluster, words, namespace)
-    if not (explanation := await explain_name(reader, resource, key)):
-        raise failure(f"{resource.ref(*key)} does not exist")
+    resource, key = await find_object(cluster, words, namespace)
+    ref, reader = resource.ref(*key), GraphReader(cluster)
+    explainer = Explainer(reader)
+    living = await explainer.explain_named(ref)
+    if not (explanation := await explainer.ask(lambda f: with_earlier_lives(f, ref, living))):
+        raise failure(f"{name_of(reader.graph, ref)} does not exist")
     if output:
         roots = [each.to_json(alone=True) for each in explanation.roots()]
-        dump({"chain": explanation.to_json(), "roots": roots, "notes": reader.notes()}, output)
+        dump({"chain": explanation.to_json(), "roots": roots, "notes": explainer.notes()}, output)
     else:
-        draw_why(explanation, reader.notes(), resource)
+        draw_why(explanation, explainer.notes(), resource)
 
 
-async def _all(reader: "ClusterReader", namespace: str, output: str | None) -> None:
+async def _all(cluster: "Cluster", namespace: str, output: str | None) -> None:
     from controller.cli.support.why_tree import draw_stuck
+    from controller.engine.reader import GraphReader
+    from controller.ops.why.explainer import Explainer
     from controller.ops.why.stuck import find_stuck
 
-    found = await find_stuck(reader, namespace)
+    await cluster.discovery.refresh()
+    explainer = Explainer(GraphReader(cluster), bulk=True)
+    found = await find_stuck(explainer, namespace)
     if output:
-        dump(found.to_json() | {"notes": reader.notes()}, output)
+        dump(found.to_json() | {"notes": explainer.notes()}, output)
     else:
-        draw_stuck(found, reader.notes())
+        draw_stuck(found, explainer.notes())

@@ -2,10 +2,12 @@
 
 import shlex
 import time
+from collections import Counter
 
 from controller.graph import locks
+from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
-from controller.kube.objects import Key, Resource
+from controller.kube.objects import Key, ObjectRef, Resource
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"))
 
@@ -28,6 +30,13 @@ def unlock_command(item: Item) -> str:
     below = () if locks.is_protected(item.meta) else locks.recorded_on(item.meta).values()
     lock = next(iter(below), locks.Lock.of(item.resource, item.meta))
     return command("teardown unprotect", lock.resource, lock.key)
+
+
+def name_of(graph: ObjectGraph, ref: ObjectRef) -> str:
+    """Such as `Pod shop/web`, or `Gateway.networking.istio.io shop/web` if two kinds that the
+    cluster serves have that name."""
+    kinds = graph.cached("kinds of each name", lambda: Counter(k.kind for k in graph.resources))
+    return str(ref._replace(kind=str(ref.group_kind)) if kinds[ref.kind] > 1 else ref)
 
 
 def age(since: float) -> str:

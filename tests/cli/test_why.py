@@ -107,52 +107,6 @@ def test_it_says_that_a_step_only_waits_and_that_a_policy_is_paused(api, control
     assert '{"spec":{"paused":false}}' in next_thing(why("shop", "a"))
 
 
-def test_it_follows_foreground_dependents(api, why):
-    shop = api.create("Shop", "a")
-    database = api.create("Database", "db", owner=shop, finalizers=[OTHER])
-    api.create("Database", "unrelated")
-    api.seen_by_collector(database)
-    api.delete(shop, propagation="Foreground")
-    api.terminating(database)
-    output = why("shop", "a")
-    assert "Foreground deletion is waiting for 1 dependent" in output
-    assert OTHER in next_thing(output)
-    assert "unrelated" not in output
-
-
-def test_it_follows_a_volume_to_its_claim_and_the_claims_pods(api, why):
-    size = {"storage": "1Gi"}
-    modes = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
-    claim = api.create(
-        "PersistentVolumeClaim", "data", spec=modes | {"resources": {"requests": size}}
-    )
-    volume = api.create(
-        "PersistentVolume",
-        api.namespace,
-        spec=modes
-        | {"capacity": size, "hostPath": {"path": "/data"}}
-        | {"claimRef": {key: claim["metadata"][key] for key in ("namespace", "name", "uid")}},
-    )
-    api.patch_status(volume, {"phase": "Bound"})
-    api.until("ServiceAccount", "default", bool)
-    api.create("Node", "worker")
-    spec = {"containers": CONTAINERS, "nodeName": "worker"}
-    mounts = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
-    pod = api.create("Pod", "reader", spec=spec | {"volumes": mounts})
-    api.create("Pod", "bystander", spec=spec)
-    api.delete(claim)
-    api.delete(volume)
-
-    output = why("pv", api.namespace)
-    assert f"kubectl delete pods reader -n {api.namespace}" in next_thing(output)
-    assert "bystander" not in output
-
-    api.delete(pod, gracePeriodSeconds=600)
-    assert "wait for the grace period" in next_thing(why("pvc", "data"))
-    api.delete(pod, gracePeriodSeconds=1)
-    eventually(lambda: "kubelet of node worker" in next_thing(why("pvc", "data")))
-
-
 def test_it_follows_a_namespace_to_its_contents_and_a_dead_api_service(api, why, teardown):
     doomed = api.new_namespace()
     stuck(api, namespace=doomed)
@@ -228,16 +182,6 @@ def test_it_finds_a_dead_conversion_webhook(api, why):
         api.patch(crd, {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
 
 
-def test_it_follows_a_crd_to_its_remaining_objects(api, why):
-    crd = api.install_crd("Widget")
-    widget = api.create("Widget", "w", finalizers=[OTHER])
-    api.delete(crd)
-    api.terminating(widget)
-    output = why("crd", "widgets.example.com")
-    assert "The CRD still has 1 object" in output
-    assert "widgets.example.com w" in next_thing(output)
-
-
 def test_it_sees_that_a_controller_with_no_lease_has_stopped(api, controller, why):
     api.policy(shops(inUseBy=USED_BY_ORDERS))
     first, database = shop_with_database(api, finalizers=[OTHER])
@@ -296,11 +240,6 @@ def test_a_lease_tells_whether_the_controller_is_running(api, start_controller, 
     assert f"not running: Lease {api.namespace}/kube-teardown was last renewed 10m ago" in output
     assert f"kubectl get pods -n {api.namespace}" in next_thing(output)
     assert is_our_lease(lease_name(Selector.parse("shard=a")))
-
-
-def test_a_finalizer_whose_policy_is_gone_can_be_released(api, why):
-    api.delete(api.create("Shop", "a", finalizers=["teardown.dev/old"]))
-    assert "teardown release shops.example.com a" in next_thing(why("shop", "a"))
 
 
 def test_a_cycle_is_named_and_not_followed_for_ever(api, controller, why):

@@ -13,8 +13,10 @@ from controller.ops.why.explanation import Explanation
 from controller.ops.why.remedies import Impact
 from tests.cli.staging import OTHER, dead_api_service, refused
 from tests.cli.test_consent import bound_claim
+from tests.graph import building
 from tests.harness import ApiError, eventually, finalizers
 from tests.harness.objects import unique
+from tests.why.in_memory import held_by as held_in_memory
 from tests.why.staging import (
     CONTAINERS,
     claim,
@@ -41,7 +43,7 @@ def test_the_least_destructive_remedy_comes_first_whatever_the_order_of_the_advi
     drop = remedies.drop(item("held"), OTHER, "")
     working, broken = remedies.delete(item("b")), remedies.delete(item("c"), Impact.REMOVES_BROKEN)
     explanation, order = advising([drop], [working], [broken]), []
-    while batch := Choices.of(explanation, [OTHER], [r.summary for r in order]).first(may_ask=True):
+    while batch := Choices.of(explanation, [OTHER], [r.attempt for r in order]).first(may_ask=True):
         order += batch
     assert order == [broken, working, drop]
 
@@ -53,6 +55,15 @@ def test_a_finalizer_is_dropped_only_if_named_and_only_from_what_is_terminating(
     assert Choices.of(explanation, []).first(may_ask=True) == []
     assert Choices.of(explanation, ["example.com/another"]).first(may_ask=True) == []
     assert Choices.of(explanation, [OTHER]).first(may_ask=True) == [held]
+
+
+def test_objects_of_two_kinds_with_one_name_are_each_tried():
+    first, second = (
+        remedies.drop(building.item(held_in_memory(f"Cluster.{group}", "a")), OTHER, "")
+        for group in ("db.io", "vm.io")
+    )
+    choices = Choices.of(advising([first], [second]), [OTHER], [first.attempt])
+    assert choices.first(may_ask=False) == [second]
 
 
 def test_it_never_begins_the_deletion_of_the_object_itself():

@@ -27,16 +27,27 @@ def _pod_labels(pod: Json, meta: Meta, /) -> _Labels | None:
 def _template_labels(workload: Json, _: Meta, /) -> _Labels | None:
     spec = workload.get("spec") or {}
     labels: _Labels | None = ((spec.get("template") or {}).get("metadata") or {}).get("labels")
-    return None if spec.get("replicas") == 0 else labels
+    return labels
 
 
-def backends_by_service(graph: ObjectGraph, namespace: str) -> dict[str, list[Edge]]:
-    """By the UID of each Service in a namespace that has any, the edges to its backends."""
+def _labels_unless_stopped(workload: Json, meta: Meta, /) -> _Labels | None:
+    is_stopped = (workload.get("spec") or {}).get("replicas") == 0
+    return None if is_stopped else _template_labels(workload, meta)
+
+
+def backends_by_service(
+    graph: ObjectGraph, namespace: str, *, even_stopped: bool = False
+) -> dict[str, list[Edge]]:
+    """By the UID of each Service in a namespace that has any, the edges to its backends.
+
+    `even_stopped` adds the workloads that are scaled to 0.
+    """
+    of_workloads = _template_labels if even_stopped else _labels_unless_stopped
 
     def index() -> dict[str, list[Edge]]:
         by_label = defaultdict(list)
         for kind in BACKEND_KINDS:
-            extractor = _pod_labels if kind == POD else _template_labels
+            extractor = _pod_labels if kind == POD else of_workloads
             for item, labels in graph.extracts(kind, namespace, extractor):
                 for label in labels.items():
                     by_label[label].append((item, labels))
@@ -50,8 +61,9 @@ def backends_by_service(graph: ObjectGraph, namespace: str) -> dict[str, list[Ed
         }
         return {uid: edges for uid, edges in found.items() if edges}
 
-    return graph.cached(("backends", namespace), index)
+    return graph.cached(("backends", namespace, even_stopped), index)
 
 
-def backends(graph: ObjectGraph, service: Item) -> list[Edge]:
-    return backends_by_service(graph, service.meta.namespace).get(service.meta.uid, [])
+def backends(graph: ObjectGraph, service: Item, *, even_stopped: bool = False) -> list[Edge]:
+    found = backends_by_service(graph, service.meta.namespace, even_stopped=even_stopped)
+    return found.get(service.meta.uid, [])

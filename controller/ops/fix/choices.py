@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from controller.ops.why.explanation import Explanation
-from controller.ops.why.remedies import Delete, DropFinalizer, Impact, Remedy
+from controller.ops.why.remedies import Attempt, Delete, DropFinalizer, Impact, Remedy
 
 
 class Choices(NamedTuple):
@@ -19,16 +19,16 @@ class Choices(NamedTuple):
 
     @classmethod
     def of(
-        cls, explanation: Explanation, named: Collection[str], spent: Collection[str] = ()
+        cls, explanation: Explanation, named: Collection[str], spent: Collection[Attempt] = ()
     ) -> "Choices":
-        """`spent` holds the summaries of the remedies that were tried or declined."""
+        """`spent` holds the remedies that were tried or declined."""
         offered: dict[tuple[str, str], Remedy] = {}
         for root in explanation.roots():
             # Whoever names a finalizer has already chosen among the remedies for its cause.
             for remedy in [r for r in root.remedies if _is_named(r, named)] or root.remedies:
                 # Deleting the object itself is the job of `teardown delete`.
                 is_own = remedy.target.ref == explanation.about and isinstance(remedy, Delete)
-                if remedy.summary not in spent and (remedy.target.meta.terminating or not is_own):
+                if remedy.attempt not in spent and (remedy.target.meta.terminating or not is_own):
                     offered.setdefault(remedy.key, remedy)
         ordered = sorted(offered.values(), key=lambda remedy: remedy.impact)
         drops = [r for r in ordered if isinstance(r, DropFinalizer) and r.target.meta.terminating]

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from controller.engine.reader import GraphReader
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, KubeError, NoSuchObjectError
@@ -25,10 +26,9 @@ from controller.ops.fix.consequences import Consequences, consequences_of
 from controller.ops.fix.writes import perform
 from controller.ops.plan.output import Harm
 from controller.ops.snapshots import Saver
-from controller.ops.why.chain import explain_named
+from controller.ops.why.explainer import Explainer
 from controller.ops.why.explanation import CauseName, Explanation
-from controller.ops.why.reader import ClusterReader
-from controller.ops.why.remedies import Impact, Patch, Remedy
+from controller.ops.why.remedies import Attempt, Impact, Patch, Remedy
 from controller.ops.why.waits import Outlook, outlook
 from controller.policy.outcome import EXPECTED
 
@@ -73,13 +73,13 @@ class Repair:
     snapshot: Path | None = None
     notes: list[str] = field(default_factory=list)
     """What the latest look could not read."""
-    failed: dict[str, Exception] = field(default_factory=dict)
-    """By summary. They are tried again once another remedy has succeeded."""
+    failed: dict[Attempt, Exception] = field(default_factory=dict)
+    """They are tried again once another remedy has succeeded."""
     to_take_back: list[Patch] = field(default_factory=list)
     _stuck: Item | None = None
     _accepted: set[tuple[str, str]] = field(default_factory=set)
     """The harms that were shown and accepted, each with the UID of its object."""
-    _spent: set[str] = field(default_factory=set)
+    _spent: set[Attempt] = field(default_factory=set)
     _saved: set[str] = field(default_factory=set)
     _last_change: tuple[float, Impact] | None = None
 
@@ -87,12 +87,11 @@ class Repair:
         """None once the object is gone. A successor of the same name is not the object."""
         cluster = self.cluster
         await cluster.discovery.refresh()
-        namespace = self.key[0] or (self.key[1] if self.resource.kind == "Namespace" else "")
-        reader = ClusterReader(cluster, bulk=True, namespace=namespace)
         if not cluster.discovery.lookup(self.resource.group_kind):
             return None
-        explanation = await explain_named(reader, self.resource, self.key, _FOLLOWED)
-        self.notes = reader.notes()
+        explainer = Explainer(GraphReader(cluster), bulk=True)
+        explanation = await explainer.explain_named(self.resource.ref(*self.key), _FOLLOWED)
+        self.notes = explainer.notes()
         # If the kind cannot be read, the explanation says why.
         with suppress(KubeError):
             meta = await cluster.client.get_meta(self.resource, *self.key)
@@ -168,7 +167,7 @@ class Repair:
         if asked[0].impact != Impact.DISRUPTIVE:
             dialogue.confirm(asked, harms)
         elif not dialogue.decide(asked, harms):
-            self._spent.update(remedy.summary for remedy in asked)
+            self._spent.update(remedy.attempt for remedy in asked)
             return set()
         self._accepted.update(map(_identity, harms))
         return {remedy.key for remedy in asked}
@@ -195,7 +194,7 @@ class Repair:
         self._saved.update(targets)
         if self.keep_volumes:
             await retain(self.cluster.client, data_at_risk, dialogue.say)
-        failed: dict[str, Exception] = {}
+        failed: dict[Attempt, Exception] = {}
 
         async def apply(remedy: Remedy) -> None:
             # It is noted first, since a write whose answer is lost may still have been made.
@@ -206,10 +205,10 @@ class Repair:
             except EXPECTED as error:
                 if undo and isinstance(error, ApiError) and error.status < 500:
                     self.to_take_back.remove(undo)
-                failed[remedy.summary] = error
+                failed[remedy.attempt] = error
             else:
-                self._spent.add(remedy.summary)
-            dialogue.report(remedy, failed.get(remedy.summary))
+                self._spent.add(remedy.attempt)
+            dialogue.report(remedy, failed.get(remedy.attempt))
 
         await concurrently(apply, batch)
         if len(failed) < len(batch):

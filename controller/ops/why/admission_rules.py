@@ -4,9 +4,9 @@ from typing import Literal, NamedTuple
 
 from controller.api import names
 from controller.kube.item import Item
-from controller.kube.objects import NAMESPACE, Json, Resource
+from controller.kube.objects import NAMESPACE, GroupKind, Json
 from controller.kube.resources import ADMISSION_POLICIES, NAMESPACES
-from controller.ops.why.reader import ClusterReader
+from controller.ops.why.facts import Facts
 from controller.policy.selector import Requirement
 
 Operation = Literal["UPDATE", "DELETE"]
@@ -14,7 +14,7 @@ EXPLAINED_BY_POLICY = (names.IN_USE_RULE, names.BEFORE_DELETE_RULE, ".freeze.tea
 """The name endings of the admission policies that a TeardownPolicy creates."""
 
 _CONFIGURATIONS = [
-    Resource(ADMISSION_POLICIES.group, "v1", kind, f"{kind.lower()}s", False)
+    GroupKind(ADMISSION_POLICIES.group, kind)
     for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 ]
 
@@ -46,32 +46,32 @@ class Webhook(NamedTuple):
         return self.spec.get("failurePolicy") != "Ignore"
 
 
-async def all_webhooks(reader: ClusterReader) -> list[Webhook]:
-    async def read() -> list[Webhook]:
+def all_webhooks(facts: Facts) -> list[Webhook]:
+    def read() -> list[Webhook]:
         return [
-            Webhook(Item.of(resource, configuration), spec)
-            for resource in _CONFIGURATIONS
-            for configuration in await reader.documents(resource) or ()
+            Webhook(item, spec)
+            for kind in _CONFIGURATIONS
+            for item, configuration in facts.graph.documents(kind)
             for spec in configuration.get("webhooks") or ()
         ]
 
-    return await reader.once("webhooks", read)
+    return facts.graph.cached("webhooks", read)
 
 
-async def webhooks_for(reader: ClusterReader, write: Write) -> list[Webhook]:
-    return [hook for hook in await all_webhooks(reader) if await _applies(reader, hook.spec, write)]
+def webhooks_for(facts: Facts, write: Write) -> list[Webhook]:
+    return [hook for hook in all_webhooks(facts) if _applies(facts, hook.spec, write)]
 
 
-async def has_policy_for(reader: ClusterReader, write: Write) -> bool:
+def has_policy_for(facts: Facts, write: Write) -> bool:
     return any(
         _covers(rule, write)
-        for policy in await reader.documents(ADMISSION_POLICIES) or ()
-        if not policy["metadata"]["name"].endswith(EXPLAINED_BY_POLICY)
+        for item, policy in facts.graph.documents(ADMISSION_POLICIES.group_kind)
+        if not item.meta.name.endswith(EXPLAINED_BY_POLICY)
         for rule in policy["spec"].get("matchConstraints", {}).get("resourceRules", ())
     )
 
 
-async def _applies(reader: ClusterReader, hook: Json, write: Write) -> bool:
+def _applies(facts: Facts, hook: Json, write: Write) -> bool:
     item = write.item
     if not any(_covers(rule, write) for rule in hook.get("rules") or ()):
         return False
@@ -82,7 +82,7 @@ async def _applies(reader: ClusterReader, hook: Json, write: Write) -> bool:
         return _selects(selector, item)
     if not selector or not item.meta.namespace:
         return True
-    namespace = await reader.item(NAMESPACES, ("", item.meta.namespace))
+    namespace = facts.graph.get(NAMESPACES.ref("", item.meta.namespace))
     return not namespace or _selects(selector, namespace)
 
 

@@ -3,16 +3,19 @@
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from controller.kube.objects import Json, Resource
-from controller.kube.resources import PODS
-from controller.ops.operators.workloads import DAEMON_SETS, WORKLOAD_KINDS, Workload
+from controller.graph.relations import backs
+from controller.graph.relations.operates.workloads import (
+    OPERATOR_KINDS,
+    describe_state,
+    workload_details,
+)
+from controller.kube.objects import GroupKind, Json, ObjectRef
 from controller.ops.why import remedies
 from controller.ops.why.explanation import Advice
-from controller.ops.why.reader import ClusterReader
+from controller.ops.why.facts import Facts
 from controller.ops.why.remedies import Remedy
 
-_SLICES = Resource("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices", True)
-_SERVICES = Resource("", "v1", "Service", "services", True)
+_SLICE = GroupKind("discovery.k8s.io", "EndpointSlice")
 
 
 class Backend(NamedTuple):
@@ -27,56 +30,49 @@ class Backend(NamedTuple):
         return f"bring back {self.name}", *start, "; if it is gone for good, run ", bypass
 
 
-async def inspect(reader: ClusterReader, config: Json) -> Backend:
+def inspect(facts: Facts, config: Json) -> Backend:
     """`config` is the clientConfig of a webhook, or the spec of an APIService, that has failed."""
     if not (reference := config.get("service")):
         # A URL's path may hold a token, so only the host is shown.
         host = urlsplit(config.get("url", "")).netloc
         return Backend(host or "its server", [], may_recover=True)
-    namespace = reference["namespace"]
-    name = f"Service {namespace}/{reference['name']}"
-    if not (service := await reader.document(_SERVICES, (namespace, reference["name"]))):
-        is_unknown = _SERVICES in reader.failures
+    graph, ref = facts.graph, _service_of(reference)
+    name = str(ref)
+    if not (service := graph.get(ref)):
+        is_unknown = not graph.is_known(ref)
         return Backend(name, [] if is_unknown else [f"{name} does not exist"], is_unknown)
-    if not await lacks_endpoints(reader, config):
+    if not lacks_endpoints(facts, config):
         hint = f"{name} may have working endpoints, so check its certificate and the network path"
         return Backend(name, [hint], may_recover=True)
     evidence = [f"{name} has no ready endpoints"]
-    if not (selector := service["spec"].get("selector", {}).items()):
-        return Backend(name, evidence, may_recover=False)
-
-    def is_selected(metadata: Json) -> bool:
-        return bool(selector <= metadata.get("labels", {}).items())
-
-    for kind in WORKLOAD_KINDS:
-        for document in await reader.documents(kind, namespace) or ():
-            workload = Workload.of(kind, document)
-            if is_selected(document["spec"]["template"]["metadata"]):
-                evidence.append(f"{workload.item.ref} serves it: {workload.describe_replicas()}")
-                is_stopped = not workload.wanted and kind != DAEMON_SETS
-                start = remedies.start(workload.item) if is_stopped else None
-                return Backend(name, evidence, True, start)
-    pods = await reader.documents(PODS, namespace)
-    is_unknown = pods is None or any(kind in reader.failures for kind in WORKLOAD_KINDS)
-    return Backend(
-        name, evidence, is_unknown or any(is_selected(p["metadata"]) for p in pods or ())
-    )
+    selected = [each.dependency for each in backs.backends(graph, service, even_stopped=True)]
+    for workload in (each for each in selected if each.resource.group_kind in OPERATOR_KINDS):
+        if details := graph.extract(workload, workload_details):
+            evidence.append(f"{workload.ref} serves it: {describe_state(graph, workload, details)}")
+            is_stopped = not details.wanted and workload.resource.kind != "DaemonSet"
+            return Backend(name, evidence, True, remedies.start(workload) if is_stopped else None)
+    kinds = (backs.SERVICE, *backs.BACKEND_KINDS)
+    is_unknown = any(graph.failure(kind, ref.namespace) for kind in kinds)
+    return Backend(name, evidence, is_unknown or bool(selected))
 
 
-async def lacks_endpoints(reader: ClusterReader, config: Json) -> bool:
+def lacks_endpoints(facts: Facts, config: Json) -> bool:
     """True only if it points at a Service, and that is known to lead nowhere."""
     if not (service := config.get("service")):
         return False
-    key = service["namespace"], service["name"]
-    document = await reader.document(_SERVICES, key)
-    if not document:
-        return _SERVICES not in reader.failures
+    ref = _service_of(service)
+    if not (document := facts.document(ref)):
+        return not facts.is_unreadable(ref)
     if document.get("spec", {}).get("type") == "ExternalName":
         return False
-    slices = await reader.documents(_SLICES, key[0])
-    return slices is not None and not any(
+    slices = facts.graph.documents(_SLICE, ref.namespace)
+    return not facts.graph.failure(_SLICE, ref.namespace) and not any(
         endpoint.get("conditions", {}).get("ready", True)
-        for each in slices
-        if each["metadata"].get("labels", {}).get("kubernetes.io/service-name") == key[1]
+        for item, each in slices
+        if item.meta.labels.get("kubernetes.io/service-name") == ref.name
         for endpoint in each.get("endpoints") or ()
     )
+
+
+def _service_of(reference: Json) -> ObjectRef:
+    return ObjectRef(*backs.SERVICE, reference["namespace"], reference["name"])

@@ -1,14 +1,15 @@
 """Follows an object to whatever it waits for, and so on down. Every chain ends in advice."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from controller.api import names
 from controller.graph.keep import UNDELETABLE
+from controller.graph.relations.ownership import FOREGROUND_FINALIZER, ORPHAN_FINALIZER
 from controller.kube import clock
-from controller.kube.errors import KubeError
 from controller.kube.item import Item
-from controller.kube.objects import CRD, NAMESPACE, POD, VOLUME, Key, Resource
-from controller.ops.phrases import age, command
+from controller.kube.objects import CRD, NAMESPACE, POD, VOLUME, ObjectRef
+from controller.ops.phrases import age, command, name_of
 from controller.ops.why import (
     containers,
     dependents,
@@ -25,7 +26,7 @@ from controller.ops.why import (
     volumes,
 )
 from controller.ops.why.explanation import Advice, CauseName, Explanation
-from controller.ops.why.reader import AdviseOn, ClusterReader, Follow
+from controller.ops.why.facts import AdviseOn, Facts, Follow
 from controller.policy import ownership
 
 FOLLOWED = 8
@@ -33,11 +34,11 @@ FOLLOWED = 8
 # Far beyond any real chain, and well within the interpreter's stack.
 _DEEPEST = 40
 
-_Explain = Callable[[ClusterReader, Item, Follow], Awaitable[list[Explanation]]]
+_Explain = Callable[[Facts, Item, Follow], list[Explanation]]
 # By kind and finalizer. The garbage collector's finalizers work on every kind.
 _KNOWN_FINALIZERS: dict[tuple[str | None, str], _Explain] = {
-    (None, dependents.FOREGROUND): dependents.foreground,
-    (None, dependents.ORPHAN): dependents.orphaning,
+    (None, FOREGROUND_FINALIZER): dependents.foreground,
+    (None, ORPHAN_FINALIZER): dependents.orphaning,
     ("PersistentVolumeClaim", volumes.CLAIM_PROTECTION): volumes.claim,
     ("PersistentVolume", volumes.VOLUME_PROTECTION): volumes.volume,
     (POD.kind, pods.JOB_TRACKING): pods.job_tracking,
@@ -47,55 +48,41 @@ _KNOWN_FINALIZERS: dict[tuple[str | None, str], _Explain] = {
 }
 
 
-async def explain_named(
-    reader: ClusterReader, resource: Resource, key: Key, followed: int = FOLLOWED
+def explain_gone(facts: Facts, gone: never_guarded.GoneSubject) -> Explanation:
+    return never_guarded.explain(facts, gone, _Chain(facts, FOLLOWED).follow)
+
+
+def with_earlier_lives(
+    facts: Facts, ref: ObjectRef, living: Explanation | None
 ) -> Explanation | None:
-    """None if there is no such object."""
-    try:
-        document = await reader.client.get(resource, *key)
-    except KubeError as error:
-        if not (because := await outages.unreadable(reader, resource, error)):
-            raise
-        ref = resource.ref(*key)
-        return Explanation(CauseName.UNKNOWN, f"{ref} cannot be read", because=because, about=ref)
-    return await explain(reader, Item.of(resource, document), followed) if document else None
-
-
-async def explain_gone(reader: ClusterReader, gone: never_guarded.GoneSubject) -> Explanation:
-    return await never_guarded.explain(reader, gone, _Chain(reader, FOLLOWED).follow)
-
-
-async def explain_name(reader: ClusterReader, resource: Resource, key: Key) -> Explanation | None:
-    """The object, and each earlier one of its name whose teardown outlasts it."""
-    living, ref = await explain_named(reader, resource, key), resource.ref(*key)
-    gone = [each for each in await never_guarded.find(reader) if each.item.ref == ref]
-    if not (earlier := [await explain_gone(reader, each) for each in gone]):
+    """Adds each earlier object of that name whose teardown outlasts it."""
+    gone = [each for each in never_guarded.find(facts) if each.item.ref == ref]
+    if not (earlier := [explain_gone(facts, each) for each in gone]):
         return living
     if not living:
         return Explanation(CauseName.GONE, f"{ref} does not exist", because=earlier, about=ref)
-    living.because += earlier
-    return living
+    return replace(living, because=living.because + earlier)
 
 
-async def explain(reader: ClusterReader, item: Item, followed: int = FOLLOWED) -> Explanation:
-    async def advise(_: Item) -> Advice:
+def explain(facts: Facts, item: Item, followed: int = FOLLOWED) -> Explanation:
+    def advise(_: Item) -> Advice:
         plan = command("teardown plan", item.resource, item.meta.key)
         return f"nobody has asked for its deletion; {plan} shows what that would do"
 
-    return await _Chain(reader, followed).explain(item, advise)
+    return _Chain(facts, followed).explain(item, advise)
 
 
 class _Chain:
-    def __init__(self, reader: ClusterReader, followed: int) -> None:
-        self._reader, self._followed = reader, followed
+    def __init__(self, facts: Facts, followed: int) -> None:
+        self._facts, self._followed = facts, followed
         self._path: list[Item] = []
         self._explained: set[str] = set()
 
-    async def explain(self, item: Item, advise: AdviseOn) -> Explanation:
+    def explain(self, item: Item, advise: AdviseOn) -> Explanation:
         uids = [each.meta.uid for each in self._path]
         if item.meta.uid in uids:
             return _cycle([*self._path[uids.index(item.meta.uid) :], item])
-        explanation = _headline(item)
+        explanation = _headline(self._facts, item)
         if item.meta.uid in self._explained:
             explanation.message += " (see above)"
             return explanation
@@ -105,17 +92,17 @@ class _Chain:
         self._explained.add(item.meta.uid)
         self._path.append(item)
         if names.is_ending(item.meta):
-            explanation.because = await self._holds(item)
+            explanation.because = self._holds(item)
             if not explanation.because:
                 explanation.next = f"nothing was found to hold {item.ref} any more; ask again"
         else:
-            explanation.because = await self._refusals(item)
+            explanation.because = self._refusals(item)
             if not explanation.roots():
-                explanation.next = await advise(item)
+                explanation.next = advise(item)
         self._path.pop()
         return explanation
 
-    async def follow(
+    def follow(
         self, items: Sequence[Item], advise: AdviseOn, total: int = 0, /
     ) -> list[Explanation]:
         alike: dict[object, list[Item]] = {}
@@ -124,77 +111,77 @@ class _Chain:
             alike.setdefault(shape, []).append(item)
         ranked = [(rank, item) for group in alike.values() for rank, item in enumerate(group)]
         chosen = [item for _, item in sorted(ranked, key=lambda pair: pair[0])[: self._followed]]
-        found = [await self.explain(await self._with_metadata(item), advise) for item in chosen]
+        found = [self.explain(self._with_metadata(item), advise) for item in chosen]
         more = max(total, len(items)) - len(chosen)
         return found + ([Explanation(CauseName.MORE, f"and {more:,} more")] if more else [])
 
-    async def _with_metadata(self, item: Item) -> Item:
-        """A list of users comes without their labels, annotations and managedFields."""
-        if item.setters or item.meta.labels or item.meta.annotations:
+    def _with_metadata(self, item: Item) -> Item:
+        """A list of users comes without their labels and annotations."""
+        if item.meta.labels or item.meta.annotations:
             return item
-        fresh = await self._reader.item(item.resource, item.meta.key)
+        fresh = self._facts.graph.get(item.ref)
         return fresh if fresh and fresh.meta.uid == item.meta.uid else item
 
-    async def _refusals(self, item: Item) -> list[Explanation]:
+    def _refusals(self, item: Item) -> list[Explanation]:
         if item.ref in UNDELETABLE and len(self._path) == 1:
             message = "The API server never lets this object be deleted"
             return [Explanation(CauseName.DELETE_REFUSED, message, f"leave {item.ref} in place")]
         is_awaited = any(names.is_ending(waiting.meta) for waiting in self._path)
-        found = await dry_runs.obstacles(self._reader, item, "DELETE", is_awaited=is_awaited)
-        return found + await protection.refusals(self._reader, item, self.follow)
+        found = dry_runs.obstacles(self._facts, item, "DELETE", is_awaited=is_awaited)
+        return found + protection.refusals(self._facts, item, self.follow)
 
-    async def _holds(self, item: Item) -> list[Explanation]:
+    def _holds(self, item: Item) -> list[Explanation]:
         """What stops every write comes first, because nothing else can be fixed before it."""
-        reader, meta = self._reader, item.meta
-        blockers = await outages.conversion(reader, item.resource)
+        facts, meta = self._facts, item.meta
+        blockers = outages.conversion(facts, item.resource)
         if meta.finalizers and not blockers:
-            blockers = await (
-                dry_runs.blocks_finalizers(reader, item)
+            blockers = (
+                dry_runs.blocks_finalizers(facts, item)
                 if meta.terminating
-                else dry_runs.obstacles(reader, item, "UPDATE")
+                else dry_runs.obstacles(facts, item, "UPDATE")
             )
         found = []
         # A printed patch names a finalizer by its index. Going from last to first keeps the index
         # in each later patch true.
         for finalizer in reversed(meta.finalizers):
             if policy := names.policy_of(finalizer):
-                found += await teardowns.held_by(reader, item, policy, self.follow)
+                found += teardowns.held_by(facts, item, policy, self.follow)
             elif meta.terminating:
-                found += await self._finalizer(item, finalizer)
+                found += self._finalizer(item, finalizer)
         if not meta.terminating:
             return blockers + found or [_stray_request(item)]
         if item.ref.group_kind == NAMESPACE:
-            found += await containers.namespace(reader, item, self.follow)
+            found += containers.namespace(facts, item, self.follow)
         if item.ref.group_kind == POD:
-            found += await pods.stopping(reader, item)
+            found += pods.stopping(facts, item)
         if blockers:
             # The refused write is the reason why a controller has not acted.
             unexplained = (CauseName.CONTROL_PLANE, CauseName.UNKNOWN)
             found = [explanation for explanation in found if explanation.cause not in unexplained]
         return blockers + found
 
-    async def _finalizer(self, item: Item, finalizer: str) -> list[Explanation]:
-        reader = self._reader
+    def _finalizer(self, item: Item, finalizer: str) -> list[Explanation]:
+        facts = self._facts
         for kind in (item.resource.kind, None):
             if known := _KNOWN_FINALIZERS.get((kind, finalizer)):
-                return await known(reader, item, self.follow)
+                return known(facts, item, self.follow)
         is_volume = item.ref.group_kind == VOLUME
         is_attachers = is_volume and finalizer.startswith(volumes.ATTACHER_PREFIX)
-        attached = await volumes.attachments(reader, item, self.follow) if is_attachers else []
+        attached = volumes.attachments(facts, item, self.follow) if is_attachers else []
         if attached:
             return attached
-        users = await in_use_finalizers.users(reader, item, finalizer, self.follow)
-        return [*users, await finalizers.foreign(reader, item, finalizer)]
+        users = in_use_finalizers.users(facts, item, finalizer, self.follow)
+        return [*users, finalizers.foreign(facts, item, finalizer)]
 
 
-def _headline(item: Item) -> Explanation:
+def _headline(facts: Facts, item: Item) -> Explanation:
     if began := clock.deletion_began(item.meta):
         cause, state = CauseName.TERMINATING, f"has been terminating for {age(began)}"
     elif names.is_requested(item.meta):
         cause, state = CauseName.REQUESTED, "is to be torn down, and then deleted"
     else:
         cause, state = CauseName.NOT_DELETED, "is not being deleted"
-    return Explanation(cause, f"{item.ref} {state}", about=item.ref)
+    return Explanation(cause, f"{name_of(facts.graph, item.ref)} {state}", about=item.ref)
 
 
 def _stray_request(item: Item) -> Explanation:
@@ -212,9 +199,9 @@ def _cycle(members: Sequence[Item]) -> Explanation:
         for finalizer in member.meta.finalizers
         if names.policy_of(finalizer) and names.is_ending(member.meta)
     ] + [
-        remedies.drop(member, dependents.FOREGROUND, "The object goes before its dependents.")
+        remedies.drop(member, FOREGROUND_FINALIZER, "The object goes before its dependents.")
         for member in members
-        if dependents.FOREGROUND in member.meta.finalizers and member.meta.terminating
+        if FOREGROUND_FINALIZER in member.meta.finalizers and member.meta.terminating
     ]
     if ways_out:
         advice = f"{advice}, or run ", ways_out[0]

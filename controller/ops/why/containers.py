@@ -3,63 +3,65 @@
 from functools import partial
 
 from controller.graph.locks import Refuses, refuses
+from controller.graph.relations import containment
+from controller.graph.relations.ownership import FOREGROUND_FINALIZER, ORPHAN_FINALIZER
 from controller.kube.item import Item
-from controller.kube.objects import POD, GroupKind, Json, Resource
+from controller.kube.objects import POD, Json
 from controller.kube.status import cause_in
 from controller.ops.phrases import count
 from controller.ops.why import dry_runs, finalizers, outages, refusals, remedies
 from controller.ops.why.control_plane import nothing_holds
-from controller.ops.why.dependents import FOREGROUND, ORPHAN
 from controller.ops.why.explanation import CauseName, Explanation
-from controller.ops.why.reader import ClusterReader, Follow
+from controller.ops.why.facts import Facts, Follow
 from controller.ops.why.removal import along_with
 
 _OWN_FINALIZER = "kubernetes"
 _CONDITIONS_OF_FAILURE = ("Failure", "Remaining", "Terminating")
 
 
-async def namespace(reader: ClusterReader, item: Item, follow: Follow) -> list[Explanation]:
-    document = await reader.document(item.resource, item.meta.key) or {}
+def namespace(facts: Facts, item: Item, follow: Follow) -> list[Explanation]:
+    document = facts.document(item.ref)
     waiting_for = document.get("spec", {}).get("finalizers", [])
-    blockers = await dry_runs.blocks_namespace(reader, item, document) if waiting_for else []
+    blockers = dry_runs.blocks_namespace(facts, item, document) if waiting_for else []
     foreign = [
         _misplaced(item, finalizer)
-        if finalizer in (FOREGROUND, ORPHAN)
-        else await finalizers.foreign(reader, item, finalizer, in_spec=True)
+        if finalizer in (FOREGROUND_FINALIZER, ORPHAN_FINALIZER)
+        else finalizers.foreign(facts, item, finalizer, in_spec=True)
         for finalizer in waiting_for
         if finalizer != _OWN_FINALIZER
     ]
     if document and _OWN_FINALIZER not in waiting_for:
         return blockers + foreign
-    contents = await reader.everything(item.meta.name)
-    blockers += await outages.hiding_objects(reader, namespaced_only=True)
+    contents = containment.contents(facts.graph, item)
+    blockers += outages.hiding_objects(facts, namespaced_only=True)
     if contents:
         # The namespace controller deletes nothing else until the Pods are gone.
         terminating = [each for each in contents if each.meta.terminating]
         pods_first = any(each.ref.group_kind == POD for each in terminating)
         awaited = terminating if pods_first else _not_behind_a_lock(contents, item)
-        because = await follow(
-            awaited, partial(along_with, item), 0 if pods_first else len(contents)
-        )
+        because = follow(awaited, partial(along_with, item), 0 if pods_first else len(contents))
         message = f"The Namespace still contains {count(len(contents), 'object')}"
         blockers.append(Explanation(CauseName.NAMESPACE_CONTENTS, message, because=because))
-    unseen = any(resource.namespaced for resource in reader.failures)
-    return (blockers or await _seems_empty(reader, item, document, unseen=unseen)) + foreign
+    unseen = any(
+        each.namespaced and facts.graph.failure(each.group_kind, item.meta.name)
+        for each in facts.graph.unread
+    )
+    return (blockers or _seems_empty(facts, item, document, unseen=unseen)) + foreign
 
 
-async def definition(reader: ClusterReader, item: Item, follow: Follow) -> list[Explanation]:
-    document = await reader.document(item.resource, item.meta.key) or {}
-    resource = _served(reader, document)
-    objects = await reader.items(resource) if resource else []
-    error = reader.failures.get(resource) if resource else None
-    if resource and error and (found := await outages.unreadable(reader, resource, error)):
+def definition(facts: Facts, item: Item, follow: Follow) -> list[Explanation]:
+    document = facts.document(item.ref)
+    resource = containment.kind_defined_by(facts.graph, item)
+    objects = containment.contents(facts.graph, item)
+    error = facts.graph.failure(resource.group_kind) if resource else None
+    if resource and error and (found := outages.of_kind(facts, resource)):
         return found
     if not objects:
-        return await _seems_empty(reader, item, document, unseen=bool(error))
+        return _seems_empty(facts, item, document, unseen=bool(error))
     message = f"The CRD still has {count(len(objects), 'object')}"
     return [
         Explanation(
-            CauseName.CRD_OBJECTS, message, because=await follow(objects, partial(along_with, item))
+            CauseName.CRD_OBJECTS, message, because=follow(objects, partial(along_with, item))
         )
     ]
 
@@ -89,30 +91,20 @@ def _misplaced(item: Item, finalizer: str) -> Explanation:
     return Explanation(CauseName.FINALIZER, message, ("drop it with ", drop), about=item.ref)
 
 
-def _served(reader: ClusterReader, crd: Json) -> Resource | None:
-    if not (spec := crd.get("spec")):
-        return None
-    if spec["group"] in reader.cluster.discovery.stale:
-        return None
-    return reader.cluster.discovery.lookup(GroupKind(spec["group"], spec["names"]["kind"]))
-
-
-async def _seems_empty(
-    reader: ClusterReader, item: Item, document: Json, *, unseen: bool
-) -> list[Explanation]:
+def _seems_empty(facts: Facts, item: Item, document: Json, *, unseen: bool) -> list[Explanation]:
     """With nothing to be seen inside, the object's own conditions are the best evidence."""
     said = [
         condition.get("message", "")
         for condition in document.get("status", {}).get("conditions") or ()
         if condition["status"] == "True" and condition["type"].endswith(_CONDITIONS_OF_FAILURE)
     ]
-    if found := await refusals.outage_behind(reader, cause_in("; ".join(said))):
+    if found := refusals.outage_behind(facts, cause_in("; ".join(said))):
         return found
     if unseen:
         message = f"Some of what {item.ref} may contain cannot be read"
         advice = "ask again as someone who may list all that it holds"
         explanation = Explanation(CauseName.UNKNOWN, message, advice)
     else:
-        explanation = await nothing_holds(reader, item, f"Nothing is left in {item.ref}")
+        explanation = nothing_holds(facts, item, f"Nothing is left in {item.ref}")
     explanation.evidence += [f"Its status says: {message}" for message in said]
     return [explanation]

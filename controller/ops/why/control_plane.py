@@ -5,26 +5,24 @@ import time
 from controller.kube import clock
 from controller.kube.item import Item
 from controller.kube.resources import LEASES
-from controller.ops.operators.workloads import is_held, renewed_at
 from controller.ops.phrases import age
 from controller.ops.why import remedies
 from controller.ops.why.explanation import CauseName, Explanation, Sentence
-from controller.ops.why.reader import ClusterReader
+from controller.ops.why.facts import Facts
+from controller.ops.why.leases import lease_state
 from controller.ops.why.remedies import Impact, Patch
 
 # The garbage collector takes this long to learn of a new kind. Every other controller is quicker.
 _USUAL_SECONDS = 30.0
 _RETRY_ANNOTATION = "teardown.dev/retried-at"
-_LEASE = "kube-system", "kube-controller-manager"
+_LEASE = LEASES.ref("kube-system", "kube-controller-manager")
 
 
 def has_waited_long(item: Item) -> bool:
     return time.time() - (clock.moment(item.meta.deletion_timestamp) or 0) > _USUAL_SECONDS
 
 
-async def nothing_holds(
-    reader: ClusterReader, item: Item, checked: str, finalizer: str = ""
-) -> Explanation:
+def nothing_holds(facts: Facts, item: Item, checked: str, finalizer: str = "") -> Explanation:
     """`checked` is a sentence about what was looked for. `finalizer` is the one that is left."""
     if not has_waited_long(item):
         message = f"{checked}; Kubernetes should remove it within seconds"
@@ -49,13 +47,15 @@ async def nothing_holds(
         "hold it",
         advice,
         about=item.ref,
-        evidence=[f"Checked: {checked}", *await _controller_manager(reader)],
+        evidence=[f"Checked: {checked}", *_controller_manager(facts)],
     )
 
 
-async def _controller_manager(reader: ClusterReader) -> list[str]:
-    if not (lease := await reader.document(LEASES, _LEASE)):
+def _controller_manager(facts: Facts) -> list[str]:
+    # While reads are lacking, something may yet be found to hold the object.
+    lease = None if facts.graph.is_lacking else facts.graph.get(_LEASE)
+    if not (state := lease and facts.graph.extract(lease, lease_state)):
         return []
-    if is_held(lease):
+    if state.is_held:
         return ["Checked: kube-controller-manager holds its Lease"]
-    return [f"kube-controller-manager last renewed its Lease {age(renewed_at(lease))} ago"]
+    return [f"kube-controller-manager last renewed its Lease {age(state.renewed_at)} ago"]

@@ -3,19 +3,20 @@
 import re
 from typing import NamedTuple
 
-from controller.api import names
-from controller.kube.client import Query
-from controller.kube.errors import ForbiddenError, KubeError
-from controller.kube.objects import Json, Resource
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations.operates.workloads import workload_details
+from controller.kube.item import Item
+from controller.kube.objects import GroupKind
 from controller.kube.resources import LEASES
-from controller.ops.operators.workloads import DEPLOYMENTS, is_held, renewed_at
 from controller.ops.phrases import age
 from controller.ops.why.explanation import CauseName, Explanation
-from controller.ops.why.reader import ClusterReader
+from controller.ops.why.facts import Facts
+from controller.ops.why.leases import LeaseState, leases_in
 
 PRODUCT = "kube-teardown"
 """The default namespace, the start of each Lease's name, and the value of `NAME_LABEL`."""
 NAME_LABEL = "app.kubernetes.io/name"
+_DEPLOYMENT = GroupKind("apps", "Deployment")
 
 
 class Liveness(NamedTuple):
@@ -47,39 +48,33 @@ def is_our_lease(name: str) -> bool:
     return bool(re.fullmatch(f"{PRODUCT}(-[0-9a-f]{{10}})?", name))
 
 
-async def liveness(reader: ClusterReader) -> Liveness:
-    return await reader.once(names.GROUP, lambda: _check(reader))
+def liveness(facts: Facts) -> Liveness:
+    return facts.graph.cached("our controller", lambda: _check(facts.graph))
 
 
-async def _check(reader: ClusterReader) -> Liveness:
-    try:
-        leases = [e for e in await _find(reader, LEASES) if is_our_lease(e["metadata"]["name"])]
-    except KubeError:
+def _check(graph: ObjectGraph) -> Liveness:
+    """Whoever may not list all namespaces may still list the default one."""
+    where = PRODUCT if graph.failure(LEASES.group_kind) else ""
+    leases = [each for each in leases_in(graph, where) if is_our_lease(each[0].meta.name)]
+    if graph.failure(LEASES.group_kind, where):
         return Liveness(None, "its Lease cannot be read")
     if leases:
-        return _by_lease(max(leases, key=lambda each: (is_held(each), renewed_at(each))))
-    try:
-        deployments = await _find(reader, DEPLOYMENTS, f"{NAME_LABEL}={PRODUCT}")
-    except KubeError:
-        deployments = []
-    if deployments and not any(each.get("status", {}).get("readyReplicas") for each in deployments):
-        where, name = (deployments[0]["metadata"][key] for key in ("namespace", "name"))
-        return Liveness(False, f"Deployment {where}/{name} has no ready Pod", where)
+        return _by_lease(*max(leases, key=lambda each: (each[1].is_held, each[1].renewed_at)))
+    label = f"{NAME_LABEL}={PRODUCT}"
+    deployments = graph.objects(_DEPLOYMENT, where, label)
+    if not deployments and graph.resources.get(_DEPLOYMENT) in graph.unread:
+        deployments = graph.objects(_DEPLOYMENT, PRODUCT, label)
+    details = [graph.extract(each, workload_details) for each in deployments]
+    if details and all(each and not each.ready for each in details):
+        first = deployments[0]
+        return Liveness(False, f"{first.ref} has no ready Pod", first.meta.namespace)
     return Liveness(None, "no controller holds a Lease")
 
 
-async def _find(reader: ClusterReader, resource: Resource, labels: str = "") -> list[Json]:
-    try:
-        return await reader.client.list_documents(Query(resource, labels=labels))
-    except ForbiddenError:
-        return await reader.client.list_documents(Query(resource, PRODUCT, labels))
-
-
-def _by_lease(lease: Json) -> Liveness:
-    where = lease["metadata"]["namespace"]
-    name = f"Lease {where}/{lease['metadata']['name']}"
-    if is_held(lease):
-        return Liveness(True, f"it holds {name}", where)
-    if not lease.get("spec", {}).get("holderIdentity"):
-        return Liveness(False, f"nobody holds {name}", where)
-    return Liveness(False, f"{name} was last renewed {age(renewed_at(lease))} ago", where)
+def _by_lease(lease: Item, state: LeaseState) -> Liveness:
+    where = lease.meta.namespace
+    if state.is_held:
+        return Liveness(True, f"it holds {lease.ref}", where)
+    if not state.holder:
+        return Liveness(False, f"nobody holds {lease.ref}", where)
+    return Liveness(False, f"{lease.ref} was last renewed {age(state.renewed_at)} ago", where)

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from controller.api import names
 from controller.api.record import Record
-from controller.engine import records
 from controller.kube.errors import ForbiddenError, KubeError
 from controller.kube.item import Item
 from controller.kube.objects import Meta
+from controller.ops.why import live_checks
 from controller.ops.why.explanation import CauseName, Explanation
+from controller.ops.why.facts import Facts, Follow
 from controller.ops.why.liveness import liveness
-from controller.ops.why.reader import ClusterReader, Follow
 from controller.ops.why.recorded import RecordedWait
 
 
@@ -19,30 +19,26 @@ class GoneSubject(NamedTuple):
     record: Record
 
 
-async def find(reader: ClusterReader) -> list[GoneSubject]:
-    async def read() -> list[GoneSubject]:
-        try:
-            found = await records.never_guarded(reader.client)
-        except ForbiddenError:
-            return []  # Few tenants may list records, and most questions are not about one.
-        except KubeError as error:
-            reader.failures[names.RECORDS] = error
-            return []
-        gone = []
-        for _, record in found:
-            subject = record.spec.subject
-            meta = Meta(subject.name, subject.namespace, subject.uid)
-            meta.deletion_timestamp = subject.deleted_at
-            if resource := reader.cluster.discovery.lookup(subject.ref.group_kind):
-                gone.append(GoneSubject(Item(resource, meta), record))
-        return gone
-
-    return await reader.once("never guarded", read)
+def find(facts: Facts) -> list[GoneSubject]:
+    found = facts.result(live_checks.never_guarded, None, None) or []
+    if isinstance(found, KubeError):
+        # Few tenants may list records, and most questions are not about one.
+        if not isinstance(found, ForbiddenError):
+            facts.note(f"cannot read {names.RECORDS}: {found}; a cause there would not show")
+        return []
+    gone = []
+    for _, record in found:
+        subject = record.spec.subject
+        meta = Meta(subject.name, subject.namespace, subject.uid)
+        meta.deletion_timestamp = subject.deleted_at
+        if resource := facts.graph.resources.get(subject.ref.group_kind):
+            gone.append(GoneSubject(Item(resource, meta), record))
+    return gone
 
 
-async def explain(reader: ClusterReader, gone: GoneSubject, follow: Follow) -> Explanation:
-    because = await RecordedWait(reader, gone.item, gone.record, follow).explain()
-    controller = await liveness(reader)
+def explain(facts: Facts, gone: GoneSubject, follow: Follow) -> Explanation:
+    because = RecordedWait(facts, gone.item, gone.record, follow).explain()
+    controller = liveness(facts)
     if not because or controller.running is False:
         symptom = "" if because else "everything that the teardown's record waits for is over"
         because.insert(0, controller.explain(symptom))

@@ -8,46 +8,44 @@ from controller.kube.resources import API_SERVICES, CRDS
 from controller.ops.phrases import command
 from controller.ops.why import backends, remedies
 from controller.ops.why.explanation import CauseName, Explanation
-from controller.ops.why.reader import ClusterReader
+from controller.ops.why.facts import Facts
 from controller.ops.why.remedies import Impact, Patch
 
 
-async def api_services(reader: ClusterReader, group: str | None = None) -> list[Explanation]:
+def api_services(facts: Facts, group: str | None = None) -> list[Explanation]:
     """Those that do not answer: all of them, or one group's."""
-    stale = reader.cluster.discovery.stale
+    stale = facts.silent_versions
     names = [f"{v}.{g}" for g, versions in stale.items() for v in versions if group in (None, g)]
-    return [await _api_service(reader, name) for name in sorted(names)]
+    return [_api_service(facts, name) for name in sorted(names)]
 
 
-async def hiding_objects(
-    reader: ClusterReader, *, namespaced_only: bool = False
-) -> list[Explanation]:
-    """Every dead APIService, and the outages behind the kinds that the reader failed to list."""
-    found = await api_services(reader)
-    for resource, error in list(reader.failures.items()):
+def hiding_objects(facts: Facts, *, namespaced_only: bool = False) -> list[Explanation]:
+    """Every dead APIService, and the outages behind the kinds that could not be listed."""
+    found = api_services(facts)
+    for resource in facts.graph.unread:
         is_wanted = resource.namespaced or not namespaced_only
-        if is_wanted and resource.group not in reader.cluster.discovery.stale:
-            found += await unreadable(reader, resource, error)
+        if is_wanted and resource.group not in facts.silent_versions:
+            found += of_kind(facts, resource)
     return found
 
 
-async def unreadable(
-    reader: ClusterReader, resource: Resource, error: KubeError
-) -> list[Explanation]:
-    """Why a kind cannot be read, if the fault is the cluster's and not the reader's."""
+def of_kind(facts: Facts, resource: Resource) -> list[Explanation]:
+    """Why a kind cannot be read or written, if the fault is the cluster's and not the user's."""
+    if not (error := facts.graph.unread.get(resource)):
+        return conversion(facts, resource)
     if isinstance(error, ForbiddenError):
         return []
-    return await api_services(reader, resource.group) or await conversion(reader, resource, error)
+    return api_services(facts, resource.group) or conversion(facts, resource, error)
 
 
-async def conversion(
-    reader: ClusterReader, resource: Resource, error: KubeError | None = None
+def conversion(
+    facts: Facts, resource: Resource, error: KubeError | None = None
 ) -> list[Explanation]:
     """`error` is how a request for the kind failed, if one did."""
     if is_builtin(resource.group):
         return []
     key = "", str(resource)
-    crd = await reader.document(CRDS, key) or {}
+    crd = facts.document(CRDS.ref(*key))
     webhook = crd.get("spec", {}).get("conversion", {}).get("webhook") or {}
     config = webhook.get("clientConfig", {})
     failed = error is not None and (
@@ -55,7 +53,7 @@ async def conversion(
         or (bool(config) and error.is_caused_by("WatchCacheNotReady"))
     )
     converts = len(crd.get("spec", {}).get("versions", ())) > 1
-    if not failed and not (converts and await backends.lacks_endpoints(reader, config)):
+    if not failed and not (converts and backends.lacks_endpoints(facts, config)):
         return []
     message = f"The conversion webhook of CRD {resource} is not answering"
     explanation = Explanation(
@@ -65,7 +63,7 @@ async def conversion(
         about=CRDS.ref(*key),
     )
     if config:
-        backend = await backends.inspect(reader, config)
+        backend = backends.inspect(facts, config)
         item, path = Item.of(CRDS, crd), "/spec/conversion"
         undo = Patch(
             item,
@@ -90,7 +88,7 @@ async def conversion(
     return [explanation]
 
 
-async def _api_service(reader: ClusterReader, name: str) -> Explanation:
+def _api_service(facts: Facts, name: str) -> Explanation:
     explanation = Explanation(
         CauseName.API_SERVICE,
         f"APIService {name} is not answering",
@@ -98,11 +96,11 @@ async def _api_service(reader: ClusterReader, name: str) -> Explanation:
         + command("kubectl delete", API_SERVICES, ("", name)),
         about=API_SERVICES.ref("", name),
     )
-    if document := await reader.document(API_SERVICES, ("", name)):
+    if document := facts.document(API_SERVICES.ref("", name)):
         conditions = document.get("status", {}).get("conditions") or ()
         if said := next((c.get("message") for c in conditions if c.get("status") != "True"), None):
             explanation.message += f": {said}"
-        backend = await backends.inspect(reader, document["spec"])
+        backend = backends.inspect(facts, document["spec"])
         consequence = "Its API is no longer served, and the objects that its server stores stay."
         item = Item.of(API_SERVICES, document)
         impact = Impact.DISRUPTIVE if backend.may_recover else Impact.REMOVES_BROKEN

@@ -7,45 +7,47 @@ from typing import NamedTuple
 from controller.api import names
 from controller.api.record import Reason
 from controller.engine.actions import ACTIONS
-from controller.engine.in_use.usage import live_use
+from controller.engine.in_use.usage import Use
 from controller.graph import locks
 from controller.graph.locks import Refuses
 from controller.kube.item import Item
+from controller.kube.objects import Json, Meta
 from controller.kube.resources import NAMESPACES
 from controller.ops.phrases import count, unlock_command
-from controller.ops.why import advice
+from controller.ops.why import advice, live_checks
 from controller.ops.why.explanation import CauseName, Explanation
+from controller.ops.why.facts import Facts, Follow
 from controller.ops.why.liveness import liveness
-from controller.ops.why.reader import ClusterReader, Follow
 from controller.ops.why.remedies import Delete, Impact
 from controller.ops.why.removal import stop_using
 from controller.policy.faults import PolicyError
-from controller.policy.outcome import EXPECTED
 from controller.policy.policy import Policy
 
 
-async def policy_named(reader: ClusterReader, name: str) -> Policy | PolicyError | None:
-    async def compiled() -> Policy | PolicyError | None:
-        document = await reader.document(names.POLICIES, ("", name))
-        try:
-            return Policy.parse(document, ACTIONS) if document else None
-        except PolicyError as error:
-            return error
-
-    return await reader.once(("policy", name), compiled)
+def policy_named(facts: Facts, name: str) -> Policy | PolicyError | None:
+    ref = names.POLICIES.ref("", name)
+    item = facts.graph.get(ref) if facts.document(ref) else None
+    return facts.graph.extract(item, _compiled) if item else None
 
 
-async def paused(reader: ClusterReader, name: str) -> list[Explanation]:
-    document = await reader.document(names.POLICIES, ("", name)) or {}
+def _compiled(document: Json, _: Meta, /) -> Policy | PolicyError:
+    try:
+        return Policy.parse(document, ACTIONS)
+    except PolicyError as error:
+        return error
+
+
+def paused(facts: Facts, name: str) -> list[Explanation]:
+    document = facts.document(names.POLICIES.ref("", name))
     if not document.get("spec", {}).get("paused"):
         return []
     resume = advice.resume(Item.of(names.POLICIES, document))
     return [Explanation(Reason.PAUSED, f"Policy {name} is paused", resume)]
 
 
-async def fault(reader: ClusterReader, name: str) -> Explanation | None:
+def fault(facts: Facts, name: str) -> Explanation | None:
     """What the policy's own status says is wrong, such as a right that the controller lacks."""
-    document = await reader.document(names.POLICIES, ("", name)) or {}
+    document = facts.document(names.POLICIES.ref("", name))
     for condition in document.get("status", {}).get("conditions") or ():
         if condition["type"] == "Ready" and condition["status"] == "False":
             reason = condition["reason"]
@@ -64,29 +66,27 @@ class Users(NamedTuple):
         return bool(self.first)
 
 
-async def users(reader: ClusterReader, policy: Policy, subject: Item) -> Users | None:
+def users(facts: Facts, policy: Policy, subject: Item) -> Users | None:
     """None if that cannot be told."""
     if not policy.referrers or policy.audits:
         return Users([], 0)
-    try:
-        use = await live_use(reader.cluster, policy, subject.resource, subject.meta)
-    except EXPECTED as error:
-        reader.note(f"cannot tell what uses the subjects of policy {policy.name}: {error}")
+    use = facts.result(live_checks.use, (policy.name, subject.meta.uid), (policy, subject))
+    if isinstance(use, Exception):
+        facts.note(f"cannot tell what uses the subjects of policy {policy.name}: {use}")
+    if not isinstance(use, Use):
         return None
     found = [Item(each.resource, each.meta) for each in use.users]
     return None if use.doubt and not found else Users(found, use.total)
 
 
-async def in_use(
-    reader: ClusterReader, policy: str, using: Users, follow: Follow, effect: str
-) -> Explanation:
+def in_use(facts: Facts, policy: str, using: Users, follow: Follow, effect: str) -> Explanation:
     uses = "uses" if using.total == 1 else "use"
     message = f"Policy {policy} {effect}: {count(using.total, 'object')} still {uses} it"
-    because = await follow(using.first, partial(stop_using, reader), using.total)
+    because = follow(using.first, partial(stop_using, facts), using.total)
     return Explanation(Reason.IS_BEING_USED, message, because=because)
 
 
-async def refusals(reader: ClusterReader, item: Item, follow: Follow) -> list[Explanation]:
+def refusals(facts: Facts, item: Item, follow: Follow) -> list[Explanation]:
     """For an object whose deletion nobody has asked for."""
     meta, found, kind = item.meta, [], item.ref.group_kind
     policies = [name for each in meta.finalizers if (name := names.policy_of(each))]
@@ -94,7 +94,7 @@ async def refusals(reader: ClusterReader, item: Item, follow: Follow) -> list[Ex
         policies = []
     if not (policies or locks.is_protected(meta) or locks.is_holder(meta)):
         return []
-    home = await reader.item(NAMESPACES, ("", meta.namespace)) if meta.namespace else None
+    home = facts.graph.get(NAMESPACES.ref("", meta.namespace)) if meta.namespace else None
     namespace = home.meta if home else None
     is_emptied = bool(namespace and namespace.terminating)
     refuses = locks.refuses(meta, kind, namespace)
@@ -107,20 +107,20 @@ async def refusals(reader: ClusterReader, item: Item, follow: Follow) -> list[Ex
     if is_emptied:
         return found
     for name in policies:
-        policy = await policy_named(reader, name)
+        policy = policy_named(facts, name)
         policy = policy if isinstance(policy, Policy) else None
         labelled = names.IN_USE_PREFIX + name in meta.labels
-        using = await users(reader, policy, item) if policy else None
+        using = users(facts, policy, item) if policy else None
         if using:
             effect = "refuses a DELETE" if labelled else "would hold its deletion"
-            found.append(await in_use(reader, name, using, follow, effect))
+            found.append(in_use(facts, name, using, follow, effect))
         elif labelled:
             message = f"Policy {name} refuses a DELETE, as the object is labelled as in use"
             found.append(explanation := Explanation(Reason.IS_BEING_USED, message))
             if using is None:
                 explanation.next = advice.for_reason(Reason.IS_BEING_USED, name, item)
             else:
-                controller = await liveness(reader)
+                controller = liveness(facts)
                 explanation.because = [controller.explain("nothing uses the object any more")]
         if policy and policy.before_delete:
             message = f"Policy {name} refuses a plain DELETE, because its steps come first"

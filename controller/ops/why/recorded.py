@@ -12,7 +12,7 @@ from controller.kube.status import cause_in
 from controller.ops.phrases import command
 from controller.ops.why import advice, dry_runs, outages, protection, refusals, remedies
 from controller.ops.why.explanation import Advice, CauseName, Explanation
-from controller.ops.why.reader import ClusterReader, Follow
+from controller.ops.why.facts import Facts, Follow
 from controller.ops.why.removal import remove
 from controller.policy.policy import Policy
 from controller.policy.selection import KindSelection
@@ -23,7 +23,7 @@ _ADMISSION = ("WebhookFailed", "WebhookDenied", "AdmissionPolicyDenied")
 
 @dataclass
 class RecordedWait:
-    reader: ClusterReader
+    facts: Facts
     subject: Item
     record: Record
     follow: Follow
@@ -32,7 +32,7 @@ class RecordedWait:
     def policy(self) -> str:
         return self.record.spec.policy
 
-    async def explain(self) -> list[Explanation]:
+    def explain(self) -> list[Explanation]:
         """Empty if all that the record waits for is over."""
         status = self.record.status
         explanation = Explanation(status.reason, f"Policy {self.policy}: {status.message}")
@@ -41,16 +41,16 @@ class RecordedWait:
         if status.reason == Reason.WAITING_FOR_POLICIES:
             return [explanation]
         if status.reason == Reason.PAUSED:
-            return await self._paused(explanation)
+            return self._paused(explanation)
         if status.referrers:
-            return await self._in_use(explanation)
+            return self._in_use(explanation)
         steps = [s for s in status.steps if s.state in ("Running", "Blocked") and s.reason]
         if steps and status.reason in {step.reason for step in steps} | {Reason.TIMED_OUT}:
-            found = [each for step in steps if (each := await self._step(step))]
+            found = [each for step in steps if (each := self._step(step))]
             if status.reason != Reason.TIMED_OUT:
                 return found
             explanation.because = found
-        explanation.because += await self._outages(status)
+        explanation.because += self._outages(status)
         explanation.next = "" if explanation.because else self._advice(status.reason)
         return [explanation]
 
@@ -60,41 +60,41 @@ class RecordedWait:
     def _policies(self) -> list[str]:
         return list(filter(None, map(names.policy_of, self.subject.meta.finalizers)))
 
-    async def _compiled(self, name: str) -> Policy | None:
-        policy = await protection.policy_named(self.reader, name)
+    def _compiled(self, name: str) -> Policy | None:
+        policy = protection.policy_named(self.facts, name)
         return policy if isinstance(policy, Policy) else None
 
-    async def _paused(self, explanation: Explanation) -> list[Explanation]:
+    def _paused(self, explanation: Explanation) -> list[Explanation]:
         """One paused policy holds every teardown of the subject."""
-        if names.POLICIES in self.reader.failures:
+        if self.facts.is_unreadable(names.POLICIES.ref("", self.policy)):
             explanation.next = "ask whoever owns the paused policy to resume it"
             return [explanation]
         cause = self.record.status.cause
         named = cause and cause.name_if("PolicyPaused")
         for name in [named] if named else self._policies():
-            explanation.because += await protection.paused(self.reader, name)
+            explanation.because += protection.paused(self.facts, name)
         return [explanation] if explanation.because else []
 
-    async def _in_use(self, explanation: Explanation) -> list[Explanation]:
+    def _in_use(self, explanation: Explanation) -> list[Explanation]:
         """Use under any of a subject's policies holds them all, and shows in each record."""
-        reader, status, is_certain = self.reader, self.record.status, True
+        facts, status, is_certain = self.facts, self.record.status, True
         for name in self._policies():
-            policy = await self._compiled(name)
-            using = await protection.users(reader, policy, self.subject) if policy else None
+            policy = self._compiled(name)
+            using = protection.users(facts, policy, self.subject) if policy else None
             if using:
                 return [explanation]  # The users are followed under that policy's finalizer.
             is_certain = is_certain and using is not None
         if is_certain:
             return []
-        listed, unseen = await reader.still_there(status.referrers)
+        listed, unseen = facts.still_there(status.referrers)
         if listed:
             users = protection.Users(listed, len(listed))
-            return [await protection.in_use(reader, self.policy, users, self.follow, "is waiting")]
+            return [protection.in_use(facts, self.policy, users, self.follow, "is waiting")]
         explanation.next = self._advice(status.reason)
         return [explanation] if unseen else []
 
-    async def _step(self, status: StepStatus) -> Explanation | None:
-        policy = await self._compiled(self.policy)
+    def _step(self, status: StepStatus) -> Explanation | None:
+        policy = self._compiled(self.policy)
         step = next((s for s in policy.steps if s.name == status.name), None) if policy else None
         stored = next((s for s in self.record.spec.steps if s.get("name") == status.name), {})
         message = f"Policy {self.policy}, step {status.name}: {status.message}"
@@ -104,21 +104,21 @@ class RecordedWait:
             if is_waiting or status.reason == Reason.JOB_FAILED:
                 explanation.because = [_in_guest(listed, cluster) for listed in status.objects]
         elif status.objects and (is_waiting or status.reason == Reason.JOB_FAILED):
-            targets, unseen = await self.reader.still_there(status.objects)
+            targets, unseen = self.facts.still_there(status.objects)
             if not targets and not unseen and status.remaining <= len(status.objects):
                 return None
             if is_waiting:
-                explanation.because = await self._targets(status, step, targets)
+                explanation.because = self._targets(status, step, targets)
             elif targets:
                 explanation.next = _run_again(targets[0])
         else:
-            refusal = await self._refusal_now(status, step)
-            explanation.because = refusal or await self._outages(status, step)
+            refusal = self._refusal_now(status, step)
+            explanation.because = refusal or self._outages(status, step)
         if not explanation.roots():
             explanation.next = self._advice(status.reason)
         return explanation
 
-    async def _targets(
+    def _targets(
         self, status: StepStatus, step: Step | None, targets: list[Item]
     ) -> list[Explanation]:
         action = cast("type[Action]", step.action) if step else None
@@ -128,10 +128,10 @@ class RecordedWait:
         def situation(target: Item) -> tuple[str, str]:
             return action.advice(step, target.ref) if action and step else ("", "")
 
-        async def advise(target: Item) -> Advice:
+        def advise(target: Item) -> Advice:
             waits, verb = situation(target)
             if verb == "delete":
-                return f"{waits}; ", *(await remove(self.reader, target, otherwise))
+                return f"{waits}; ", *remove(self.facts, target, otherwise)
             if verb:
                 look = command(f"kubectl {verb}", target.resource, target.meta.key)
                 return f"{waits}; {look} shows how far it is"
@@ -139,34 +139,34 @@ class RecordedWait:
                 return f"{waits}; to stop waiting, run ", release
             return self._advice(status.reason)
 
-        # Where a step deletes in order, the objects that are not going yet only await their turn.
+        # Where a step deletes in order, the objects that are not going yet only their turn.
         leaving = [t for t in targets if names.is_ending(t.meta) and not situation(t)[0]]
-        return await self.follow(leaving or targets, advise)
+        return self.follow(leaving or targets, advise)
 
-    async def _refusal_now(self, status: StepStatus, step: Step | None) -> list[Explanation]:
+    def _refusal_now(self, status: StepStatus, step: Step | None) -> list[Explanation]:
         """If admission has stopped the step's DELETE, a dry run shows whether it still would."""
         cause = status.cause or cause_in(status.message)
         if not (cause and cause.type in _ADMISSION and step and "delete" in step.action.verbs):
             return []
-        targets, _ = await self.reader.still_there(status.objects)
+        targets, _ = self.facts.still_there(status.objects)
         for target in (each for each in targets if not each.meta.terminating):
-            if found := await dry_runs.obstacles(self.reader, target, "DELETE", is_awaited=True):
+            if found := dry_runs.obstacles(self.facts, target, "DELETE", is_awaited=True):
                 return found
         return []
 
-    async def _outages(
+    def _outages(
         self, status: RecordStatus | StepStatus, step: Step | None = None
     ) -> list[Explanation]:
         # Earlier releases stored no cause, but they quote the server, which names a dead webhook.
         if cause := status.cause or cause_in(status.message):
-            return await refusals.outage_behind(self.reader, cause)
-        if status.reason != Reason.UNREACHABLE or not (policy := await self._compiled(self.policy)):
+            return refusals.outage_behind(self.facts, cause)
+        if status.reason != Reason.UNREACHABLE or not (policy := self._compiled(self.policy)):
             return []
         kinds = [referrer.kind for referrer in policy.referrers]
         if step:
             kinds = [each.kind for each in step.selections if isinstance(each, KindSelection)]
         groups = sorted({each.kind.group for each in kinds})
-        return [dead for group in groups for dead in await outages.api_services(self.reader, group)]
+        return [dead for group in groups for dead in outages.api_services(self.facts, group)]
 
 
 def _run_again(job: Item) -> Advice:

@@ -14,29 +14,29 @@ from controller.ops.phrases import command
 from controller.ops.why import backends, outages
 from controller.ops.why.admission_rules import EXPLAINED_BY_POLICY, Webhook, Write, all_webhooks
 from controller.ops.why.explanation import Advice, CauseName, Explanation
+from controller.ops.why.facts import Facts
 from controller.ops.why.liveness import PRODUCT
-from controller.ops.why.reader import ClusterReader
 from controller.ops.why.remedies import CreateNamespace, Impact, Patch
 from controller.policy.outcome import listing
 
 
-async def outage_behind(reader: ClusterReader, cause: Cause | None) -> list[Explanation]:
+def outage_behind(facts: Facts, cause: Cause | None) -> list[Explanation]:
     """The dead webhook or APIService that a record or a status names, if it can still be one."""
     if not cause:
         return []
     if name := cause.name_if("WebhookFailed"):
-        hooks = await all_webhooks(reader)
+        hooks = all_webhooks(facts)
         # The failure is history if the webhook has since been removed, or now fails open.
         is_over = not any(hook.name == name and hook.fails_closed for hook in hooks) and not any(
-            resource.group == ADMISSION_POLICIES.group for resource in reader.failures
+            resource.group == ADMISSION_POLICIES.group for resource in facts.graph.unread
         )
-        return [] if is_over else [await dead_webhook(reader, name, among=hooks)]
-    dead = await outages.api_services(reader) if cause.name_if("APIServiceDown") else []
+        return [] if is_over else [dead_webhook(facts, name, among=hooks)]
+    dead = outages.api_services(facts) if cause.name_if("APIServiceDown") else []
     return [outage for outage in dead if outage.about and outage.about.name == cause.name]
 
 
-async def dead_webhook(
-    reader: ClusterReader, name: str, effect: str = "", error: str = "", *, among: Sequence[Webhook]
+def dead_webhook(
+    facts: Facts, name: str, effect: str = "", error: str = "", *, among: Sequence[Webhook]
 ) -> Explanation:
     explanation = Explanation(
         CauseName.ADMISSION_WEBHOOK,
@@ -46,7 +46,7 @@ async def dead_webhook(
         evidence=[f"A dry run failed with: {error.rpartition(': ')[2]}"] if error else [],
     )
     if hook := next((each for each in among if each.name == name and each.fails_closed), None):
-        backend = await backends.inspect(reader, hook.spec["clientConfig"])
+        backend = backends.inspect(facts, hook.spec["clientConfig"])
 
         def setting(policy: str) -> Patch:
             return Patch(
@@ -78,8 +78,8 @@ def namespace_missing(item: Item) -> Explanation:
     )
 
 
-async def refused(
-    reader: ClusterReader,
+def refused(
+    facts: Facts,
     write: Write,
     error: KubeError,
     hooks: Sequence[Webhook],
@@ -98,7 +98,7 @@ async def refused(
     if not error.cause:
         suspects = [hook for hook in hooks if hook.mutates and write.operation == "UPDATE"]
         advice, evidence = _about_invalid(item, suspects)
-    if is_awaited and (exemptions := await _exemptions(reader, write, error.cause, suspects)):
+    if is_awaited and (exemptions := _exemptions(facts, write, error.cause, suspects)):
         others = (part for exemption in exemptions[1:] for part in (" or ", exemption))
         advice = f"{advice}; if the owner agrees, make an exception with ", exemptions[0], *others
     if write.operation == "DELETE":
@@ -120,11 +120,11 @@ def _about_invalid(item: Item, mutating: Sequence[Webhook]) -> tuple[str, list[s
     return stop if is_builtin(item.resource.group) else f"{correct}, or {stop}", evidence
 
 
-async def _exemptions(
-    reader: ClusterReader, write: Write, cause: Cause | None, hooks: Sequence[Webhook]
+def _exemptions(
+    facts: Facts, write: Write, cause: Cause | None, hooks: Sequence[Webhook]
 ) -> list[Patch]:
     """Each adds a match condition, so that a rule skips this write and checks all others."""
-    exempt, test = await _narrowest_exception(reader, write)
+    exempt, test = _narrowest_exception(facts, write)
     expression = f'request.operation != "{write.operation}" || !({test})'
     condition_name = f"{names.GROUP}/exception-{zlib.crc32(expression.encode()):08x}"
 
@@ -147,16 +147,16 @@ async def _exemptions(
         return [for_webhook(hook) for hook in hooks]
     # Each of our own rules says in its message how to lift it.
     is_ours = name.startswith(PRODUCT) or name.endswith(names.GROUP)
-    policy = None if is_ours else await reader.item(ADMISSION_POLICIES, ("", name))
+    policy = None if is_ours else facts.graph.get(ADMISSION_POLICIES.ref("", name))
     return [patch(policy, name, lambda conditions: {"spec": conditions})] if policy else []
 
 
-async def _narrowest_exception(reader: ClusterReader, write: Write) -> tuple[str, str]:
+def _narrowest_exception(facts: Facts, write: Write) -> tuple[str, str]:
     """What to exempt, in words and in CEL."""
     meta = write.item.meta
     if meta.terminating:
         return "updates of terminating objects", "has(oldObject.metadata.deletionTimestamp)"
-    home = await reader.item(NAMESPACES, ("", meta.namespace)) if meta.namespace else None
+    home = facts.graph.get(NAMESPACES.ref("", meta.namespace)) if meta.namespace else None
     if home and home.meta.terminating:
         test = f'has(request.namespace) && request.namespace == "{meta.namespace}"'
         return f"each {write.operation} in namespace {meta.namespace}", test

@@ -4,12 +4,12 @@ import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from controller.api import names
 from controller.kube.editing import dropping_finalizers
 from controller.kube.item import Item
-from controller.kube.objects import Json
+from controller.kube.objects import GroupKind, Json
 from controller.ops.phrases import command_line
 
 
@@ -22,6 +22,13 @@ class Impact(IntEnum):
     DISRUPTIVE = 2
     """It stops or deletes what may be working, bypasses a check, or resumes what was stopped."""
     DROPS_FINALIZER = 3
+
+
+class Attempt(NamedTuple):
+    """Equal for the same change to objects of one name, so that a successor is not a new case."""
+
+    kind: GroupKind
+    summary: str
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,10 @@ class Remedy(ABC):
     def key(self) -> tuple[str, str]:
         """Equal for the same change to the same object, whenever it was worked out."""
         return self.target.meta.uid, self.summary
+
+    @property
+    def attempt(self) -> Attempt:
+        return Attempt(self.target.resource.group_kind, self.summary)
 
     def _run(self, program: str, *flags: str) -> str:
         return command_line(program, self.target.resource, self.target.meta.key, *flags)

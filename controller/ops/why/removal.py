@@ -1,16 +1,16 @@
 """How to get rid of an object that something waits for, without destroying more than needed."""
 
 from controller.graph.keep import UNDELETABLE, keep_mark
-from controller.graph.kinds import is_workload
+from controller.graph.kinds import has_finished, is_workload
+from controller.graph.relations.ownership import controller_of, owner_chain
 from controller.kube.item import Item
-from controller.kube.objects import CRD, NAMESPACE, POD, GroupKind, ObjectRef, Resource
+from controller.kube.objects import CRD, NAMESPACE, POD, GroupKind, ObjectRef
 from controller.ops.why import remedies
 from controller.ops.why.control_plane import has_waited_long
 from controller.ops.why.explanation import Advice, Sentence
-from controller.ops.why.reader import ClusterReader
+from controller.ops.why.facts import Facts
 from controller.ops.why.remedies import Delete, Impact, Scale
 
-CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True)
 _CONTAINERS = (NAMESPACE, CRD, GroupKind("", "Node"))
 _SCALABLE = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 # The control plane creates these again as soon as they are deleted.
@@ -18,7 +18,7 @@ _RECREATED = {("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")}
 _API_SERVER_SERVICE = ObjectRef("", "Service", "default", "kubernetes")
 
 
-async def along_with(waiting: Item, item: Item) -> Advice:
+def along_with(waiting: Item, item: Item) -> Advice:
     """For an object that Kubernetes should delete because its Namespace, CRD or owner is going."""
     advice = f"wait for Kubernetes to delete {item.ref}, or do so yourself: "
     if has_waited_long(waiting):
@@ -26,14 +26,13 @@ async def along_with(waiting: Item, item: Item) -> Advice:
     return advice, remedies.delete(item)
 
 
-async def remove(reader: ClusterReader, item: Item, otherwise: Sentence = ()) -> Sentence:
+def remove(facts: Facts, item: Item, otherwise: Sentence = ()) -> Sentence:
     """`otherwise` is added where deleting the object is not the answer."""
     if objection := _objection(item):
         return f"leave {item.ref} in place, {objection}", *otherwise
-    if item.ref.group_kind == POD and (finished := await _delete_if_finished(reader, item)):
+    if item.ref.group_kind == POD and (finished := _delete_if_finished(facts, item)):
         return f"delete {item.ref}, which has finished: ", finished
-    is_controlled = any(owner.controller for owner in item.meta.owner_references)
-    owners = await reader.owners(item) if is_controlled else []
+    owners = owner_chain(facts.graph, item) if controller_of(item.meta) else []
     owners = [owner for owner in owners if not owner.meta.terminating]
     if not owners:
         return f"delete the {item.resource.kind}: ", remedies.delete(item)
@@ -50,8 +49,8 @@ async def remove(reader: ClusterReader, item: Item, otherwise: Sentence = ()) ->
     )
 
 
-async def stop_using(reader: ClusterReader, user: Item) -> Advice:
-    return f"remove the reference from {user.ref}, or ", *await remove(reader, user)
+def stop_using(facts: Facts, user: Item) -> Advice:
+    return f"remove the reference from {user.ref}, or ", *remove(facts, user)
 
 
 def _objection(item: Item) -> str:
@@ -66,9 +65,8 @@ def _objection(item: Item) -> str:
     return f"as it is marked {mark}" if mark else ""
 
 
-async def _delete_if_finished(reader: ClusterReader, pod: Item) -> Delete | None:
-    document = await reader.document(pod.resource, pod.meta.key) or {}
-    if document.get("status", {}).get("phase") not in ("Succeeded", "Failed"):
+def _delete_if_finished(facts: Facts, pod: Item) -> Delete | None:
+    if not has_finished(POD, facts.document(pod.ref)):
         return None
     consequence = "The Pod has finished. Its log is lost, and whatever it owns is deleted too."
     return remedies.delete(pod, Impact.REMOVES_BROKEN, consequence)

@@ -1,6 +1,7 @@
 """Everything in a cluster whose deletion has begun and not ended, grouped by root cause."""
 
-import asyncio
+from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 from controller.api import names
@@ -8,14 +9,21 @@ from controller.kube import clock
 from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.kube.resources import NAMESPACES
+from controller.ops.phrases import name_of
 from controller.ops.why import never_guarded, outages
 from controller.ops.why.chain import explain, explain_gone
-from controller.ops.why.explanation import CauseName, Explanation
-from controller.ops.why.reader import ClusterReader
+from controller.ops.why.explainer import Explainer
+from controller.ops.why.explanation import Explanation
+from controller.ops.why.facts import Facts
+from controller.ops.why.waits import Outlook, outlook
+
+# Enough objects of one sort for the reader to list whole kinds for them.
+_SAMPLE_SIZE = 50
 
 
 class Stuck(NamedTuple):
     item: Item
+    name: str
     since: float | None
     """None for a requested teardown that has no record to date it."""
     root: Explanation
@@ -45,42 +53,64 @@ class StuckObjects(NamedTuple):
         return {"stuck": stuck, "outages": [each.to_json() for each in self.outages]}
 
 
-async def find_stuck(reader: ClusterReader, namespace: str = "") -> StuckObjects:
-    """`reader` should be one for bulk reads."""
-    await reader.cluster.discovery.refresh()
-    everything = list(await reader.everything(namespace))
-    if namespace and (own := await reader.item(NAMESPACES, ("", namespace))):
-        everything.append(own)
-    elif namespace and NAMESPACES not in reader.failures:
-        # Objects can outlive a Namespace that was finalized by force, so this is no error.
-        reader.note(f"namespace {namespace} does not exist")
-    ending = [each for each in everything if names.is_ending(each.meta)]
-    # All at once, so that those which ask about their users share one list of them.
-    found = await asyncio.gather(*(_explain(reader, each) for each in ending))
-    for gone in await never_guarded.find(reader):
-        if namespace in ("", gone.item.meta.namespace):
-            explanation = await explain_gone(reader, gone)
-            root = (explanation.roots() or explanation.because)[0]
-            found.append(Stuck(gone.item, clock.deletion_began(gone.item.meta), root))
+async def find_stuck(explainer: Explainer, namespace: str = "") -> StuckObjects:
+    """`explainer` should be one for bulk."""
+    found: list[Stuck | None] = []
+    for items in _sample_and_rest(await explainer.ask(partial(_ending, namespace=namespace))):
+        found += await explainer.ask_each(_explain, items)
+    found += await explainer.ask(partial(_gone_unguarded, namespace=namespace))
     groups: dict[str, list[Stuck]] = {}
     for each in sorted(filter(None, found), key=lambda s: (s.since or float("inf"), s.item.ref)):
         groups.setdefault(str(each.root.cause), []).append(each)
-    return StuckObjects(groups, await outages.hiding_objects(reader))
+    return StuckObjects(groups, await explainer.ask(outages.hiding_objects))
 
 
-async def _explain(reader: ClusterReader, item: Item) -> Stuck | None:
-    """None for one that has gone meanwhile, or is only using its grace period."""
-    explanation = await explain(reader, item)
-    roots = [each for each in explanation.roots() if each.cause != CauseName.GRACE_PERIOD]
-    if not explanation.because or (explanation.roots() and not roots):
+def _ending(facts: Facts, namespace: str) -> list[Item]:
+    everything, home = list(facts.graph.everything(namespace)), NAMESPACES.ref("", namespace)
+    if namespace and (own := facts.graph.get(home)):
+        everything.append(own)
+    elif namespace and facts.graph.is_known(home):
+        # Objects can outlive a Namespace that was finalized by force, so this is no error.
+        facts.note(f"namespace {namespace} does not exist")
+    return [each for each in everything if names.is_ending(each.meta)]
+
+
+def _sample_and_rest(items: list[Item]) -> tuple[list[Item], list[Item]]:
+    """A query runs again after each round of reads. A sample goes through those rounds first, so
+    that the rest usually find all that they need in the graph."""
+    alike = defaultdict(list)
+    for item in items:
+        alike[item.resource, item.meta.finalizers].append(item)
+    sample = [i for group in alike.values() for i in group[:: len(group) // _SAMPLE_SIZE or 1]]
+    sampled = {item.meta.uid for item in sample}
+    return sample, [item for item in items if item.meta.uid not in sampled]
+
+
+def _explain(facts: Facts, item: Item) -> Stuck | None:
+    """None for one that has gone meanwhile, or whose wait is routine."""
+    explanation = explain(facts, item)
+    roots = explanation.roots()
+    unusual = [each for each in roots if outlook(each.cause) != Outlook.ROUTINE]
+    if not explanation.because or (roots and not unusual):
         return None
-    since = clock.deletion_began(item.meta) or await _recorded_since(reader, item)
-    return Stuck(item, since, roots[0] if roots else explanation.because[0])
+    since = clock.deletion_began(item.meta) or _recorded_since(facts, item)
+    return Stuck(item, name_of(facts.graph, item.ref), since, (unusual or explanation.because)[0])
 
 
-async def _recorded_since(reader: ClusterReader, item: Item) -> float | None:
+def _gone_unguarded(facts: Facts, namespace: str) -> list[Stuck]:
+    found = []
+    for gone in never_guarded.find(facts):
+        if namespace in ("", (item := gone.item).meta.namespace):
+            explanation = explain_gone(facts, gone)
+            root = (explanation.roots() or explanation.because)[0]
+            name = name_of(facts.graph, item.ref)
+            found.append(Stuck(item, name, clock.deletion_began(item.meta), root))
+    return found
+
+
+def _recorded_since(facts: Facts, item: Item) -> float | None:
     for policy in filter(None, map(names.policy_of, item.meta.finalizers)):
-        key = "", names.record_name(policy, item.meta.uid)
-        if written := await reader.item(names.RECORDS, key):
+        ref = names.RECORDS.ref("", names.record_name(policy, item.meta.uid))
+        if written := facts.graph.get(ref):
             return clock.moment(written.meta.creation_timestamp)
     return None

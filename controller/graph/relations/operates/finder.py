@@ -99,10 +99,15 @@ class _FinalizerManagers:
         return dict(Item.of(self.resource, document).setters) if meta.finalizers else None
 
 
+def added_by(graph: ObjectGraph, item: Item, finalizer: str) -> str:
+    """The field manager that added a finalizer. Empty if that is not known."""
+    managers = item.setters or graph.extract(item, _FinalizerManagers(item.resource)) or {}
+    return managers.get(finalizer, "")
+
+
 def operators_of_finalizer(graph: ObjectGraph, item: Item, finalizer: str) -> Operators:
     """The workload that should remove another party's finalizer from this object."""
-    managers = item.setters or graph.extract(item, _FinalizerManagers(item.resource)) or {}
-    manager = managers.get(finalizer, "")
+    manager = added_by(graph, item, finalizer)
     return _search(graph, OperatorQuestion(item.resource, item.meta.namespace, finalizer, manager))
 
 

@@ -2,9 +2,12 @@
 
 import pytest
 
+from controller.graph.relations.operates.evidence import OperatorQuestion as Question
+from controller.graph.relations.operates.evidence import weigh
+from controller.graph.relations.operates.rights import candidates
 from controller.kube.objects import Resource
-from controller.ops.operators.evidence import Question, weigh
-from controller.ops.operators.workloads import DEPLOYMENTS, Grants, Workload
+from tests.graph.building import graph_of, obj
+from tests.graph.workloads import workload
 from tests.harness import rule
 
 WIDGETS = Resource("parts.acme.io", "v1", "Widget", "widgets", True)
@@ -26,19 +29,19 @@ CLUSTER = {
 
 
 def chosen(question):
-    weights = {}
+    objects = []
     for name, (rules, labels, namespace) in CLUSTER.items():
-        pod = {"serviceAccountName": name, "containers": [{"name": "manager", "image": "r/x:1"}]}
-        spec = {"selector": {}, "template": {"spec": pod}}
-        metadata = {"name": name, "namespace": "system"}
-        workload = Workload.of(DEPLOYMENTS, {"metadata": metadata, "spec": spec})
-        binding = {
-            "metadata": {"namespace": namespace},
-            "roleRef": {"kind": "ClusterRole", "name": name},
-            "subjects": [{"kind": "ServiceAccount", **metadata}],
-        }
-        grants = Grants([{"metadata": {"name": name, "labels": labels}, "rules": rules}], [binding])
-        weights[name] = weigh(workload, list(grants.of(workload)), question).weight
+        container = {"name": "manager", "image": "r/x:1"}
+        subjects = [{"kind": "ServiceAccount", "name": name, "namespace": "system"}]
+        role = {"kind": "ClusterRole", "name": name}
+        binding = "RoleBinding" if namespace else "ClusterRoleBinding"
+        objects += (
+            workload(name, namespace="system", serviceAccountName=name, container=container),
+            obj("ClusterRole", name, labels=labels, rules=rules),
+            obj(binding, name, namespace=namespace, roleRef=role, subjects=subjects),
+        )
+    found = candidates(graph_of(*objects)).values()
+    weights = {each.item.meta.name: weigh(each, question).weight for each in found}
     return [name for name, weight in weights.items() if 0 < weight == max(weights.values())]
 
 
