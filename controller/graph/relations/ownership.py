@@ -6,11 +6,22 @@ No other module reads an object's ownerReferences.
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
+import msgspec
+
 from controller.graph.edges import Edge, Relation
 from controller.graph.kinds import is_builtin
 from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, POD, SECRET, GroupKind, Meta, ObjectRef, OwnerReference
+from controller.kube.objects import (
+    CLAIM,
+    POD,
+    SECRET,
+    GroupKind,
+    Json,
+    Meta,
+    ObjectRef,
+    OwnerReference,
+)
 
 FOREGROUND_FINALIZER, ORPHAN_FINALIZER = "foregroundDeletion", "orphan"
 # For each kind, the kinds of built-in controller that make it.
@@ -83,16 +94,44 @@ def owner_edge(dependent: Item, owner: Item) -> Edge:
 
 def dependents(graph: ObjectGraph, owner: Item) -> list[Item]:
     """What the object owns. A namespaced object can own only what is in its namespace."""
-    namespace = owner.meta.namespace
+    return _by_owner(graph, owner.meta.namespace).get(owner.meta.uid, [])
 
-    def index() -> dict[str, list[Item]]:
-        by_owner = defaultdict(list)
-        for item in graph.everything(namespace):
-            for reference in item.meta.owner_references:
-                by_owner[reference.uid].append(item)
-        return by_owner
 
-    return graph.cached(("dependents", namespace), index).get(owner.meta.uid, [])
+def dependents_in_any_scope(graph: ObjectGraph, owner: Item) -> list[Item]:
+    """What names the object as its owner. In a foreground or an orphaning deletion the collector
+    goes by UID alone, so it also waits for a dependent in the wrong scope."""
+
+    def cluster_scoped() -> dict[str, list[Item]]:
+        kinds = [k for k, r in graph.resources.items() if r.can_linger and not r.namespaced]
+        return _index_by_owner(item for kind in kinds for item in graph.objects(kind))
+
+    uid, found = owner.meta.uid, dependents(graph, owner)
+    if owner.meta.namespace:
+        found = found + graph.cached("cluster-scoped dependents", cluster_scoped).get(uid, [])
+    # Listing the whole cluster is slow, and is needed only if nothing is found nearby.
+    return found if found or graph.is_lacking else _by_owner(graph, "").get(uid, [])
+
+
+def blocks_owner(meta: Meta, owner_uid: str) -> bool:
+    """Whether a foreground deletion of that owner waits for this object."""
+    return any(e.uid == owner_uid and e.block_owner_deletion for e in meta.owner_references)
+
+
+def unblocking_patch(meta: Meta, owner_uid: str) -> list[Json]:
+    """The JSON patch after which a foreground deletion of that owner does not wait for it."""
+    operations: list[Json] = []
+    for position, reference in enumerate(meta.owner_references):
+        if reference.uid == owner_uid:
+            path = f"/metadata/ownerReferences/{position}"
+            operations.append({"op": "test", "path": f"{path}/uid", "value": owner_uid})
+            operations.append({"op": "add", "path": f"{path}/blockOwnerDeletion", "value": False})
+    return operations
+
+
+def orphaning_patch(meta: Meta, owner_uid: str) -> Json:
+    """The merge patch that takes one owner off the object, as the collector does to orphan it."""
+    others = [each for each in meta.owner_references if each.uid != owner_uid]
+    return {"metadata": {"ownerReferences": msgspec.to_builtins(others)}}
 
 
 def owners(graph: ObjectGraph, item: Item) -> list[Item]:
@@ -139,6 +178,20 @@ def missing_owners(graph: ObjectGraph, item: Item) -> Iterator[Item]:
     for reference in item.meta.owner_references:
         if (ref := _locate(graph, item, reference)) and _is_gone(graph, ref, reference):
             yield _stand_in(graph, ref, reference)
+
+
+def _by_owner(graph: ObjectGraph, namespace: str) -> dict[str, list[Item]]:
+    return graph.cached(
+        ("dependents", namespace), lambda: _index_by_owner(graph.everything(namespace))
+    )
+
+
+def _index_by_owner(items: Iterable[Item]) -> dict[str, list[Item]]:
+    by_owner = defaultdict(list)
+    for item in items:
+        for reference in item.meta.owner_references:
+            by_owner[reference.uid].append(item)
+    return by_owner
 
 
 def _locate(graph: ObjectGraph, item: Item, reference: OwnerReference) -> ObjectRef | None:
