@@ -199,12 +199,6 @@ class ObjectGraph:
         any costly work can wait for the next run."""
         return bool(self._lacking)
 
-    @property
-    def is_lacking(self) -> bool:
-        """Whether the running query has asked for something unread, so that its answer is void and
-        any costly work can wait for the next run."""
-        return bool(self._lacking)
-
     def unread_kinds(self) -> list[str]:
         """The names of the kinds and API groups that may have more than the graph shows."""
         return sorted({*map(str, self.unread), *self.silent_groups})

@@ -11,6 +11,7 @@ CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", True)
 EVENTS = Resource("", "v1", "Event", "events", True)
 CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True)
 VOLUMES = Resource("", "v1", "PersistentVolume", "persistentvolumes", False)
+DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments", True)
 JOBS = Resource("batch", "v1", "Job", "jobs", True)
 LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases", True)
 CRDS = Resource(

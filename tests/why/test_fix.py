@@ -3,11 +3,14 @@
 import gzip
 from contextlib import ExitStack, suppress
 
+import pytest
+
 from controller.graph.locks import PROTECTED
 from controller.kube.item import Item
 from controller.kube.objects import Meta
 from controller.kube.resources import CONFIG_MAPS
 from controller.ops.fix.choices import Choices
+from controller.ops.fix.consequences import objections
 from controller.ops.why import remedies
 from controller.ops.why.explanation import Explanation
 from controller.ops.why.remedies import Impact
@@ -27,6 +30,8 @@ from tests.why.staging import (
     webhook,
 )
 from tests.why.test_every_wait_ends import a_dead_conversion_webhook
+
+KEEP = {"teardown.dev/keep": "true"}
 
 
 def item(name, *, terminating=True):
@@ -64,6 +69,25 @@ def test_objects_of_two_kinds_with_one_name_are_each_tried():
     )
     choices = Choices.of(advising([first], [second]), [OTHER], [first.attempt])
     assert choices.first(may_ask=False) == [second]
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_it_deletes_nothing_that_would_take_a_kept_object_along(depth):
+    owners = [pod := building.obj("Pod", "once")]
+    owners += [building.obj("Secret", "between", owners=[pod])] * (depth - 1)
+    kept = building.obj("ConfigMap", "ledger", owners=owners[-1:], annotations=KEEP)
+    data = held_in_memory("PersistentVolumeClaim", "data")
+    home = held_in_memory("Namespace", "shop")
+    deletion = [remedies.delete(building.item(pod))]
+
+    def found(stuck, *objects):
+        return objections(building.graph_of(stuck, *objects), deletion, building.item(stuck))
+
+    assert found(data, *owners, kept) == [
+        "Pod shop/once has to stay: deleting it would delete ConfigMap shop/ledger, which is kept"
+    ]
+    assert found(data, *owners) == []
+    assert found(home, *owners, kept) == []  # Kubernetes is deleting all of them already.
 
 
 def test_it_never_begins_the_deletion_of_the_object_itself():
@@ -145,7 +169,10 @@ def test_what_a_finished_pod_owns_needs_consent_and_is_saved(api, teardown, tmp_
 
     locked = teardown(*fix, "--allow", "all")
     assert (locked.returncode, "ledger would be deleted too" in locked.stderr) == (1, True)
-    api.label(ledger, {PROTECTED: None})
+    api.label(ledger, {PROTECTED: None, **KEEP})
+    kept = teardown(*fix, "--allow", "all")
+    assert (kept.returncode, "ledger, which is kept" in kept.stderr) == (1, True)
+    api.label(ledger, dict.fromkeys(KEEP))
     stopped = teardown(*fix)
     assert (stopped.returncode, "--allow data-loss" in stopped.stderr) == (4, True)
     assert api.exists(pod)

@@ -44,8 +44,7 @@ from controller.ops.plan.output import Report
 from controller.ops.plan.planning import PlanOptions, plan_deletion
 from controller.ops.plan.policies.governing import Policies
 from controller.ops.snapshots import Saver
-from controller.ops.why.chain import explain_named
-from controller.ops.why.reader import ClusterReader
+from controller.ops.why.explainer import Explainer
 from controller.policy.outcome import HeldError, listing, refusal
 
 _NOTHING_DELETED = "Nothing was deleted."
@@ -148,10 +147,10 @@ class DeleteCommand:
         try:
             await self._run(cluster, plan)
         except StillHeldError as error:
-            reader, first = ClusterReader(cluster), error.items[0]
-            if explanation := await explain_named(reader, first.resource, first.meta.key):
+            explainer = Explainer(GraphReader(cluster))
+            if explanation := await explainer.explain_named(error.items[0].ref):
                 say("")
-                draw_why(explanation, reader.notes())
+                draw_why(explanation, explainer.notes())
             return error.items
         return []
 

@@ -11,8 +11,7 @@ from controller.cli.support.demo_scene import BACKUP_FINALIZER, DATABASES
 from controller.kube.client import Client, Query, path_of
 from controller.kube.cluster import Cluster
 from controller.kube.objects import GroupKind
-from controller.kube.resources import PODS
-from controller.ops.operators.workloads import DEPLOYMENTS
+from controller.kube.resources import DEPLOYMENTS, PODS
 
 NAME = "staging"
 OPERATOR = "backup-operator"

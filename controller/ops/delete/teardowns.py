@@ -13,10 +13,8 @@ from controller.kube.errors import KubeError
 from controller.kube.informer import View
 from controller.kube.item import Item
 from controller.kube.objects import Json, Meta
+from controller.ops.why.waits import Outlook, outlook
 from controller.policy.outcome import HeldError, blocked
-
-# Holds that often end by themselves within moments.
-_PASSING = (Reason.IS_BEING_USED, Reason.CONTENDED, Reason.UNREACHABLE, Reason.DELAYED)
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,8 @@ class Teardowns:
             subject.meta.uid
             for subject, record, status in self._statuses()
             if status.phase == "Blocked"
-            and status.reason not in (*_PASSING, *approvals.given(record))
+            and outlook(status.reason) == Outlook.NEEDS_A_PERSON
+            and status.reason not in approvals.given(record)
         }
 
     async def check_endings(self, gone: Collection[str]) -> None:

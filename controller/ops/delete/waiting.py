@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from controller.api import names
 from controller.api.record import Reason
 from controller.engine.deleter import Result
+from controller.engine.reader import GraphReader
 from controller.engine.target import Target
 from controller.kube.cluster import Cluster
 from controller.kube.item import Item
@@ -18,9 +19,9 @@ from controller.ops.delete.sender import Sender
 from controller.ops.delete.snapshot import SnapshotUpdater
 from controller.ops.delete.teardowns import Teardowns
 from controller.ops.phrases import command
-from controller.ops.why.chain import explain
+from controller.ops.why.explainer import Explainer
 from controller.ops.why.explanation import CauseName
-from controller.ops.why.reader import ClusterReader
+from controller.ops.why.waits import Outlook, outlook
 from controller.policy.outcome import HeldError, blocked, listing
 
 _TICK_SECONDS = 0.05
@@ -29,16 +30,6 @@ _SILENT_SECONDS = 2.0
 # With no news for this long, it asks what `why` would, in case only a person can end the wait.
 _QUIET_SECONDS = 15.0
 _EXPLAINED = 5
-_WORTH_WAITING_FOR = (
-    CauseName.FINALIZER,
-    CauseName.GRACE_PERIOD,
-    CauseName.CONTROL_PLANE,
-    CauseName.GUEST_OBJECT,
-    CauseName.TERMINATING,
-    CauseName.UNKNOWN,
-    Reason.WAITING_FOR_OBJECTS,
-    Reason.DELAYED,
-)
 
 
 class StillHeldError(Exception):
@@ -135,15 +126,16 @@ class Waiter:
                 self.remaining.present[u] for u in blocked_subjects & self.remaining.present.keys()
             ]
         if not held and not self.timeout and now - self.progress.last_news >= _QUIET_SECONDS:
-            reader = ClusterReader(self.cluster)
             unlike = {
                 (item.resource, item.meta.finalizers): item
                 for item in awaited
                 if not self.gc.may_be_late(item)
             }
-            for item in list(unlike.values())[:_EXPLAINED]:
-                roots = (await explain(reader, item)).roots()
-                if any(each.cause not in _WORTH_WAITING_FOR for each in roots):
+            asked = list(unlike.values())[:_EXPLAINED]
+            explanations = await Explainer(GraphReader(self.cluster)).explain(asked)
+            for item, explanation in zip(asked, explanations, strict=True):
+                roots = explanation.roots()
+                if any(outlook(each.cause) > Outlook.UNKNOWN for each in roots):
                     held.append(item)
                 elif any(each.cause == CauseName.FINALIZER for each in roots):
                     self._point_at(item)

@@ -7,7 +7,10 @@ import msgspec
 
 from controller.api import names
 from controller.engine.reader import GraphReader
+from controller.graph.cascade import DeleteRequest, cascade
 from controller.graph.edges import Relation
+from controller.graph.objects import ObjectGraph
+from controller.graph.spare import spare
 from controller.kube.cluster import Cluster
 from controller.kube.item import Item
 from controller.kube.objects import ObjectRef
@@ -39,7 +42,7 @@ async def consequences_of(
 ) -> Consequences:
     """Any remedy may be the one that ends the wait, so the `stuck` object counts as going too.
 
-    Raises `HeldError` if a protected object would go along.
+    Raises `HeldError` if a protected object would go along, or a remedy would delete a kept one.
     """
     removed = {
         each.target.meta.uid: each.target
@@ -61,7 +64,8 @@ async def consequences_of(
             policies.by_name.pop(names.policy_of(remedy.finalizer) or "", None)
     target = ObjectSet(str(named), list(going.values()), named=True, typed={named})
     options = PlanOptions(ordered=False, keeps_volumes=keep_volumes)
-    plan = await plan_deletion(GraphReader(cluster), target, options, policies)
+    reader = GraphReader(cluster)
+    plan = await plan_deletion(reader, target, options, policies)
     taken, edges = set(removed), []
     for uid in plan.cascade.going:
         for edge in () if uid in plan.cascade.requested else plan.cascade.causes[uid]:
@@ -71,4 +75,19 @@ async def consequences_of(
                 break
     for hold in refusals.by_locks([], edges):
         raise refusal(hold.message)
+    for objection in await reader.ask(lambda graph: objections(graph, remedies, stuck)):
+        raise refusal(objection)
     return Consequences(harms_of(plan), [edge.dependent for edge in edges], plan.data_at_risk)
+
+
+def objections(graph: ObjectGraph, remedies: Sequence[Remedy], stuck: Item | None) -> list[str]:
+    """Why some of the remedies' deletions must not be sent. The user has not named their objects,
+    so keep marks count, except on what Kubernetes deletes with the `stuck` object anyway."""
+    deleted = [
+        r.target for r in remedies if isinstance(r, Delete) and not r.target.meta.terminating
+    ]
+    if deleted and stuck and stuck.meta.terminating:
+        under_way = cascade(graph, [DeleteRequest(stuck)])
+        deleted = [item for item in deleted if not under_way.goes(item)]
+    spared = spare(cascade(graph, map(DeleteRequest, deleted)))
+    return [f"{i.ref} has to stay: {spared[i.meta.uid]}" for i in deleted if i.meta.uid in spared]

@@ -15,7 +15,6 @@ from controller.ops.plan.forecast import forecast, not_put_in_order
 from controller.ops.plan.policies.governing import Policies
 from controller.ops.plan.policies.subjects import Subjects
 from controller.ops.plan.targets.object_set import ObjectSet
-from controller.policy.outcome import listing
 
 __all__ = ["PlanOptions", "plan_deletion"]
 
@@ -30,7 +29,7 @@ async def plan_deletion(
     drafter = _Drafter(reader, target, options, policies)
     await reader.read_ahead(lambda graph: forecast(graph, drafter.draft(graph)))
     plan = await drafter.settle()
-    holds, unread = await outages.find(reader, plan)
+    holds = await outages.find(reader, plan)
     refused = await admission.refused_deletes(cluster, plan, holds)
     if refused.left_to_namespace:
         drafter.answers.left_to_container.update(i.meta.uid for i in refused.left_to_namespace)
@@ -51,11 +50,6 @@ async def plan_deletion(
 
     plan = await reader.ask(partial(forecast, drafted=plan))
     plan.holds += holds
-    if kinds := sorted(str(each) for each in unread if each not in reader.graph.unread):
-        plan.notes.append(
-            "A webhook or an outage may stop more than this plan shows, because these kinds could "
-            f"not be read: {listing(kinds, len(kinds))}."
-        )
     admission.add_to_plan(refused, plan)
     return plan
 

@@ -54,7 +54,7 @@ def definition(facts: Facts, item: Item, follow: Follow) -> list[Explanation]:
     resource = containment.kind_defined_by(facts.graph, item)
     objects = containment.contents(facts.graph, item)
     error = facts.graph.failure(resource.group_kind) if resource else None
-    if resource and error and (found := outages.of_kind(facts, resource)):
+    if resource and error and (found := outages.unreadable(facts, resource)):
         return found
     if not objects:
         return _seems_empty(facts, item, document, unseen=bool(error))

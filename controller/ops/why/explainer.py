@@ -49,7 +49,7 @@ class Explainer:
             return await self.ask(lambda facts: chain.explain(facts, item, followed))
         if not await self.ask(lambda facts: facts.is_unreadable(ref)):
             return None
-        if not (because := (await self.outages_of([resource]))[resource]):
+        if not (because := await self.ask(lambda facts: outages.unreadable(facts, resource))):
             raise graph.unread[resource]
         return Explanation(CauseName.UNKNOWN, f"{ref} cannot be read", because=because, about=ref)
 
@@ -66,7 +66,12 @@ class Explainer:
         return await self.ask(outages.api_services)
 
     async def outages_of(self, resources: Sequence[Resource]) -> dict[Resource, list[Explanation]]:
-        return dict(zip(resources, await self.ask_each(outages.of_kind, resources), strict=True))
+        """What keeps each kind from being read or written."""
+
+        def of_kind(facts: Facts, resource: Resource) -> list[Explanation]:
+            return outages.unreadable(facts, resource) or outages.conversion(facts, resource)
+
+        return dict(zip(resources, await self.ask_each(of_kind, resources), strict=True))
 
     async def ask(self, query: Callable[[Facts], T]) -> T:
         return (await self.ask_each(lambda facts, _: query(facts), [None]))[0]

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations.operates.workloads import workload_details
 from controller.kube.item import Item
-from controller.kube.objects import GroupKind
-from controller.kube.resources import LEASES
+from controller.kube.resources import DEPLOYMENTS, LEASES
 from controller.ops.phrases import age
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.facts import Facts
@@ -16,7 +15,6 @@ from controller.ops.why.leases import LeaseState, leases_in
 PRODUCT = "kube-teardown"
 """The default namespace, the start of each Lease's name, and the value of `NAME_LABEL`."""
 NAME_LABEL = "app.kubernetes.io/name"
-_DEPLOYMENT = GroupKind("apps", "Deployment")
 
 
 class Liveness(NamedTuple):
@@ -60,10 +58,10 @@ def _check(graph: ObjectGraph) -> Liveness:
         return Liveness(None, "its Lease cannot be read")
     if leases:
         return _by_lease(*max(leases, key=lambda each: (each[1].is_held, each[1].renewed_at)))
-    label = f"{NAME_LABEL}={PRODUCT}"
-    deployments = graph.objects(_DEPLOYMENT, where, label)
-    if not deployments and graph.resources.get(_DEPLOYMENT) in graph.unread:
-        deployments = graph.objects(_DEPLOYMENT, PRODUCT, label)
+    kind, label = DEPLOYMENTS.group_kind, f"{NAME_LABEL}={PRODUCT}"
+    deployments = graph.objects(kind, where, label)
+    if not deployments and graph.resources.get(kind) in graph.unread:
+        deployments = graph.objects(kind, PRODUCT, label)
     details = [graph.extract(each, workload_details) for each in deployments]
     if details and all(each and not each.ready for each in details):
         first = deployments[0]

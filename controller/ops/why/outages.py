@@ -25,15 +25,14 @@ def hiding_objects(facts: Facts, *, namespaced_only: bool = False) -> list[Expla
     for resource in facts.graph.unread:
         is_wanted = resource.namespaced or not namespaced_only
         if is_wanted and resource.group not in facts.silent_versions:
-            found += of_kind(facts, resource)
+            found += unreadable(facts, resource)
     return found
 
 
-def of_kind(facts: Facts, resource: Resource) -> list[Explanation]:
-    """Why a kind cannot be read or written, if the fault is the cluster's and not the user's."""
-    if not (error := facts.graph.unread.get(resource)):
-        return conversion(facts, resource)
-    if isinstance(error, ForbiddenError):
+def unreadable(facts: Facts, resource: Resource) -> list[Explanation]:
+    """Why a read of this kind has failed, if the fault is the cluster's and not the user's."""
+    error = facts.graph.unread.get(resource)
+    if not error or isinstance(error, ForbiddenError):
         return []
     return api_services(facts, resource.group) or conversion(facts, resource, error)
 
