@@ -94,13 +94,17 @@ class Facts:
         ]
         return [*(f"{each}; a cause there would not show" for each in notes), *self.remarks]
 
+    def named(self, ref: ObjectRef) -> Item | None:
+        """The object, or until it has been read a stand-in with its name. Asking for a part of that
+        saves a first request for the metadata. None if the kind is not served."""
+        if not (resource := self.graph.resources.get(ref.group_kind)):
+            return None
+        return self.graph.get(ref) or Item(resource, Meta(ref.name, ref.namespace))
+
     def document(self, ref: ObjectRef) -> Json:
         """The whole object. Empty if it is absent or, as `is_unreadable` says, cannot be read."""
-        if not (resource := self.graph.resources.get(ref.group_kind)):
-            return {}
-        # Asking by name alone saves a first request for the metadata.
-        item = self.graph.get(ref) or Item(resource, Meta(ref.name, ref.namespace))
-        return self.graph.document(item) or {}
+        item = self.named(ref)
+        return (item and self.graph.document(item)) or {}
 
     def is_unreadable(self, ref: ObjectRef) -> bool:
         graph = self.graph

@@ -3,7 +3,7 @@
 from controller.graph.kinds import is_builtin
 from controller.kube.errors import ForbiddenError, KubeError
 from controller.kube.item import Item
-from controller.kube.objects import Resource
+from controller.kube.objects import Json, Meta, Resource
 from controller.kube.resources import API_SERVICES, CRDS
 from controller.ops.phrases import command
 from controller.ops.why import backends, remedies
@@ -44,14 +44,14 @@ def conversion(
     if is_builtin(resource.group):
         return []
     key = "", str(resource)
-    crd = facts.document(CRDS.ref(*key))
-    webhook = crd.get("spec", {}).get("conversion", {}).get("webhook") or {}
+    item = facts.named(CRDS.ref(*key))
+    settings, converts = (item and facts.graph.extract(item, _conversion_settings)) or ({}, False)
+    webhook = settings.get("webhook") or {}
     config = webhook.get("clientConfig", {})
     failed = error is not None and (
         error.is_caused_by("ConversionFailed")
         or (bool(config) and error.is_caused_by("WatchCacheNotReady"))
     )
-    converts = len(crd.get("spec", {}).get("versions", ())) > 1
     if not failed and not (converts and backends.lacks_endpoints(facts, config)):
         return []
     message = f"The conversion webhook of CRD {resource} is not answering"
@@ -61,16 +61,16 @@ def conversion(
         f"bring back the webhook that {command('kubectl describe', CRDS, key)} names",
         about=CRDS.ref(*key),
     )
-    if config:
+    if item and config:
         backend = backends.inspect(facts, config)
-        item, path = Item.of(CRDS, crd), "/spec/conversion"
+        path = "/spec/conversion"
         undo = Patch(
             item,
             Impact.HARMLESS,
             f"set spec.conversion of CRD {resource} back to its webhook",
             body=[
                 {"op": "test", "path": f"{path}/strategy", "value": "None"},
-                {"op": "replace", "path": path, "value": crd["spec"]["conversion"]},
+                {"op": "replace", "path": path, "value": settings},
             ],
             type="json",
         )
@@ -85,6 +85,12 @@ def conversion(
         )
         explanation.next, explanation.evidence = backend.advice(bypass), backend.evidence
     return [explanation]
+
+
+def _conversion_settings(crd: Json, _: Meta, /) -> tuple[Json, bool]:
+    """`spec.conversion`, and whether there is a second version. The schemas are large."""
+    spec = crd.get("spec") or {}
+    return spec.get("conversion") or {}, len(spec.get("versions") or ()) > 1
 
 
 def _api_service(facts: Facts, name: str) -> Explanation:
