@@ -79,6 +79,11 @@ def is_holder(meta: Meta) -> bool:
     return meta.labels.get(HOLDS_PROTECTED) == "true"
 
 
+def is_confirmed(meta: Meta, label: str) -> bool:
+    """Whether `teardown protect` put the label on this very object."""
+    return _CONFIRMING_PREFIXES[label] + meta.uid in meta.annotations
+
+
 def keys_on(resource: Resource, meta: Meta) -> set[str]:
     """The annotation keys of the object's own lock, and of the locks that it holds."""
     own = [Lock.of(resource, meta).annotation] if is_protected(meta) else []
@@ -108,7 +113,7 @@ def refuses(
         return Refuses.NOTHING
     if (
         not controller_of(meta)
-        or any(_CONFIRMING_PREFIXES[label] + meta.uid in meta.annotations for label in present)
+        or any(is_confirmed(meta, label) for label in present)
         or (PROTECTED in present and kind and namespace and _records(namespace, meta, kind))
     ):
         return Refuses.EVERY_DELETE

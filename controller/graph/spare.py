@@ -13,7 +13,7 @@ from controller.graph.locks import outlives_its_holders
 from controller.graph.objects import ObjectGraph
 from controller.graph.order.ordering import Node
 from controller.graph.relations import containment, ownership
-from controller.graph.relations.deleted_with import deleters_of
+from controller.graph.relations.deleted_with import claim_with_its_data, deleters_of
 from controller.kube.item import Item
 
 
@@ -64,18 +64,24 @@ def spare_holders(
 
     It works upwards from those few objects, so the other requests cost nothing.
     """
-    above = {edge.dependency.meta.uid for item in kept for edge in holders(graph, item)}
+    edges = (edge for item in kept for edge in holders(graph, item, even_likely=True))
+    above = {edge.dependency.meta.uid for edge in edges}
     return spare(cascade(graph, (each for each in requests if each.item.meta.uid in above)), kept)
 
 
-def holders(graph: ObjectGraph, item: Item) -> list[Edge]:
-    """One edge to each object whose deletion could take this one along, the nearest first."""
+def holders(graph: ObjectGraph, item: Item, *, even_likely: bool = False) -> list[Edge]:
+    """One edge to each object whose deletion could take this one along, the nearest first.
+
+    Only `even_likely` counts a Pod's Node. A lock on that would not keep its machine, and would
+    stop the autoscaler.
+    """
     found: list[Edge] = []
     seen, pending = {item.meta.uid}, [item]
     for each in pending:
         for edge in (
             *(ownership.owner_edge(each, owner) for owner in ownership.owners(graph, each)),
-            *deleters_of(graph, each),
+            *deleters_of(graph, each, even_likely=even_likely),
+            *claim_with_its_data(graph, each),
             *(containment.container_edge(each, c) for c in containment.containers(graph, each)),
         ):
             if edge.dependency.meta.uid not in seen:

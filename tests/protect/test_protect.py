@@ -219,6 +219,41 @@ def test_a_volume_is_held_by_the_claim_that_would_take_its_data(api, teardown, s
     assert "deletionTimestamp" not in api.get(claim)["metadata"]
 
 
+def test_what_deletes_an_object_without_owning_it_holds_it(api, teardown, succeeds):
+    api.install_crd("Application", group="argoproj.io")
+    service = api.create("Service", "db", spec={"clusterIP": "None"})
+    api.create("Endpoints", "db")
+    account = api.create("ServiceAccount", "robot")
+    of_robot = {"kubernetes.io/service-account.name": "robot"}
+    api.create("Secret", "token", annotations=of_robot, type="kubernetes.io/service-account-token")
+    deployed = {"version": "v1", "kind": "Service", "namespace": api.namespace, "name": "db"}
+    fields = {"spec": {"destination": {"name": "in-cluster"}}, "status": {"resources": [deployed]}}
+    pruning = ["resources-finalizer.argocd.argoproj.io"]
+    application = api.create("Application", "prunes", finalizers=pruning, **fields)
+    leaving = api.create("Application", "leaves", **fields)
+    node = api.create("Node", api.namespace)
+    containers = [{"name": "a", "image": "a"}]
+    api.create("Pod", "job", spec={"nodeName": api.namespace, "containers": containers})
+    targets = "endpoints/db", "secret/token", "pod/job"
+
+    succeeds("protect", *targets)
+
+    for each in (service, application):
+        assert "teardown unprotect endpoints db" in refusal(api, each)
+    assert "teardown unprotect secrets token" in refusal(api, account)
+    assert not marks(api, leaving)
+    assert not marks(api, node)
+    assert f"Endpoints {api.namespace}/db is protected" in succeeds("protect")
+    succeeds("unprotect", *targets)
+    assert not any(marks(api, each) for each in (service, application, account))
+
+    rights = [rule("get patch", "endpoints services namespaces")]
+    tenant = "--kubeconfig", api.service_account("tenant", rights).kubeconfig
+    assert "Could not list applications.argoproj.io" in succeeds("protect", "endpoints/db", *tenant)
+    assert marks(api, service)
+    succeeds("unprotect", "endpoints/db")
+
+
 def test_protect_acts_as_the_caller_and_leaves_no_mark_if_it_is_refused(api, teardown, succeeds):
     namespace, owner = api.get("Namespace", api.namespace), api.create("ConfigMap", "owner")
     one, two = api.create_many("ConfigMap", ["one", "two"], owner=owner)

@@ -97,10 +97,27 @@ def deleted_with(graph: ObjectGraph, holder: Item) -> Iterator[Edge]:
     yield from finalizers.deleted_by(graph, holder)
 
 
-def deleters_of(graph: ObjectGraph, item: Item) -> list[Edge]:
+def deleters_of(graph: ObjectGraph, item: Item, *, even_likely: bool = False) -> list[Edge]:
     """The edges to the objects that this one is deleted with."""
-    own = (rule.edge(graph, item) for rule in _RULES if rule.kind == item.resource.group_kind)
+    rules = (each for each in _RULES if each.kind == item.resource.group_kind)
+    own = (rule.edge(graph, item) for rule in rules if even_likely or rule.confidence == "Proven")
     return [*filter(None, own), *finalizers.deleters_of(graph, item)]
+
+
+def claim_with_its_data(graph: ObjectGraph, item: Item) -> list[Edge]:
+    """The edge to the claim or VolumeSnapshot whose deletion may destroy a volume's data.
+
+    That is wider than `deleters_of`: Recycle erases a volume that stays, and what would delete
+    this one may be installed later.
+    """
+    storage = binds.STORAGE.get(item.resource.group_kind)
+    details = graph.extract(item, binds.volume_details) if storage else None
+    if not (storage and details and details.claim and details.reclaim_policy != "Retain"):
+        return []
+    claim = graph.get(ObjectRef(*storage.claim, *details.claim))
+    if not claim or details.claim_uid not in ("", claim.meta.uid):
+        return []
+    return [Edge(item, Relation.DELETED_WITH, claim, f"loses its data with {claim.ref}")]
 
 
 def _by_holder(graph: ObjectGraph, rule: _Rule, namespace: str) -> dict[str, list[Edge]]:

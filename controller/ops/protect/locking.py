@@ -22,8 +22,8 @@ from controller.kube.item import Item
 from controller.kube.objects import Json, Meta, ObjectRef
 from controller.kube.resources import is_exempt_from_rules
 from controller.ops.protect import rule
-from controller.ops.protect.holders import HolderFinder
-from controller.ops.protect.survey import labelled
+from controller.engine.reader import GraphReader
+from controller.ops.protect.survey import labelled, read_holders, unlisted_holders
 from controller.policy.changes.patching import patched
 from controller.policy.outcome import HeldError, refusal
 
@@ -76,7 +76,7 @@ async def protect(
         raise
     # Meanwhile an object may have gained an owner, or an `unprotect` may have taken its marks for
     # leftovers, since it had no label yet.
-    holders = await _holders_to_mark(cluster, items, wanted)
+    holders = await _holders_to_mark(cluster, items, wanted, tell)
     await _mark(cluster, holders)
     return [each.item for each in holders]
 
@@ -94,11 +94,10 @@ async def unprotect(
         await concurrently(lambda item: _edit(cluster, item, locks.unprotecting), items)
     # An object's owners may have changed, so its marks are also searched for by label.
     marked, _ = await labelled(cluster, locks.HOLDS_PROTECTED)
-    finder = HolderFinder(cluster)
-    await finder.read_above(items)
+    above = await read_holders(GraphReader(cluster), items)
     lifted = [*gone, *(Lock.of(item.resource, item.meta) for item in items)]
     keys = {lock.annotation for lock in lifted}
-    candidates = (*marked, *(holder for item in items for holder in finder.of(item).found))
+    candidates = (*marked, *(holder for each in above for holder in each.found))
     holders = [each for each in candidates if keys & each.meta.annotations.keys()]
     holders += (item for item in items if locks.is_holder(item.meta))
     holders = list({each.ref: each for each in holders}.values())
@@ -106,7 +105,7 @@ async def unprotect(
     return Lifted(
         [each for each in after if not locks.is_holder(each.meta)],
         [each for each in after if locks.is_holder(each.meta)],
-        sorted({ref for item in items for ref in finder.of(item).unread} - {e.ref for e in after}),
+        sorted({ref for each in above for ref in each.unread} - {e.ref for e in after}),
     )
 
 
@@ -118,12 +117,13 @@ def _locks_for(items: Sequence[Item], reason: str | None) -> dict[ObjectRef, Loc
 
 
 async def _holders_to_mark(
-    cluster: Cluster, items: Sequence[Item], wanted: dict[ObjectRef, Lock]
+    cluster: Cluster, items: Sequence[Item], wanted: dict[ObjectRef, Lock], tell: Callable[[str], None] = lambda _: None
 ) -> list[_Holder]:
-    finder, holders = HolderFinder(cluster), dict[ObjectRef, _Holder]()
-    await finder.read_above(items)
-    for item in items:
-        found, unread = finder.of(item)
+    reader, holders = GraphReader(cluster), dict[ObjectRef, _Holder]()
+    above = await read_holders(reader, items)
+    every = list({each.ref: each for one in above for each in one.found}.values())
+    depths = {e.ref: len(a.found) for e, a in zip(every, await read_holders(reader, every), strict=True)}
+    for item, (found, unread) in zip(items, above, strict=True):
         for ref, error in unread.items():
             raise refusal(f"cannot protect {item.ref}, since {ref} cannot be read: {error}")
         for each in (item, *found):
@@ -133,7 +133,7 @@ async def _holders_to_mark(
                 raise refusal(f"cannot protect {item.ref}: no admission policy covers {each.ref}")
         for each in found:
             if each.ref not in holders:
-                holders[each.ref] = _Holder(each, len(finder.of(each).found), [])
+                holders[each.ref] = _Holder(each, depths[each.ref], [])
             holders[each.ref].below.append(wanted[item.ref])
     for item, _, below in holders.values():
         if len({*locks.recorded_on(item.meta), *(b.annotation for b in below)}) > locks.MAX_LOCKS:
@@ -141,6 +141,8 @@ async def _holders_to_mark(
                 f"{item.ref} would hold more than the limit of {locks.MAX_LOCKS:,} protected "
                 f"objects; protect {item.ref} itself, and label them {locks.PROTECTED}=true"
             )
+    for warning in unlisted_holders(reader.graph):
+        tell(warning)
     return sorted(holders.values(), key=lambda each: (each.depth, each.item.ref))
 
 

@@ -5,7 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from controller.api.names import PROTECT_RULE
+from controller.engine.reader import GraphReader
 from controller.graph import locks
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations import ownership
+from controller.graph.spare import holders
 from controller.graph.locks import Lock
 from controller.kube import list_all
 from controller.kube.client import Query
@@ -13,14 +17,43 @@ from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, KubeError, NotFoundError
 from controller.kube.item import Item
-from controller.kube.objects import NAMESPACE, Json, Resource
+from controller.kube.objects import NAMESPACE, Json, ObjectRef, Resource
 from controller.kube.resources import is_exempt_from_rules
 from controller.ops.protect import rule
-from controller.ops.protect.holders import HolderFinder, Holders
 from controller.policy.outcome import listing
 
 # Kubernetes copies a Service's labels to these.
 _COPIES = ("endpoints", "endpointslices.discovery.k8s.io")
+
+
+class Holders(NamedTuple):
+    found: list[Item]
+    unread: dict[ObjectRef, str]
+    """Those that may exist, each with why it could not be read."""
+
+    @classmethod
+    def of(cls, graph: ObjectGraph, item: Item) -> "Holders":
+        with graph.noting_unread() as unread:
+            found = [edge.dependency for edge in holders(graph, item)]
+        for reference in (r for each in (item, *found) for r in ownership.references(each.meta)):
+            ref = ObjectRef(*ownership.kind_of(reference), item.meta.namespace, reference.name)
+            if ref.group_kind not in graph.resources and not graph.is_known(ref):
+                unread[ref] = f"the API group {ref.group} is not answering"
+        return cls(found, unread)
+
+
+async def read_holders(reader: GraphReader, items: Sequence[Item]) -> list[Holders]:
+    return await reader.ask(lambda graph: [Holders.of(graph, each) for each in items])
+
+
+def unlisted_holders(graph: ObjectGraph) -> list[str]:
+    """A warning, if an object whose finalizer would delete a protected one may be out of sight."""
+    if not (kinds := sorted(map(str, graph.unlisted()))):
+        return []
+    return [
+        f"Could not list {listing(kinds, len(kinds))}. One that would delete a protected object "
+        "is not marked, so its own deletion would be accepted, and then wait for the lock."
+    ]
 
 
 class Protected(NamedTuple):
@@ -53,7 +86,7 @@ async def survey(cluster: Cluster, rule_documents: Sequence[Json], namespace: st
     """An empty namespace means the whole cluster."""
     await cluster.discovery.refresh()
     items, unread = await labelled(cluster, locks.PROTECTED, namespace)
-    items = sorted((i for i in items if str(i.resource) not in _COPIES), key=lambda i: i.ref)
+    items = sorted((i for i in items if not _is_copy(i)), key=lambda i: i.ref)
     warnings = [f"Could not list {listing(unread, len(unread))}."] if unread else []
     everywhere = []
     try:
@@ -67,13 +100,13 @@ async def survey(cluster: Cluster, rule_documents: Sequence[Json], namespace: st
             everywhere.append(f"ValidatingAdmissionPolicy {PROTECT_RULE} is missing or was edited")
     except ForbiddenError:
         warnings.append(f"You may not check that ValidatingAdmissionPolicy {PROTECT_RULE} exists.")
-    finder = HolderFinder(cluster)
-    await finder.read_above(items)
+    reader = GraphReader(cluster)
     objects = [
-        Protected(each, everywhere + _exposures(each, holders))
-        for each in items
-        if _is_refused(each, holders := finder.of(each))
+        Protected(each, everywhere + _exposures(each, above))
+        for each, above in zip(items, await read_holders(reader, items), strict=True)
+        if _is_refused(each, above)
     ]
+    warnings += unlisted_holders(reader.graph)
     return Survey(objects, warnings)
 
 
@@ -97,19 +130,23 @@ async def labelled(
     return [item for items in found for item in items], sorted(unread)
 
 
-def _is_refused(item: Item, holders: Holders) -> bool:
+def _is_copy(item: Item) -> bool:
+    return str(item.resource) in _COPIES and not locks.is_confirmed(item.meta, locks.PROTECTED)
+
+
+def _is_refused(item: Item, above: Holders) -> bool:
     """False for a Pod or the like that only has a copy of its owner's label."""
-    home = next((each.meta for each in holders.found if each.ref.group_kind == NAMESPACE), None)
+    home = next((each.meta for each in above.found if each.ref.group_kind == NAMESPACE), None)
     return bool(locks.refuses(item.meta, item.ref.group_kind, home, (locks.PROTECTED,)))
 
 
-def _exposures(item: Item, holders: Holders) -> list[str]:
+def _exposures(item: Item, above: Holders) -> list[str]:
     key, found = Lock.of(item.resource, item.meta).annotation, []
-    for each in (item, *holders.found):
+    for each in (item, *above.found):
         if is_exempt_from_rules(each.resource):
             found.append(f"no admission policy applies to {each.ref}")
         elif each.meta.terminating:
             found.append(f"{each.ref} is being deleted")
         elif each is not item and not (locks.is_holder(each.meta) and key in each.meta.annotations):
             found.append(f"{each.ref} is not marked as holding it")
-    return found + [f"{ref} cannot be read" for ref in holders.unread]
+    return found + [f"{ref} cannot be read" for ref in above.unread]

@@ -11,6 +11,7 @@ from controller.api import names
 from controller.engine.snapshots import format as snapshot
 from controller.engine.snapshots.format import Header, Saved
 from controller.graph.relations import helm
+from controller.graph.relations import ownership
 from controller.kube.objects import ObjectRef
 from controller.ops.snapshots import files
 
@@ -29,7 +30,7 @@ class FreshCopies:
     def add(self, raw: bytes) -> None:
         _, ref, meta, *_ = snapshot.parse_object(raw)
         self.versions[meta.uid] = meta.resource_version
-        if not any(owner.controller for owner in meta.owner_references):
+        if not ownership.controller_of(meta):
             self.uncontrolled[ref] = meta.uid
         self._places[meta.uid] = self._spool.seek(0, os.SEEK_END), len(raw)
         self._spool.write(raw)
@@ -96,8 +97,8 @@ def created_again(earlier: Path, fresh: FreshCopies) -> set[str]:
         for each in objects:
             if fresh.uncontrolled.get(each.ref, each.meta.uid) != each.meta.uid:
                 found.append(each.meta.uid)
-            for owner in each.meta.owner_references:
-                owned[owner.uid].append(each.meta.uid)
+            for owner in ownership.owner_uids(each.meta):
+                owned[owner].append(each.meta.uid)
     for uid in found:
         found += owned.pop(uid, ())
     return set(found)
