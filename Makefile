@@ -35,27 +35,8 @@ test-fast: $(VENV) ## Run only the tests that need no server
 
 READS_OWNERS := controller/graph/relations/ownership.py
 # These have yet to move onto the object graph.
-READS_OWNERS += controller/engine/actions/job.py \
-  controller/ops/delete/garbage_collection.py \
-  controller/ops/delete/sender.py \
-  controller/ops/delete/snapshot.py \
-  controller/ops/delete/volumes.py \
-  controller/ops/helm/crds.py \
-  controller/ops/plan/along.py \
-  controller/ops/plan/forecast/breaks.py \
-  controller/ops/plan/forecast/surroundings.py \
-  controller/ops/plan/forecast/timeline.py \
-  controller/ops/plan/harms.py \
-  controller/ops/plan/keep_marks.py \
-  controller/ops/plan/others.py \
-  controller/ops/plan/set_planner.py \
-  controller/ops/restore/documents.py \
+READS_OWNERS += controller/ops/restore/documents.py \
   controller/ops/restore/planner.py \
-  controller/ops/scan/contents.py \
-  controller/ops/scan/releases.py \
-  controller/ops/scan/subjects.py \
-  controller/ops/scan/unused.py \
-  controller/ops/snapshots/merging.py \
   controller/ops/why/dependents.py \
   controller/ops/why/dry_runs.py \
   controller/ops/why/reader.py \

@@ -68,7 +68,7 @@ def command(targets: Targets, dry_run: bool, kubeconfig: str | None, context: st
             )
         never_protected = {item.ref for item in items if not is_protected(item.meta)}
         for holder in sorted(lifted.still_needed, key=lambda each: each.ref in never_protected):
-            state = f"{holder.ref} {is_still} {why_locked(holder.meta)}"
+            state = f"{holder.ref} {is_still} {why_locked(holder.meta, holder.ref.group_kind)}"
             if named and holder.ref in never_protected:
                 raise failure(f"{state}; to lift that, run {unlock_command(holder)}")
             say(f"{state}.")

@@ -1,11 +1,7 @@
 """The marks that keep an object from being deleted. `spare.py` says what has to stay with it."""
 
-from collections.abc import Sequence
-
-from controller.graph.locks import outlives_its_holders, why_locked
-from controller.graph.order.emptying import with_owners
-from controller.graph.order.ordering import Node
-from controller.kube.objects import CRD, NAMESPACE, GroupKind, Meta, ObjectRef
+from controller.graph.locks import why_locked
+from controller.kube.objects import NAMESPACE, GroupKind, Meta, ObjectRef
 
 _MARKS = {
     "teardown.dev/keep": "true",
@@ -30,11 +26,10 @@ UNDELETABLE = frozenset(
 )
 
 
-def keep_mark(meta: Meta, kind: GroupKind | None = None) -> str | None:
+def keep_mark(meta: Meta, kind: GroupKind) -> str | None:
     """The annotation or label that spares an object, as `key: value`, or else its lock.
 
-    Case and surrounding spaces are ignored: whoever wrote `Keep` meant to keep it. Without `kind`,
-    a lock label that an operator has copied to a Pod counts as a lock.
+    Case and surrounding spaces are ignored: whoever wrote `Keep` meant to keep it.
     """
     if meta.raw_labels and (lock := why_locked(meta, kind)):
         return lock
@@ -54,38 +49,3 @@ def mark_of_a_tool(meta: Meta) -> str | None:
         ):
             return f"{_ARGO_OPTIONS}: {_ARGO_KEEP}"
     return None
-
-
-def kept(
-    objects: Sequence[Node], dependents: Sequence[Node] = (), staying: Sequence[Node] = ()
-) -> dict[int, str]:
-    """The reason for keeping each object that is kept, by its index.
-
-    The owners of each protected object among `dependents` are kept too. Only `teardown protect`
-    marks owners, and the deletion of one that is not marked would wait for ever, or strand it.
-
-    So is a Namespace or CRD that contains a kept object, or one of `staying`. It has neither a
-    Namespace nor a CRD of its own, so one pass finds them all.
-    """
-    marks = (keep_mark(node.meta, node.resource.group_kind) for node in objects)
-    reasons = {index: mark for index, mark in enumerate(marks) if mark}
-    protected = (
-        each for each in dependents if each.meta.raw_labels and outlives_its_holders(each.meta)
-    )
-    if owners := with_owners((each.meta.uid for each in protected), dependents):
-        for index, node in enumerate(objects):
-            if node.meta.uid in owners:
-                reasons.setdefault(index, "it owns a protected object")
-    contents: dict[ObjectRef, ObjectRef] = {}
-    for node in (*(objects[index] for index in reasons), *staying):
-        for container in (
-            ObjectRef(*NAMESPACE, "", node.ref.namespace),
-            ObjectRef(*CRD, "", str(node.resource)),
-        ):
-            contents[container] = min(node.ref, contents.get(container, node.ref))
-    for index, node in enumerate(objects):
-        if node.ref in UNDELETABLE:
-            reasons[index] = "the API server does not allow this object to be deleted"
-        elif index not in reasons and (inside := contents.get(node.ref)):
-            reasons[index] = f"deleting it would delete {inside}, which is kept"
-    return reasons

@@ -131,9 +131,7 @@ def _records(namespace: Meta, meta: Meta, kind: GroupKind) -> bool:
     return kind in _REPLACED_KINDS and Lock(resource, *meta.key).annotation in namespace.annotations
 
 
-def why_locked(
-    meta: Meta, kind: GroupKind | None = None, namespace: Meta | None = None
-) -> str | None:
+def why_locked(meta: Meta, kind: GroupKind, namespace: Meta | None = None) -> str | None:
     """Completes a sentence about an object whose DELETE the rule refuses: "ConfigMap a is …"."""
     if refuses(meta, kind, namespace, (PROTECTED,)):
         return f"protected{_in_brackets(meta.annotations.get(REASON, ''))}"

@@ -81,6 +81,9 @@ class FinalizerRule(Protocol):
     def selected(self, graph: "ObjectGraph", holder: Item) -> Iterable[Item]:
         """The objects that belong to the holder."""
 
+    def may_select(self, kind: GroupKind) -> bool:
+        """Whether an object of this kind can belong to any holder."""
+
     def selects(self, graph: "ObjectGraph", holder: Item, item: Item) -> bool:
         """Whether one object is among `selected`, without reading the others."""
 
@@ -111,6 +114,7 @@ class ObjectGraph:
         self._errors: dict[Read, KubeError] = {}
         """By the part of the cluster, whatever was wanted of its objects."""
         self._lacking: set[Read] | None = None
+        self._asked_in_vain: dict[ObjectRef, str] | None = None
         self._is_complete = False
         self._cache: dict[Hashable, Any] = {}
 
@@ -258,8 +262,21 @@ class ObjectGraph:
             if lacking:
                 self._cache.clear()
 
+    @contextmanager
+    def noting_unread(self) -> Iterator[dict[ObjectRef, str]]:
+        """Collects the single objects that are asked for and could not be read, each with why."""
+        self._asked_in_vain = unread = dict[ObjectRef, str]()
+        try:
+            yield unread
+        finally:
+            self._asked_in_vain = None
+
     def _require(self, read: Read) -> None:
         if not self.lacks(read):
+            noted = self._asked_in_vain
+            if noted is not None and read.name and read in self._failed and not self.has(read):
+                error = self._errors[read._replace(extractor=None)]
+                noted[read.resource.ref(read.namespace, read.name)] = str(error)
             return
         if self._lacking is None:
             raise LookupError(f"{read.resource} has not been read; ask through the reader")

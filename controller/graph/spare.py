@@ -64,24 +64,23 @@ def spare_holders(
 
     It works upwards from those few objects, so the other requests cost nothing.
     """
-    edges = (edge for item in kept for edge in holders(graph, item, even_likely=True))
-    above = {edge.dependency.meta.uid for edge in edges}
+    above = {edge.dependency.meta.uid for item in kept for edge in holders(graph, item)}
     return spare(cascade(graph, (each for each in requests if each.item.meta.uid in above)), kept)
 
 
-def holders(graph: ObjectGraph, item: Item, *, even_likely: bool = False) -> list[Edge]:
+def holders(graph: ObjectGraph, item: Item, *, to_lock: bool = False) -> list[Edge]:
     """One edge to each object whose deletion could take this one along, the nearest first.
 
-    Only `even_likely` counts a Pod's Node. A lock on that would not keep its machine, and would
-    stop the autoscaler.
+    A lock lasts, so `to_lock` adds every claim that could come to destroy a volume's data. It
+    leaves out a Pod's Node, since a lock would not keep the machine, and would stop the autoscaler.
     """
     found: list[Edge] = []
     seen, pending = {item.meta.uid}, [item]
     for each in pending:
         for edge in (
             *(ownership.owner_edge(each, owner) for owner in ownership.owners(graph, each)),
-            *deleters_of(graph, each, even_likely=even_likely),
-            *claim_with_its_data(graph, each),
+            *deleters_of(graph, each, only_proven=to_lock),
+            *(claim_with_its_data(graph, each) if to_lock else ()),
             *(containment.container_edge(each, c) for c in containment.containers(graph, each)),
         ):
             if edge.dependency.meta.uid not in seen:

@@ -75,6 +75,12 @@ class KnownFinalizer:
                     seen.add(item.meta.uid)
                     yield item
 
+    def may_select(self, kind: GroupKind) -> bool:
+        return any(
+            not each.kind or GroupKind.of(each.api_version or "", each.kind) == kind
+            for each in self._entry.objects
+        )
+
     def selects(self, graph: ObjectGraph, holder: Item, item: Item) -> bool:
         bound = self._bound(graph, holder)
         return any(

@@ -209,3 +209,23 @@ def test_the_aws_controller_deletes_the_bindings_of_a_service():
         for name in ("web", "other")
     ]
     assert goes_with(service, *bindings) == ["TargetGroupBinding/web"]
+
+
+@pytest.mark.parametrize("policy", ["Delete", "Recycle", "Retain"])
+def test_a_lock_covers_the_claim_of_any_volume_that_is_not_retained(policy):
+    claim, snapshot = (
+        obj("PersistentVolumeClaim", "c"),
+        obj("VolumeSnapshot.snapshot.storage.k8s.io", "s"),
+    )
+    to_claim, to_snapshot = (
+        {key: each["metadata"][key] for key in ("namespace", "name", "uid")}
+        for each in (claim, snapshot)
+    )
+    spec = {"claimRef": to_claim, "persistentVolumeReclaimPolicy": policy}
+    volume = obj("PersistentVolume", "v", spec=spec)
+    spec = {"volumeSnapshotRef": to_snapshot, "deletionPolicy": policy}
+    content = obj("VolumeSnapshotContent.snapshot.storage.k8s.io", "c", namespace="", spec=spec)
+    graph = graph_of(claim, snapshot, volume, content)
+    for data, holder in ((volume, claim), (content, snapshot)):
+        found = [edge.dependency.ref for edge in holders(graph, item(data), to_lock=True)]
+        assert found == [item(holder).ref] * (policy != "Retain")

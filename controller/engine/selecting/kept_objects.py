@@ -129,7 +129,7 @@ class KeptObjects:
         if may_read:
             # Containers matter only if they are selected, and other subjects stay.
             graph.readable = graph.resources.keys() - {NAMESPACE, CRD, context.resource.group_kind}
-            await reader.ask(lambda graph: [holders(graph, each, even_likely=True) for each in items])
+            await reader.ask(lambda graph: [holders(graph, each) for each in items])
             graph.readable = set()
         for error in graph.unread.values():
             if not isinstance(error, ForbiddenError):  # No role is expected to allow these reads.

@@ -97,10 +97,12 @@ def deleted_with(graph: ObjectGraph, holder: Item) -> Iterator[Edge]:
     yield from finalizers.deleted_by(graph, holder)
 
 
-def deleters_of(graph: ObjectGraph, item: Item, *, even_likely: bool = False) -> list[Edge]:
+def deleters_of(graph: ObjectGraph, item: Item, *, only_proven: bool = False) -> list[Edge]:
     """The edges to the objects that this one is deleted with."""
     rules = (each for each in _RULES if each.kind == item.resource.group_kind)
-    own = (rule.edge(graph, item) for rule in rules if even_likely or rule.confidence == "Proven")
+    own = (
+        rule.edge(graph, item) for rule in rules if not only_proven or rule.confidence == "Proven"
+    )
     return [*filter(None, own), *finalizers.deleters_of(graph, item)]
 
 

@@ -40,9 +40,10 @@ def deleted_by(graph: ObjectGraph, holder: Item) -> Iterator[Edge]:
 
 def deleters_of(graph: ObjectGraph, item: Item) -> list[Edge]:
     """The edges to the objects whose finalizers would delete this one."""
+    own = item.resource.group_kind
 
     def holders() -> list[tuple[Item, FinalizerRule, str]]:
-        kinds = dict.fromkeys(rule.kind for rule in graph.finalizer_rules if rule.has_objects)
+        kinds = dict.fromkeys(rule.kind for rule in graph.finalizer_rules if rule.may_select(own))
         return [
             (holder, *found)
             for kind in kinds
@@ -52,7 +53,7 @@ def deleters_of(graph: ObjectGraph, item: Item) -> list[Edge]:
 
     return [
         _edge(item, holder, finalizer)
-        for holder, rule, finalizer in graph.cached("holders with finalizers", holders)
+        for holder, rule, finalizer in graph.cached(("holders with finalizers", own), holders)
         if holder.meta.uid != item.meta.uid
         and rule.selects(graph, holder, item)
         and not rule.leaves(graph, holder, item)

@@ -109,7 +109,7 @@ class HookPlanner:
             return
         is_member = any(item.meta.uid == existing.uid for item in self._target.members)
         is_a_hook = _HOOK_ANNOTATION in existing.annotations and not release_of(existing)
-        if mark := keep_mark(existing):
+        if mark := keep_mark(existing, hook.resource.group_kind):
             cause = f"it is marked to be kept ({mark})"
         elif is_member and hook.event.name == _POST_DELETE:
             return

@@ -142,7 +142,10 @@ class HelmHook:
                 return existing
             if meta.uid != self.replaces and not self.was_created_here(meta):
                 raise self._held("cannot be created, because another object has taken its name")
-            if (mark := keep_mark(meta)) and mark != keep_mark(meta_of(self._body()[0])):
+            kind = self.resource.group_kind
+            if (mark := keep_mark(meta, kind)) and mark != keep_mark(
+                meta_of(self._body()[0]), kind
+            ):
                 raise self._held(f"cannot be replaced, because it is marked to be kept ({mark})")
             await self._delete(client, meta, report)
         try:

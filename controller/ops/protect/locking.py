@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from controller.api import names
+from controller.engine.reader import GraphReader
 from controller.graph import locks
 from controller.graph.locks import Lock
 from controller.kube import editing
@@ -22,7 +23,6 @@ from controller.kube.item import Item
 from controller.kube.objects import Json, Meta, ObjectRef
 from controller.kube.resources import is_exempt_from_rules
 from controller.ops.protect import rule
-from controller.engine.reader import GraphReader
 from controller.ops.protect.survey import labelled, read_holders, unlisted_holders
 from controller.policy.changes.patching import patched
 from controller.policy.outcome import HeldError, refusal
@@ -117,12 +117,17 @@ def _locks_for(items: Sequence[Item], reason: str | None) -> dict[ObjectRef, Loc
 
 
 async def _holders_to_mark(
-    cluster: Cluster, items: Sequence[Item], wanted: dict[ObjectRef, Lock], tell: Callable[[str], None] = lambda _: None
+    cluster: Cluster,
+    items: Sequence[Item],
+    wanted: dict[ObjectRef, Lock],
+    tell: Callable[[str], None] = lambda _: None,
 ) -> list[_Holder]:
     reader, holders = GraphReader(cluster), dict[ObjectRef, _Holder]()
     above = await read_holders(reader, items)
     every = list({each.ref: each for one in above for each in one.found}.values())
-    depths = {e.ref: len(a.found) for e, a in zip(every, await read_holders(reader, every), strict=True)}
+    depths = {
+        e.ref: len(a.found) for e, a in zip(every, await read_holders(reader, every), strict=True)
+    }
     for item, (found, unread) in zip(items, above, strict=True):
         for ref, error in unread.items():
             raise refusal(f"cannot protect {item.ref}, since {ref} cannot be read: {error}")

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from controller.api.names import PROTECT_RULE
 from controller.engine.reader import GraphReader
 from controller.graph import locks
+from controller.graph.locks import Lock
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations import ownership
 from controller.graph.spare import holders
-from controller.graph.locks import Lock
 from controller.kube import list_all
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
@@ -34,7 +34,7 @@ class Holders(NamedTuple):
     @classmethod
     def of(cls, graph: ObjectGraph, item: Item) -> "Holders":
         with graph.noting_unread() as unread:
-            found = [edge.dependency for edge in holders(graph, item)]
+            found = [edge.dependency for edge in holders(graph, item, to_lock=True)]
         for reference in (r for each in (item, *found) for r in ownership.references(each.meta)):
             ref = ObjectRef(*ownership.kind_of(reference), item.meta.namespace, reference.name)
             if ref.group_kind not in graph.resources and not graph.is_known(ref):

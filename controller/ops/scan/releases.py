@@ -82,6 +82,6 @@ def _is_among(later: ObjectGraph, release: ReleaseName, namesakes: list[Item]) -
 def _leak(item: Item, release: ReleaseName) -> Leak:
     evidence = [f"Its annotations name {release}, which is not installed."]
     leak = Leak(item, Cause.RELEASE_GONE, evidence, proven=True)
-    if mark := keep_mark(item.meta):
+    if mark := keep_mark(item.meta, item.resource.group_kind):
         leak.doubt(f"It may have been left on purpose, as it has {mark}.")
     return leak

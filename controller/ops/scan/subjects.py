@@ -124,7 +124,7 @@ def _candidates(selection: KindSelection, items: list[Item]) -> Iterator[tuple[I
             and all(form.fullmatch(meta.labels[key]) for key, form in labels)
             and name_form.fullmatch(meta.name)
             and namespace_form.fullmatch(meta.namespace)
-            and not (owner_uids(meta) or keep_mark(meta))
+            and not (owner_uids(meta) or keep_mark(meta, item.resource.group_kind))
             and not _fails_where(selection, item.resource, meta)
         ):
             pairs = ",".join(f"{key}={meta.labels[key]}" for key, _ in labels)

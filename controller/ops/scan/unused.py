@@ -40,7 +40,7 @@ def find(
         if not (
             owner_uids(meta)
             or meta.uid in managed
-            or keep_mark(meta)
+            or keep_mark(meta, item.resource.group_kind)
             or marks.is_in_system_namespace(meta)
             or marks.needs_no_referrer(meta)
             or marks.is_synced_from_git(meta)

@@ -10,8 +10,7 @@ from typing import IO
 from controller.api import names
 from controller.engine.snapshots import format as snapshot
 from controller.engine.snapshots.format import Header, Saved
-from controller.graph.relations import helm
-from controller.graph.relations import ownership
+from controller.graph.relations import helm, ownership
 from controller.kube.objects import ObjectRef
 from controller.ops.snapshots import files
 

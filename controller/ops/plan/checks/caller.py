@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from controller.graph.order.emptying import with_owners
+from controller.graph.relations.ownership import with_owners
 from controller.kube.access import Permission, denied, whoami
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
@@ -53,7 +53,7 @@ class Caller:
                 and item.meta.annotations.get(_ACCOUNT_OF_SECRET) == account
             )
         # A token that is bound to a Pod ends with it, and the Pod ends with its owners.
-        pod = with_owners((user.get("extra") or {}).get(_POD_OF_TOKEN, ()), items)
+        pod = with_owners((user.get("extra") or {}).get(_POD_OF_TOKEN, ()), (i.meta for i in items))
         return pod | {item.meta.uid for item in items if item.ref in needed}
 
     async def _bindings_and_roles(self, user: Json, items: Sequence[Item]) -> set[ObjectRef]:

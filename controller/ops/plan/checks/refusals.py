@@ -41,7 +41,8 @@ def by_locks(direct: Sequence[Item], along: Sequence[Edge]) -> list[Hold]:
     return [
         _hold(
             PROTECTED,
-            f"{item.ref}{how} is {why_locked(item.meta)}; to lift that, run {unlock_command(item)}",
+            f"{item.ref}{how} is {why_locked(item.meta, item.ref.group_kind)}; "
+            f"to lift that, run {unlock_command(item)}",
             [item],
         )
         for item, how in locked
@@ -81,7 +82,8 @@ async def by_dry_run(cluster: Cluster, items: Sequence[Item]) -> list[Hold]:
     tried = [
         item
         for item in items
-        if _is_tried(item) and not (item.meta.terminating or why_locked(item.meta))
+        if _is_tried(item)
+        and not (item.meta.terminating or why_locked(item.meta, item.ref.group_kind))
     ]
     return [hold for hold in await concurrently(refusal, tried) if hold]
 

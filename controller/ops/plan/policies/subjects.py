@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from controller.api.record import Reason
 from controller.graph.cascade import DeleteRequest
-from controller.graph.order.emptying import with_owners
+from controller.graph.relations.ownership import with_owners
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, NoSuchObjectError
@@ -65,7 +65,7 @@ class Subjects:
                     message = "its Namespace is deleted, so the steps wait for `teardown approve`"
                     each.holds.append(Hold(Reason.NAMESPACE_DELETED, message))
                     held.append(item.meta.uid)
-        return with_owners(held, contents)
+        return with_owners(held, (each.meta for each in contents))
 
     def resolve_in_use_holds(self, going: Collection[str], deleted: Collection[str]) -> list[Hold]:
         """Drops the holds of `inUseBy` whose users all go too. Returns the refusals that `Deny`
