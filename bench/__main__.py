@@ -18,6 +18,7 @@ MODULES = (
     "guests",
     "plan",
     "plan_crds",
+    "plan_scale",
     "delete",
     "snapshots",
     "history",
