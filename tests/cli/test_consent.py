@@ -140,6 +140,21 @@ def test_a_harm_that_appears_after_the_plan_stops_the_command(api, tmp_path, lat
     assert is_untouched(api, api.get("Namespace", name))
 
 
+def test_a_gitops_object_that_appears_after_the_plan_stops_the_command(api):
+    api.install_crd("Kustomization", group="kustomize.toolkit.fluxcd.io")
+    name = api.new_namespace()
+
+    with Running(api, "delete", "namespace", name) as command:
+        command.says("[y/N]")
+        fields = {"finalizers": ["finalizers.fluxcd.io"], "spec": {"prune": True}}
+        made = api.create("Kustomization", "late", namespace=name, **fields)
+        command.answer("y")
+        assert command.ends() == 1, command.output
+
+    assert "its finalizer would make Flux delete what it has deployed" in command.output
+    assert is_untouched(api, made)
+
+
 def test_an_operators_manifest_stops_while_others_have_objects_of_its_crd(api, run):
     crd = api.install_crd("Gadget", group="operated.example.com")
     api.create("ServiceAccount", "operator")

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+from controller.engine.reader import GraphReader
+from controller.graph.objects import ObjectGraph
 from controller.graph.order.emptying import deleted_directly
 from controller.graph.relations.containment import container_refs
+from controller.graph.relations.finalizers import gitops_rules
 from controller.kube.cluster import Cluster
 from controller.kube.item import Item
 from controller.ops.delete import volumes
@@ -25,7 +28,20 @@ async def check(
     """
     if new and OTHERS not in plan.options.allowed:
         _check_none_is_of_others(plan, new)
+        await _check_no_gitops_finalizer(cluster, new)
     await volumes.protect_data(cluster, plan, [*present, *new], report)
+
+
+async def _check_no_gitops_finalizer(cluster: Cluster, new: Sequence[Item]) -> None:
+    def deleting(graph: ObjectGraph) -> list[tuple[Item, str]]:
+        rules = ((item, each) for item in new for each in gitops_rules(graph, item))
+        return [(item, rule.tool) for item, (rule, deletes) in rules if deletes is not False]
+
+    for item, tool in await GraphReader(cluster).ask(deleting):
+        raise refusal(
+            f"{item.ref} has been created since the plan, and its finalizer would make {tool} "
+            "delete what it has deployed; run the command again to see the new plan"
+        )
 
 
 def _check_none_is_of_others(plan: DeletionPlan, new: Sequence[Item]) -> None:

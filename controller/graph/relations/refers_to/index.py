@@ -9,6 +9,7 @@ from controller.graph.builtin_references import references_in, referrer_kinds
 from controller.graph.edges import Confidence, Edge, Relation
 from controller.graph.kinds import WORKLOADS, has_finished, is_builtin
 from controller.graph.objects import Extract, ObjectGraph
+from controller.graph.relations.binds import STORAGE
 from controller.graph.relations.operates.finder import operators_of_kind
 from controller.graph.relations.ownership import controller_of
 from controller.graph.relations.refers_to.conventions import CustomNeeds, Need
@@ -105,8 +106,14 @@ def referrers(graph: ObjectGraph, item: Item, *, from_its_namespace: bool = True
     return [
         Edge(user, Relation.REFERS_TO, item, need.how, need.confidence)
         for user, need in found
-        if not need.is_output and user.meta.uid != item.meta.uid
+        if not (need.is_output or user.meta.uid == item.meta.uid or _is_binding(user, kind))
     ]
+
+
+def _is_binding(user: Item, target: GroupKind) -> bool:
+    """A snapshot's content names its VolumeSnapshot as a volume does its claim, without need."""
+    storage = STORAGE.get(user.resource.group_kind)
+    return bool(storage and storage.claim == target)
 
 
 def makers(graph: ObjectGraph, item: Item) -> list[Item]:
