@@ -12,6 +12,7 @@ from controller.ops.plan.checks.caller import Caller
 from controller.ops.plan.deletion_plan import DeletionPlan, PlanOptions
 from controller.ops.plan.draft import ServerAnswers, draft
 from controller.ops.plan.forecast import forecast, not_put_in_order
+from controller.ops.plan.forecast.holds import breaks_not_held
 from controller.ops.plan.policies.governing import Policies
 from controller.ops.plan.policies.subjects import Subjects
 from controller.ops.plan.targets.object_set import ObjectSet
@@ -49,6 +50,7 @@ async def plan_deletion(
         plan.notes.append(not_put_in_order("you may not delete", sorted(drafter.forbidden_kinds)))
 
     plan = await reader.ask(partial(forecast, drafted=plan))
+    plan.breaks = await reader.ask(partial(breaks_not_held, plan=plan))
     plan.holds += holds
     admission.add_to_plan(refused, plan)
     return plan

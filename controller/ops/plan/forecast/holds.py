@@ -5,8 +5,10 @@ from functools import partial
 from itertools import pairwise
 
 from controller.api.record import Reason
+from controller.graph.edges import Edge
 from controller.graph.holds import holds, protectors, wait_leading_to
 from controller.graph.objects import ObjectGraph
+from controller.graph.relations.ownership import owner_chain
 from controller.kube.item import Item
 from controller.kube.objects import GroupKind, ObjectRef
 from controller.ops.plan.deletion_plan import DeletionPlan
@@ -29,6 +31,21 @@ def holds_of(graph: ObjectGraph, plan: DeletionPlan) -> list[Hold]:
     for reason, held, by, cause, _ in holds(graph, plan.cascade):
         found.append(hold_on(held, reason, cause, by if reason in _IN_USE else ()))
     return found
+
+
+def breaks_not_held(graph: ObjectGraph, plan: DeletionPlan) -> list[Edge]:
+    """A policy's `inUseBy` keeps its subject for as long as a user exists, so no user breaks."""
+    held_for = {
+        (uid, each.meta.uid)
+        for uid, subject in plan.plans.items()
+        for policy in subject.policies
+        if policy.guarded or not policy.installed
+        for hold in policy.holds
+        if hold.reason == Reason.IS_BEING_USED
+        for user in filter(None, (graph.get(_ref(each)) for each in hold.objects))
+        for each in (user, *owner_chain(graph, user))
+    }
+    return [e for e in plan.breaks if (e.dependency.meta.uid, e.dependent.meta.uid) not in held_for]
 
 
 def hold_on(items: Sequence[Item], reason: str, cause: str, users: Sequence[Item] = ()) -> Hold:
