@@ -261,3 +261,19 @@ def test_waiting_for_other_policies_is_not_the_steps_time_and_ends_in_a_last_loo
     api.gone(subject)
     assert not api.exists(returned)
     assert api.record(subject, policy="quick")["status"]["reason"] == "Completed"
+
+
+def test_no_sync_wave_puts_a_namespace_ahead_of_its_contents(api, controller, witness):
+    name = api.new_namespace()
+    namespace = api.annotate(api.get("Namespace", name), {"argocd.argoproj.io/sync-wave": "5"})
+    inside = api.create("ConfigMap", "inside", namespace=name)
+    objects = [
+        {"apiVersion": "v1", "kind": "Namespace", "name": name},
+        {"apiVersion": "v1", "kind": "ConfigMap", "namespace": name, "name": "inside"},
+    ]
+    subject = {"apiVersion": "example.com/v1", "kind": "Shop"}
+    api.policy({"subject": subject, "steps": [{"name": "all", "delete": {"objects": objects}}]})
+    seen = witness("ConfigMap", "Namespace")
+    api.delete(api.guarded(api.create("Shop", "a")))
+    api.terminating(namespace)
+    seen.assert_order(inside, namespace)

@@ -107,11 +107,17 @@ def test_a_snapshot_outlives_its_policy_and_a_short_record_ttl(
 
 def test_rbac_grants_secrets_only_in_the_snapshots_namespace(api, vault, teardown):
     flags = "--snapshot-namespace", vault, "--controller-namespace", api.namespace
-    printed = teardown("rbac", "-f", "-", *flags, stdin=as_file(shops(snapshot={}))).stdout
+    wide = teardown("rbac", "-f", "-", *flags, stdin=as_file(shops(snapshot={})))
+    everything = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}
+    assert everything in next(yaml.safe_load_all(wide.stdout))["rules"]
+    assert "Secrets too" in wide.stderr
+    narrow = as_file(shops(snapshot={"onlySelected": True}))
+    printed = teardown("rbac", "-f", "-", *flags, stdin=narrow).stdout
     cluster_role, *namespaced = yaml.safe_load_all(printed)
     user = f"system:serviceaccount:{api.namespace}:kube-teardown"
 
     assert "secrets" not in str(cluster_role)
+    assert "*" not in str(cluster_role)
     for each in namespaced:
         api.create_doc(each)
     for verb in ("create", "list", "delete"):

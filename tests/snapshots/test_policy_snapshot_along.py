@@ -51,6 +51,8 @@ def test_a_role_that_cannot_see_what_goes_along_holds_the_teardown(api, start_co
     api.policy(spec)
     shop, database = shop_with_database(api)
     owned = api.create("Secret", "keys", owner=database)
+    storage = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = api.create("PersistentVolumeClaim", "data", owner=database, spec=storage)
 
     api.delete(shop)
     message = api.held(shop, "SnapshotFailed")["status"]["message"]
@@ -61,7 +63,10 @@ def test_a_role_that_cannot_see_what_goes_along_holds_the_teardown(api, start_co
     api.grant(tenant.user, next(yaml.safe_load_all(printed))["rules"], api.namespace)
     api.gone(shop)
     api.gone(owned)
-    assert "Secret keys" in restore(teardown, "--last", *flags)["created"]
+    api.gone(claim)
+    restored = teardown("restore", "--last", "--yes", *flags)
+    assert "could not read persistentvolumes" in restored.stdout + restored.stderr
+    assert api.exists(api.get("Secret", "keys"))
 
     api.policy(shops(snapshot={"onlySelected": True}, serviceAccount={"name": "other"}))
     other = api.service_account("other")

@@ -124,6 +124,19 @@ def test_two_trackers_that_go_together_do_not_leave_an_object_to_each_other(api,
         api.gone(each)
 
 
+def test_the_owner_of_a_kept_object_outlasts_the_tracker(api, controller):
+    parent = api.create("ConfigMap", "parent", labels=A)
+    child = api.create("ConfigMap", "child", labels=A, owner=parent)
+    tracker = track(api, adopt=[labelled()])
+    owned_by(api, child, "parent", "a")
+    controller.kill()
+    api.annotate(child, KEEP)
+    api.delete(tracker)
+    controller.start()
+    api.gone(tracker)
+    assert (owners(api.get(parent)), owners(api.get(child))) == ([], ["parent"])
+
+
 def test_a_namespace_with_a_kept_object_is_not_adopted(api, controller):
     shelter, plain = (api.get("Namespace", api.new_namespace(labels=A)) for _ in range(2))
     api.create("ConfigMap", "kept", namespace=shelter["metadata"]["name"], annotations=KEEP)
