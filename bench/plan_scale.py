@@ -4,8 +4,8 @@ It plans the Namespace that has all of the objects, and a ConfigMap in another o
 """
 
 import json
-import os
 import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -15,21 +15,29 @@ from tests.harness import Api, Proxy
 from tests.harness.kinds import CRD
 from tests.harness.processes import TEARDOWN
 
+# A child's peak memory starts at its parent's, so a small process stands between.
+MEASURING = """
+import os, subprocess, sys
+usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)[2]
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=sys.stderr)
+"""
+
 
 def plan(kubeconfig, words, expected):
     command = [*TEARDOWN, "plan", *words, "-o", "json", "--kubeconfig", kubeconfig]
     began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.PIPE)
-    output = process.stdout.read()
-    _, _, usage = os.wait4(process.pid, 0)
+    result = subprocess.run(
+        [sys.executable, "-c", MEASURING, *command], capture_output=True, check=True
+    )
     seconds = time.perf_counter() - began
-    process.communicate()
-    if (found := sum(map(len, json.loads(output)["layers"]))) != expected:
-        raise RuntimeError(f"the plan deletes {found} objects, not {expected}")
+    found = sum(map(len, json.loads(result.stdout or "{}").get("layers", ())))
+    if found != expected:
+        raise RuntimeError(f"the plan deletes {found} objects, not {expected}: {result.stderr}")
+    cpu_seconds, peak_kib = map(float, result.stderr.split()[-2:])
     return {
         "seconds": round(seconds, 2),
-        "own_cpu_seconds": round(usage.ru_utime + usage.ru_stime, 2),
-        "peak_mb": round(usage.ru_maxrss * 1024 / 1e6),
+        "own_cpu_seconds": round(cpu_seconds, 2),
+        "peak_mb": round(peak_kib * 1024 / 1e6),
     }
 
 
