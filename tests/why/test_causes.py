@@ -9,10 +9,12 @@ from controller.api import names
 from controller.api.record import Reason
 from controller.engine.install_files import manifests_dir
 from controller.kube import clock
+from controller.ops.why.chain import explain
 from controller.ops.why.explanation import CauseName
+from controller.ops.why.facts import Facts
 from controller.ops.why.waits import Outlook, outlook
 from tests.cli.staging import OTHER, SHOP, shops
-from tests.graph.building import obj
+from tests.graph.building import graph_of, item, obj
 from tests.graph.workloads import bound_claim, granted, mounting, pods_of, workload
 from tests.harness import rule
 from tests.why.in_memory import (
@@ -131,6 +133,13 @@ def test_a_namespace_waits_for_its_pods_before_anything_else():
 def test_a_finalizer_whose_policy_is_gone_can_be_released():
     _, advice = why(terminating("Shop", "a", "teardown.dev/old"))
     assert "teardown release shops.example.com a" in advice
+
+
+def test_a_policy_that_cannot_be_read_is_not_said_to_be_gone():
+    shop = terminating("Shop", "a", "teardown.dev/test")
+    graph = graph_of(shop)
+    graph.silent_groups = frozenset({names.GROUP})
+    assert [root.cause for root in explain(Facts(graph), item(shop)).roots()] == ["Unknown"]
 
 
 def policy():

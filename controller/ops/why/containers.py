@@ -42,10 +42,7 @@ def namespace(facts: Facts, item: Item, follow: Follow) -> list[Explanation]:
         because = follow(awaited, partial(along_with, item), 0 if pods_first else len(contents))
         message = f"The Namespace still contains {count(len(contents), 'object')}"
         blockers.append(Explanation(CauseName.NAMESPACE_CONTENTS, message, because=because))
-    unseen = any(
-        each.namespaced and facts.graph.failure(each.group_kind, item.meta.name)
-        for each in facts.graph.unread
-    )
+    unseen = bool(facts.graph.unlisted(item.meta.name))
     return (blockers or _seems_empty(facts, item, document, unseen=unseen)) + foreign
 
 

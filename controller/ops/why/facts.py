@@ -108,6 +108,8 @@ class Facts:
 
     def is_unreadable(self, ref: ObjectRef) -> bool:
         graph = self.graph
+        if ref.group in graph.silent_groups:
+            return not self.document(ref)
         if graph.resources.get(ref.group_kind) not in graph.unread or self.document(ref):
             return False
         return bool(graph.get(ref)) or not graph.is_known(ref)
