@@ -2010,6 +2010,14 @@ spec:
             - policy
             - subject
             description: What is asked for.
+            x-kubernetes-validations:
+            - rule: '!has(self.lastState) || (has(oldSelf.lastState) && self.lastState
+                == oldSelf.lastState && self.policy == oldSelf.policy && self.subject.kind
+                == oldSelf.subject.kind && self.subject.name == oldSelf.subject.name
+                && self.subject.uid == oldSelf.subject.uid && self.subject.deletedAt
+                == oldSelf.subject.deletedAt)'
+              message: the policy, subject and lastState of a never-guarded subject
+                cannot be changed
           status:
             type: object
             properties:

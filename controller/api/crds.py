@@ -4,11 +4,23 @@ from controller.api import names
 from controller.api.openapi import schema_of, strict_root
 from controller.api.policy import PolicySpec, PolicyStatus
 from controller.api.record import RecordSpec, RecordStatus
+from controller.api.schema import RULES
 from controller.api.tracker import TrackerSpec, TrackerStatus
 from controller.kube.objects import Json, Resource
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _AGE = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
+# The controller runs a policy's steps for whatever `lastState` describes. An approval needs the
+# right to patch records, which must not be enough to describe somebody else's object.
+_LAST_STATE_IS_IMMUTABLE = {
+    "rule": (
+        "!has(self.lastState) || (has(oldSelf.lastState) && self.lastState == oldSelf.lastState"
+        " && self.policy == oldSelf.policy && self.subject.kind == oldSelf.subject.kind"
+        " && self.subject.name == oldSelf.subject.name && self.subject.uid == oldSelf.subject.uid"
+        " && self.subject.deletedAt == oldSelf.subject.deletedAt)"
+    ),
+    "message": "the policy, subject and lastState of a never-guarded subject cannot be changed",
+}
 
 
 def definitions(policy_spec: type[PolicySpec]) -> list[Json]:
@@ -45,6 +57,7 @@ def _records() -> Json:
         RecordSpec,
         RecordStatus,
     )
+    root["properties"]["spec"][RULES] = [_LAST_STATE_IS_IMMUTABLE]
     columns = [
         _column("Kind", ".spec.subject.kind"),
         _column("Namespace", ".spec.subject.namespace"),

@@ -43,6 +43,25 @@ async def loaded_digest(client: Client, name: str) -> str | None:
     return next((each.rpartition("-")[2] for each in ours), None)
 
 
+def managed_fields(policy: Policy, resource: Resource) -> Json:
+    """The entry of `metadata.managedFields` for what the rule adds to an object.
+
+    Without a field manager, a server-side apply that gives up the only owned finalizer, or label,
+    would remove the whole list. Each policy needs a manager of its own, since the server keeps one
+    entry for each.
+    """
+    fields: Json = {"f:finalizers": {f'v:"{names.finalizer(policy.name)}"': {}}}
+    if policy.denies_orphan:
+        fields["f:labels"] = {f"f:{names.DENY_ORPHAN}": {}}
+    return {
+        "manager": policy.name + names.GUARD_RULE,
+        "operation": "Update",
+        "apiVersion": resource.api_version,
+        "fieldsType": "FieldsV1",
+        "fieldsV1": {"f:metadata": fields},
+    }
+
+
 @dataclass(frozen=True)
 class GuardRule:
     policy: Policy
@@ -83,19 +102,7 @@ class GuardRule:
 
     @property
     def _managed_fields(self) -> Json:
-        """What admission adds has no field manager. So a server-side apply that gives up the only
-        owned finalizer, or label, would remove the whole list. Each policy needs a manager of its
-        own, since the server keeps one entry for each."""
-        fields: Json = {"f:finalizers": {f'v:"{names.finalizer(self.policy.name)}"': {}}}
-        if self.policy.denies_orphan:
-            fields["f:labels"] = {f"f:{names.DENY_ORPHAN}": {}}
-        return {
-            "manager": self.name,
-            "operation": "Update",
-            "apiVersion": self.resource.api_version,
-            "fieldsType": "FieldsV1",
-            "fieldsV1": {"f:metadata": fields},
-        }
+        return managed_fields(self.policy, self.resource)
 
     @property
     def _is_current(self) -> str:

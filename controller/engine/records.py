@@ -152,7 +152,9 @@ class RecordFile:
             was_in_doubt, self._in_doubt = self._in_doubt, True
             try:
                 if self.meta:
-                    self.meta = await self._update(self.meta, record)
+                    updated = await self._update(self.meta, record)
+                    # Deleting a never-guarded subject's record releases it, so it must stay gone.
+                    self.meta = updated or (self.meta if record.spec.last_state else None)
                 if not self.meta:
                     self.meta = await self._create(record)
             except ApiError as error:

@@ -39,15 +39,18 @@ async def prepare_name(
     """For the object of this name or, unless that is held itself, for earlier ones that were
     never guarded."""
     subject = await cluster.client.get_meta(resource, *key)
-    if not (subject and (delete or (names.is_ending(subject) and _ours(subject, policy)))):
-        # A release must stay possible for someone who may not read records.
-        with suppress(ForbiddenError):
-            found = await records.never_guarded(cluster.client, resource.ref(*key))
-            if releases := _of_records(resource, found, policy):
-                return releases
+    never_guarded = []
+    with suppress(ForbiddenError):  # A release must work for someone who may not read records.
+        found = await records.never_guarded(cluster.client, resource.ref(*key))
+        never_guarded = _of_records(resource, found, policy)
+    is_held = subject and (delete or (names.is_ending(subject) and _ours(subject, policy)))
+    if never_guarded and not is_held:
+        return never_guarded
     if not subject:
         raise refusal(f"{resource.ref(*key)} does not exist")
-    return [await prepare(cluster, resource, subject, policy, delete=delete)]
+    # One policy's finalizer may hold it, although another's came too late.
+    its_own = [each for each in never_guarded if each.subject.uid == subject.uid]
+    return [await prepare(cluster, resource, subject, policy, delete=delete), *its_own]
 
 
 async def prepare(

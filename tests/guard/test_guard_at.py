@@ -89,11 +89,18 @@ def test_an_operator_that_applies_its_own_finalizer_cannot_remove_ours(api, cont
         assert applied.returncode == 0, applied.stderr
         return api.get("Shop", name)
 
+    # As release 0.1.0 guarded it at admission: with no label, and no manager of the finalizer.
+    stored = api.create("Shop", "stored", finalizers=OURS, spec={"size": 1})
+    managers = stored["metadata"]["managedFields"]
+    del managers[0]["fieldsV1"]["f:metadata"]
+    api.patch(stored, {"metadata": {"managedFields": managers}})
+
     api.policy(spec())
+    api.until(stored, lambda live: live["metadata"].get("labels"))
     controller.kill()
     api.create("Shop", "created", spec={"size": 1})
     api.create("Shop", "empty")
-    for name in ("created", "empty", "applied"):
+    for name in ("created", "empty", "applied", "stored"):
         api.create("Database", name, labels={"shop": name})
         api.delete(apply(name, finalizers=["example.com/operator"], labels={"operator": "a"}))
         left = apply(name)

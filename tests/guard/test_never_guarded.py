@@ -9,6 +9,7 @@ import pytest
 
 from tests.faults.shop import policy
 from tests.harness import eventually, finalizers
+from tests.harness.client import ApiError
 from tests.http_step.server import Server
 
 SUBJECTS = 1000
@@ -298,3 +299,70 @@ def test_one_that_went_with_its_crd_waits_for_approval(api, proxy, slow_to_guard
         api.gone(crd)
     status_when(api, widget, "DefinitionDeleted")
     assert api.exists(database)
+
+
+def test_one_that_is_released_or_opts_out_gets_no_step(api, proxy, start_controller, teardown):
+    """Another finalizer keeps each of them terminating."""
+    start_controller(kubeconfig=proxy.kubeconfig)
+    proxy.fail(503, method="PATCH", path="/shops/")
+    spec = policy() | {"delay": "1h"}
+    spec["subject"]["when"] = (
+        "subject.metadata.name != 'never-matched' || has(subject.metadata.deletionTimestamp)"
+    )
+    api.policy(spec)
+    never_matched = come_and_go(api, "never-matched", finalizers=["a.b/c"])
+    opted_out = come_and_go(api, "opted-out", finalizers=["a.b/c"])
+    released = come_and_go(api, "released", finalizers=["a.b/c", "teardown.dev/other"])
+    for each in (opted_out, released):
+        status_when(api, each, "NeverGuarded")
+    api.annotate(opted_out, {"teardown.dev/orphan": opted_out["metadata"]["uid"]})
+    assert teardown("release", "shop", "released", "--yes", "-n", api.namespace).returncode == 0
+
+    def reasons():
+        return {r["spec"]["subject"]["name"]: r["status"]["reason"] for r in api.list("Teardown")}
+
+    def have_ended():
+        assert reasons() == {"opted-out": "CalledOff", "released": "Abandoned"}
+        return True
+
+    eventually(have_ended)
+    assert finalizers(api.get(released)) == finalizers(api.get(never_matched)) == ["a.b/c"]
+
+
+def test_a_deleted_record_is_not_written_again(api, proxy, slow_to_guard):
+    spec = policy()
+    gateways = {"apiVersion": "example.com/v1", "kind": "Gateway", "all": True}
+    spec["steps"].append({"name": "later", "delete": {"objects": [gateways]}})
+    governing = api.policy(spec)
+    later = api.create("Gateway", "later")
+    slow = api.create("Database", "slow", labels={"shop": "shop"}, finalizers=["a.b/c"])
+    shop = come_and_go(api, "shop")
+    api.terminating(slow)
+    api.until(governing, lambda live: live["status"]["subjects"]["held"] == 1)
+    with proxy.pause_watches(path="/teardowns"):
+        api.delete(api.get("Teardown", f"test.{shop['metadata']['uid']}"))
+        api.drop_finalizer(slow)
+        eventually(lambda: "has been released" in slow_to_guard.logs or not api.exists(later))
+    api.until(governing, lambda live: live["status"]["subjects"]["held"] == 0)
+    assert api.exists(later)
+    assert not api.list("Teardown")
+
+
+def test_whoever_may_approve_a_record_cannot_make_it_name_another_subject(api):
+    subject = {"apiVersion": "example.com/v1", "kind": "Shop", "name": "mine", "uid": "1"}
+    deleted = {"deletedAt": "2030-01-01T00:00:00Z"}
+    state = {"object": {"metadata": {"name": "mine"}}, "fields": [["spec"]]}
+    guarded = api.create("Teardown", "guarded", spec={"policy": "test", "subject": subject})
+    spec = {"policy": "test", "subject": subject | deleted, "lastState": state}
+    never_guarded = api.create("Teardown", "never-guarded", spec=spec)
+    for record, change in (
+        (guarded, {"subject": deleted, "lastState": state}),
+        (never_guarded, {"lastState": {"object": {"metadata": {"name": "theirs"}}}}),
+        (never_guarded, {"lastState": {"object": {"spec": {"database": "theirs"}}}}),
+        (never_guarded, {"policy": "another"}),
+        (never_guarded, {"subject": {"uid": "2"}}),
+        (never_guarded, {"subject": {"deletedAt": "2040-01-01T00:00:00Z"}}),
+    ):
+        with pytest.raises(ApiError, match="cannot be changed"):
+            api.patch(record, {"spec": change})
+    api.patch(never_guarded, {"spec": {"subject": {"apiVersion": "example.com/v2"}}})

@@ -44,7 +44,7 @@ class MissedSubjects:
         if subject and active.view.synced and active.policy.selector.matches(subject.labels):
             raw = bytes(event.object) if event and never_guarded else None
             # `when` may be slow to evaluate.
-            self._home.spawn(self._note_if_governed(subject, raw, time.time()))
+            self._home.spawn(self._note_if_governed(subject, old, raw, time.time()))
 
     def _follow(self, old: Meta | None, new: Meta | None) -> bool:
         """Whether every event of this object has been seen, and none of them was a release.
@@ -70,9 +70,15 @@ class MissedSubjects:
             self._followed[uid] = has_finalizer
         return True
 
-    async def _note_if_governed(self, subject: Meta, raw: bytes | None, seen_at: float) -> None:
+    async def _note_if_governed(
+        self, subject: Meta, living: Meta | None, raw: bytes | None, seen_at: float
+    ) -> None:
+        """`raw` is the event's object, if the subject is to be torn down."""
         entry, policy, resource = self._entry, self._active.policy, self._active.resource
         governs = (await compute(match, policy, resource, subject)).governs
+        if governs and raw and living and living is not subject:
+            # What matches only once it is terminating would never have been given the finalizer.
+            governs = (await compute(match, policy, resource, living)).governs
         if not governs:
             return
         entry.metrics.missed += 1

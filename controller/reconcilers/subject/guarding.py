@@ -10,12 +10,14 @@ A policy that is invalid, or cannot judge the subject, changes nothing.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from controller.api import names
-from controller.engine import finalizer
+from controller.engine import finalizer, guard_rule
 from controller.engine.change_log import log_change
 from controller.engine.finalizer import Marks
-from controller.kube.errors import KubeError
+from controller.kube.client import Client
+from controller.kube.errors import ConflictError, KubeError
 from controller.kube.objects import Meta, Resource
 from controller.kube.retry import retry_on_conflict
 from controller.policy import expiry
@@ -66,10 +68,13 @@ async def _write(
     client = services.home.client
 
     async def write(seen: tuple[Meta, Marks]) -> None:
-        await finalizer.mark(client, resource, *seen)
+        meta, wanted = seen
+        if wanted.labels.get(names.DENY_ORPHAN):
+            meta = await _add_field_managers(client, resource, meta, entries)
+        await finalizer.mark(client, resource, meta, wanted)
         policies = ",".join(each.name for each in entries)
         ref = str(resource.ref(*subject.key))
-        log_change("patched", resource, subject, subject=ref, policy=policies, detail=str(seen[1]))
+        log_change("patched", resource, subject, subject=ref, policy=policies, detail=str(wanted))
 
     async def judge_again(_: object) -> tuple[Meta, Marks] | None:
         bodies = {each.policy.body for each in entries if each.policy and each.policy.body}
@@ -81,6 +86,31 @@ async def _write(
         return (fresh, wanted) if wanted else None
 
     await retry_on_conflict("the subject", (subject, marks), write, judge_again)
+
+
+async def _add_field_managers(
+    client: Client, resource: Resource, subject: Meta, entries: list[PolicyEntry]
+) -> Meta:
+    """Release 0.1.0 added finalizers at admission with no field manager, so an operator's apply can
+    remove them. Its subjects are those that have the finalizer but lack the label for `onOrphan`.
+    """
+    operations = [
+        {
+            "op": "add",
+            "path": "/metadata/managedFields/-",
+            "value": guard_rule.managed_fields(policy, resource),
+        }
+        for each in entries
+        if (policy := each.policy) and policy.spec.guard_at == "Admission"
+        if each.finalizer in subject.finalizers
+    ]
+    if operations:
+        as_seen = {"op": "test", "path": "/metadata/resourceVersion"}
+        as_seen["value"] = subject.resource_version
+        # Either it has no managedFields at all, or it has changed, which the next write will find.
+        with suppress(ConflictError):
+            return await client.json_patch(resource, subject, [as_seen, *operations])
+    return subject
 
 
 def _wanted_marks(registry: Registry, subject: Meta, matches: Sequence[EntryMatch]) -> Marks:

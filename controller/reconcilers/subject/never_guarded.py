@@ -71,17 +71,17 @@ class NeverGuardedSubjects:
         self._register(ref, meta.uid, deleted_at, _OpenRecord(entry, state, resource))
 
     def takes(self, meta: Meta, summary: Record) -> bool:
-        """Whether this record is worked on here. One of an earlier process is taken up."""
-        subject, entry = summary.spec.subject, self._services.registry.policies
+        """Whether the record is of a teardown that runs here. Resumes one of an earlier process."""
+        subject = summary.spec.subject
         if opened := self._open.get(subject.ref, {}).get(meta.name):
             opened.is_released |= names.RELEASED in meta.annotations
             self.queue.add(subject.ref)
             return True
-        policy = entry.get(summary.spec.policy)
+        entry = self._services.registry.policies.get(summary.spec.policy)
         is_open = summary.status.phase != "Done" and names.RELEASED not in meta.annotations
-        if not (subject.deleted_at and is_open and policy and policy.ours):
+        if not (subject.deleted_at and is_open and entry and entry.ours):
             return False
-        self._register(subject.ref, subject.uid, subject.deleted_at, _OpenRecord(policy))
+        self._register(subject.ref, subject.uid, subject.deleted_at, _OpenRecord(entry))
         return True
 
     def record_deleted(self, ref: ObjectRef, name: str) -> None:
@@ -197,4 +197,9 @@ def _match(entry: PolicyEntry, kind: GroupKind, subject: Meta, departure: Depart
         fault = blocked(Reason.INVALID_EXPRESSION, message)
         return EntryMatch(entry, PolicyMatch(None, fault=fault))
     found = match(active.policy, active.resource, subject, deleted=entry.meta.terminating)
+    # While another finalizer keeps the subject, it can opt out as a guarded one can.
+    cached = active.view.store.get(subject.key)
+    if cached and cached.uid == subject.uid and not entry.paused:
+        latest = match(active.policy, active.resource, cached)
+        found = latest if latest.governs is False else found
     return EntryMatch(entry, found, None if found.fault else subject, active)

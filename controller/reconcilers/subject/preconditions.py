@@ -151,14 +151,14 @@ class Preconditions:
         crd = (await home.lister.live(home.client, query, Interest())).get(("", query.name))
         began = crd and clock.deletion_began(crd)
         if began and began <= (clock.deletion_began(subject) or 0):
-            cause = f"is terminating because the CRD {resource} is being deleted"
+            cause = f"is terminating because the CRD {resource} is being deleted;"
         elif self.subject_is_gone and await self._crd_went_too(crd):
-            cause = f"has gone, and the CRD {resource} was deleted too"
+            cause = f"has gone, and the CRD {resource} was deleted too; once that is installed,"
         else:
             return FINISHED
         return blocked(
             Reason.DEFINITION_DELETED,
-            f"{resource.ref(*subject.key)} {cause}; run `teardown approve` to tear it down, or "
+            f"{resource.ref(*subject.key)} {cause} run `teardown approve` to tear it down, or "
             "`teardown release` to keep what it has",
         )
 
