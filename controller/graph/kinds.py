@@ -55,6 +55,10 @@ def is_workload(kind: GroupKind) -> bool:
     return kind in WORKLOADS
 
 
+def runs_pods(kind: GroupKind) -> bool:
+    return kind == POD or kind in WORKLOADS
+
+
 def has_finished(kind: GroupKind, document: Json) -> bool:
     """Whether this is a Job or a Pod that has succeeded or failed."""
     status = document.get("status") or {}

@@ -3,7 +3,7 @@
 import time
 from datetime import UTC, datetime
 
-from controller.kube.objects import Meta
+from controller.kube.objects import Json, Meta
 
 
 def stamp(moment: float | None, *, precise: bool = False) -> str:
@@ -27,3 +27,9 @@ def deletion_began(meta: Meta) -> float | None:
     """A deletionTimestamp is when the grace period ends, not when the deletion was asked for."""
     deadline = moment(meta.deletion_timestamp)
     return None if deadline is None else deadline - (meta.deletion_grace_period_seconds or 0)
+
+
+def last_seen(event: Json) -> float:
+    """When what an Event reports has last happened."""
+    seen = (event.get("series") or {}).get("lastObservedTime") or event.get("lastTimestamp")
+    return moment(seen or event["metadata"]["creationTimestamp"]) or 0.0

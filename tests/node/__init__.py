@@ -13,7 +13,7 @@ Fixtures: pods; helm
 
 pods: each of these returns once its Pods are ready, in `api.namespace`
     .run(name, script)                    a busybox Pod that runs a shell script
-    .server(name) -> HttpServer           a Service and its Deployment:  .url  .requests()
+    .server(name, until=) -> HttpServer   a Service and its Deployment:  .url  .requests()
     .with_slow_pre_stop(name, server, calls=6)     its hook calls the Service once a second
     .ignoring_sigterm(name, grace=None)            it takes the whole grace period to stop
     .stateful_set(name, text, password) -> StatefulApp      .read()  .volume  .file_exists()
@@ -21,6 +21,6 @@ pods: each of these returns once its Pods are ready, in `api.namespace`
     .ready(labels, count, namespace=)  .exec(pod, script)  .logs(pod)  .kill(pod)
     .follow(pod) -> fn() -> text          its log to the end, even though the Pod has gone by then
 
-pod_spec(script, **container fields) is for a Job or a chart. The cluster has no DNS, so a Pod
-reaches a Service by its address.
+pod_spec(script, **container fields) and slow_pre_stop_spec(name, server) are for a Job or a chart.
+The cluster has no DNS, so a Pod reaches a Service by its address.
 """

@@ -1,5 +1,7 @@
 """`teardown delete --helm` on releases whose hooks and operator really run."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from tests.harness import ALL, eventually
 from tests.harness.kinds import CRD
 from tests.helm.charts import hook, manifest
@@ -53,6 +55,42 @@ def test_delete_hooks_run_in_order_and_a_failed_one_stops_everything(api, pods, 
     assert helm("list", "--all", "--short") == ""
     assert api.names("Secret") == []
     eventually(lambda: not api.names("Job"), "the hooks to be removed")
+
+
+def test_a_hook_that_cannot_run_is_explained_and_a_rerun_goes_on_with_it(api, helm, teardown):
+    from_secret = [{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "key", "key": "key"}}}]
+    volumes = [{"name": "key", "secret": {"secretName": "absent"}}]
+    mounts = [{"name": "key", "mountPath": "/key"}]
+    # By release: the hook's Pod, and what must be said of it.
+    cases = {
+        # Nothing listens on this port of the node.
+        "image": (pod_spec("true", image="127.0.0.1:1/absent:1"), "127.0.0.1:1/absent:1"),
+        "env": (pod_spec("true", env=from_secret), 'CreateContainerConfigError: secret "key" not'),
+        "mount": (pod_spec("true", volumeMounts=mounts) | {"volumes": volumes}, '"absent" not'),
+        "account": (pod_spec("true") | {"serviceAccountName": "absent"}, "reports FailedCreate"),
+    }
+    for name, (pod, _) in cases.items():
+        job = hook_job(name, hook("pre-delete"), "true")
+        job["spec"]["template"]["spec"] |= pod
+        helm.install(name, manifest("ConfigMap", name), job)
+
+    def delete(name):
+        return teardown("delete", "--helm", name, "-n", api.namespace, "--yes")
+
+    with ThreadPoolExecutor(len(cases)) as pool:
+        for name, result in zip(cases, pool.map(delete, cases), strict=True):
+            assert result.returncode == 3, result.stdout + result.stderr
+            assert cases[name][1] in result.stderr
+            assert "--no-hooks" in result.stderr
+            assert api.exists("ConfigMap", name)
+
+    started = api.get("Job", "env")
+    api.create("Secret", "key", stringData={"key": "hunter2"})
+    api.until(started, lambda live: live["status"]["succeeded"])
+    result = delete("env")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert api.get("Job", "env")["metadata"]["uid"] == started["metadata"]["uid"]
+    assert not api.exists("ConfigMap", "env")
 
 
 def test_an_operator_outlives_its_custom_resources(api, pods, helm, teardown, witness):

@@ -1,5 +1,6 @@
 """The built image, installed as the README and the chart say, and run by a kubelet."""
 
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import pytest
@@ -213,3 +214,27 @@ def test_a_teardown_survives_a_kill_and_a_rollout_and_an_uninstall_allows_a_new_
     api.gone(spared)
     assert not api.exists(its_database)
     ours.uninstall(other_way)
+
+
+def test_delete_waits_for_a_steps_job_that_works_and_stops_at_one_that_cannot(api, ours, teardown):
+    ours.install("manifests")
+    secret = {"secretKeyRef": {"name": "${subject.metadata.name}", "key": "key"}}
+    backup = pod_spec("sleep 25", env=[{"name": "KEY", "valueFrom": secret}])
+    policy = shops.spec()
+    policy["steps"].insert(0, {"name": "backup", "job": {"spec": {"template": {"spec": backup}}}})
+    ours.add_policy(policy)
+    api.create("Secret", "working", stringData={"key": "hunter2"})
+    subjects = {name: shops.guarded_subject(api, name) for name in ("working", "keyless")}
+
+    def delete(name):
+        return teardown("delete", "shop", name, "-n", api.namespace, "--yes")
+
+    with ThreadPoolExecutor() as pool:
+        working, keyless = pool.map(delete, subjects)
+
+    succeed(working)
+    assert not any(map(api.exists, subjects["working"]))
+    assert keyless.returncode == 3, keyless.stdout + keyless.stderr
+    assert 'CreateContainerConfigError: secret "keyless" not found' in keyless.stdout
+    assert all(map(api.exists, subjects["keyless"]))
+    ours.uninstall("manifests")

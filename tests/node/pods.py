@@ -25,7 +25,7 @@ SERVER = f"""
 mkdir -p /tmp/cgi-bin; touch /tmp/requests /tmp/index.html
 printf '%s\\n' '#!/bin/sh' 'echo "$QUERY_STRING" >> /tmp/requests; echo; echo ok' > /tmp/cgi-bin/log
 chmod +x /tmp/cgi-bin/log
-httpd -p {PORT} -h /tmp; {UNTIL_SIGTERM}
+httpd -p {PORT} -h /tmp
 """
 
 
@@ -34,6 +34,18 @@ def pod_spec(script: str = UNTIL_SIGTERM, **container: Any) -> Object:
     resources = {"requests": {"cpu": "10m"}}
     main = {"name": "main", "image": BUSYBOX, "command": ["sh", "-c", script]}
     return {"containers": [{**main, "resources": resources, **container}]}
+
+
+def slow_pre_stop_spec(name: str, server: "HttpServer", calls: int = 6) -> Object:
+    """Each call adds a line to the Pod's log: `call succeeded` or `call failed`."""
+    call = f"timeout 10 wget -qO /dev/null '{server.url}?{name}'"
+    script = f"""
+        for _ in $(seq {calls}); do
+            sleep 1; {call} && echo call succeeded || echo call failed
+        done > /proc/1/fd/1
+    """
+    lifecycle = {"preStop": {"exec": {"command": ["sh", "-c", script]}}}
+    return pod_spec(f"echo started; {UNTIL_SIGTERM}", lifecycle=lifecycle)
 
 
 def workload_spec(name: str, spec: Object) -> Object:
@@ -50,11 +62,11 @@ class Pods:
     def run(self, name: str, script: str = UNTIL_SIGTERM, **spec: Any) -> Object:
         return self._start(name, pod_spec(script) | spec)
 
-    def server(self, name: str) -> "HttpServer":
+    def server(self, name: str, until: str = UNTIL_SIGTERM) -> "HttpServer":
         probe = {"httpGet": {"port": PORT}, "periodSeconds": 1, "timeoutSeconds": 30}
         ports = [{"port": 80, "targetPort": PORT}]
         service = self.api.create("Service", name, spec={"selector": {"app": name}, "ports": ports})
-        spec = workload_spec(name, pod_spec(SERVER, readinessProbe=probe))
+        spec = workload_spec(name, pod_spec(SERVER + until, readinessProbe=probe))
         self.api.create("Deployment", name, spec=spec)
         (pod,) = self.ready({"app": name})
         address = f"http://{service['spec']['clusterIP']}"
@@ -63,15 +75,7 @@ class Pods:
         return HttpServer(self, pod, f"{address}/cgi-bin/log")
 
     def with_slow_pre_stop(self, name: str, server: "HttpServer", calls: int = 6) -> Object:
-        """Each call adds a line to the Pod's log: `call succeeded` or `call failed`."""
-        call = f"timeout 10 wget -qO /dev/null '{server.url}?{name}'"
-        script = f"""
-            for _ in $(seq {calls}); do
-                sleep 1; {call} && echo call succeeded || echo call failed
-            done > /proc/1/fd/1
-        """
-        lifecycle = {"preStop": {"exec": {"command": ["sh", "-c", script]}}}
-        return self._start(name, pod_spec(f"echo started; {UNTIL_SIGTERM}", lifecycle=lifecycle))
+        return self._start(name, slow_pre_stop_spec(name, server, calls))
 
     def ignoring_sigterm(self, name: str, grace: int | None = None) -> Object:
         return self.run(name, f"echo started; {UNTIL_SIGKILL}", terminationGracePeriodSeconds=grace)

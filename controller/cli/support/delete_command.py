@@ -35,7 +35,7 @@ from controller.ops.delete.opt_in import OptIn
 from controller.ops.delete.preparing import prepare
 from controller.ops.delete.progress import Progress
 from controller.ops.delete.volumes import retain
-from controller.ops.delete.waiting import StillHeldError
+from controller.ops.delete.waiting import HookCannotRunError, StillHeldError
 from controller.ops.phrases import command, count
 from controller.ops.plan.deletion_plan import OTHERS, DeletionPlan
 from controller.ops.plan.documents import document_of, is_clear
@@ -152,6 +152,9 @@ class DeleteCommand:
                 say("")
                 draw_why(explanation, explainer.notes())
             return error.items
+        except HookCannotRunError as error:
+            say(f"Error: {error}", err=True)
+            raise click.exceptions.Exit(HELD) from None
         return []
 
     async def _run(self, cluster: Cluster, plan: DeletionPlan) -> None:

@@ -51,7 +51,7 @@ class ActionPlan(NamedTuple):
 class Advice(NamedTuple):
     situation: str = ""
     """What the step is waiting for. If it is empty, the action has nothing special to say."""
-    command: Literal["", "describe", "delete"] = ""
+    command: Literal["", "delete"] = ""
     """The kubectl command for the object that would help, if any."""
 
 

@@ -15,7 +15,7 @@ from controller.api import names
 from controller.api.record import JobRef, Reason
 from controller.api.schema import Model, Text, doc
 from controller.engine.actions import receipts
-from controller.engine.actions.base import Action, ActionPlan, Advice
+from controller.engine.actions.base import Action, ActionPlan
 from controller.engine.admission import MANAGED
 from controller.engine.context import Context
 from controller.engine.target import listed
@@ -26,7 +26,7 @@ from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ApiError, ConflictError, ForbiddenError, NoSuchNamespaceError
 from controller.kube.informer import LINGER_SECONDS, View
-from controller.kube.objects import NAMESPACE, Json, Key, Meta, ObjectRef
+from controller.kube.objects import NAMESPACE, Json, Key, Meta
 from controller.kube.offloading import compute
 from controller.kube.resources import JOBS
 from controller.kube.store import by_key
@@ -112,10 +112,6 @@ class Job(Action):
         verbs = (*READ, "create", "patch") if _TTL in step.options.spec else (*READ, "create")
         kind = KindRef(JOBS.group_kind, JOBS.version)
         yield Need(step.field, kind, verbs, known_namespace(step.compiled.namespace, scope))
-
-    @classmethod
-    def advice(cls, step: Step, target: ObjectRef) -> Advice:
-        return Advice(f"step {step.name} waits for {target} to succeed", "describe")
 
     @classmethod
     async def end_superseded(cls, context: Context, writer: StepWriter) -> Outcome:

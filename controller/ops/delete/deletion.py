@@ -12,13 +12,13 @@ from controller.engine.reader import GraphReader
 from controller.graph.cascade import DeleteRequest
 from controller.graph.edges import Edge
 from controller.graph.keep import keep_mark
-from controller.graph.kinds import is_workload
+from controller.graph.kinds import runs_pods
 from controller.graph.order.emptying import deleted_directly
 from controller.graph.relations.containment import is_container
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
 from controller.kube.item import Item
-from controller.kube.objects import POD, Resource
+from controller.kube.objects import Resource
 from controller.ops.delete import late_harms, newcomers
 from controller.ops.delete.garbage_collection import GarbageCollection, waits_for_its_users
 from controller.ops.delete.guards import Guards
@@ -94,7 +94,9 @@ class Deletion:
         self.gc.follow(
             e for each in plan.along for e in plan.cascade.causes[each.dependent.meta.uid]
         )
-        with_workloads = [n for n, layer in enumerate(layers) if any(map(_runs_pods, layer))]
+        with_workloads = [
+            n for n, layer in enumerate(layers) if any(runs_pods(i.ref.group_kind) for i in layer)
+        ]
         last_workloads = max(with_workloads, default=-1)
         await self._wait_for((), workloads_deleted_later=last_workloads >= 0)
         kinds_done: set[Resource] = set()
@@ -115,11 +117,11 @@ class Deletion:
     async def _run_hooks(self, hooks: Sequence[Hook]) -> None:
         for hook in hooks:
             await self._recheck.check_all()
-            self._waiter.has_waited = True
+            self._waiter.has_waited, self.progress.last_news = True, time.monotonic()
             left = self._timeout and self.progress.began + self._timeout - time.monotonic()
             try:
                 async with asyncio.timeout(left):
-                    await hook.run(self._cluster, self.progress.say)
+                    await hook.run(self._cluster, self.progress.say, self._waiter.look_at_hook)
             except TimeoutError:
                 message = (
                     f"the {hook.planned.event} hook {hook.planned.object} has not finished within "
@@ -283,10 +285,6 @@ class Deletion:
 
 def _not_terminating(items: Sequence[Item]) -> list[Item]:
     return [item for item in items if not item.meta.terminating]
-
-
-def _runs_pods(item: Item) -> bool:
-    return item.resource.group_kind == POD or is_workload(item.resource.group_kind)
 
 
 def _follows_its_subject(item: Item) -> bool:

@@ -1,4 +1,7 @@
-"""Waits for objects to go, for as long as that can happen without a person."""
+"""Waits for objects to go and for hooks to finish, for as long as that can happen without a person.
+
+One look may catch a moment between two controllers, so a wait ends only when two in a row agree.
+"""
 
 import asyncio
 import time
@@ -18,17 +21,27 @@ from controller.ops.delete.remaining import Remaining
 from controller.ops.delete.sender import Sender
 from controller.ops.delete.snapshot import SnapshotUpdater
 from controller.ops.delete.teardowns import Teardowns
+from controller.ops.helm.hooks import WAY_OUT
 from controller.ops.phrases import command
+from controller.ops.why import pods
 from controller.ops.why.explainer import Explainer
-from controller.ops.why.explanation import CauseName
+from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.waits import Outlook, outlook
 from controller.policy.outcome import HeldError, blocked, listing
 
 _TICK_SECONDS = 0.05
 # After this long without news, the command says what it is waiting for.
 _SILENT_SECONDS = 2.0
-# With no news for this long, it asks what `why` would, in case only a person can end the wait.
-_QUIET_SECONDS = 15.0
+# Each time that this long passes with no news, it asks what `why` would.
+_QUIET_SECONDS = 10.0
+# The controller has judged a blocked teardown already, so the second look at its record comes soon.
+_BLOCKED_SECONDS = 1.0
+_WORTH_SAYING = (
+    CauseName.CONDITION,
+    CauseName.POD_CANNOT_START,
+    CauseName.POD_NOT_STOPPING,
+    CauseName.POD_PENDING,
+)
 _EXPLAINED = 5
 
 
@@ -38,6 +51,10 @@ class StillHeldError(Exception):
     def __init__(self, items: list[Item]) -> None:
         super().__init__()
         self.items = items
+
+
+class HookCannotRunError(Exception):
+    """The Pod of a hook will not run unless a person acts. The hook is left in place."""
 
 
 @dataclass
@@ -53,7 +70,11 @@ class Waiter:
     """Counted from the start of the deletion. With one, nothing else ends a wait."""
     has_waited: bool = False
     """Set whenever something did not go at once, so that others had time to create objects."""
-    _pointed_at: set[str] = field(default_factory=set)
+    _said: set[str] = field(default_factory=set)
+    _looked_at: float = 0.0
+    _suspected: set[tuple[str, str]] = field(default_factory=set)
+    """The UIDs and causes that needed a person at the last look."""
+    _blocked_since: dict[str, float] = field(default_factory=dict)
 
     async def until_gone(
         self,
@@ -90,6 +111,17 @@ class Waiter:
                 await asyncio.sleep(max(_TICK_SECONDS, min(time.monotonic() - began, 1.0)))
         progress.waiting_for = ""
 
+    async def look_at_hook(self, item: Item) -> None:
+        """Call it often while a hook's Job or Pod is unfinished. Raises `HookCannotRunError`."""
+        if self._is_time_to_look():
+            explainer = Explainer(GraphReader(self.cluster))
+            root = await explainer.ask(lambda facts: pods.running(facts, item))
+            if self._needing_a_person([(item, root)]):
+                raise HookCannotRunError(
+                    f"the hook {root.message.rstrip('.')}. Next: {root.advice}; then run the "
+                    f"command again, or {WAY_OUT}."
+                )
+
     def _due(self) -> list[Item]:
         current = self.remaining.among(item for item, _ in self.gc.due.values())
         return [item for item in current if not self.gc.has_new_owners(item)]
@@ -121,11 +153,13 @@ class Waiter:
                 # What is known of them may be older than their DELETE.
                 await self.remaining.update(awaited, live=True)
                 held = self.remaining.among(awaited)
-        elif blocked_subjects := self.teardowns.needing_a_person():
-            held = [
-                self.remaining.present[u] for u in blocked_subjects & self.remaining.present.keys()
-            ]
-        if not held and not self.timeout and now - self.progress.last_news >= _QUIET_SECONDS:
+        else:
+            since = self._blocked_since
+            since = {uid: since.get(uid, now) for uid in self.teardowns.needing_a_person()}
+            self._blocked_since = since
+            lasting = {uid for uid in since if now - since[uid] >= _BLOCKED_SECONDS}
+            held = [self.remaining.present[u] for u in lasting & self.remaining.present.keys()]
+        if not held and self._is_time_to_look():
             unlike = {
                 (item.resource, item.meta.finalizers): item
                 for item in awaited
@@ -133,24 +167,43 @@ class Waiter:
             }
             asked = list(unlike.values())[:_EXPLAINED]
             explanations = await Explainer(GraphReader(self.cluster)).explain(asked)
-            for item, explanation in zip(asked, explanations, strict=True):
-                roots = explanation.roots()
-                if any(outlook(each.cause) > Outlook.UNKNOWN for each in roots):
-                    held.append(item)
-                elif any(each.cause == CauseName.FINALIZER for each in roots):
-                    self._point_at(item)
-            self.progress.last_news = time.monotonic()
+            pairs = zip(asked, explanations, strict=True)
+            held = self._needing_a_person([(i, root) for i, e in pairs for root in e.roots()])
         if held:
             raise StillHeldError(held)
 
-    def _point_at(self, item: Item) -> None:
+    def _is_time_to_look(self) -> bool:
+        if self.progress.last_news > self._looked_at:
+            self._suspected.clear()
+        return time.monotonic() - max(self.progress.last_news, self._looked_at) >= _QUIET_SECONDS
+
+    def _needing_a_person(self, roots: Sequence[tuple[Item, Explanation]]) -> list[Item]:
+        """Says what a look has found. Returns the objects about which the one before agrees."""
+        for item, root in roots:
+            if root.cause in _WORTH_SAYING and root.message not in self._said:
+                self._said.add(root.message)
+                self.progress.say(root.message)
+            elif root.cause == CauseName.FINALIZER:
+                self._point_at(item, root)
+        suspected = {
+            (item.meta.uid, root.cause): item
+            for item, root in roots
+            if outlook(root.cause) > Outlook.UNKNOWN and not self.timeout
+        }
+        agreed = {key[0]: item for key, item in suspected.items() if key in self._suspected}
+        self._suspected, self._looked_at = set(suspected), time.monotonic()
+        return list(agreed.values())
+
+    def _point_at(self, item: Item, root: Explanation) -> None:
         """An operator may be slow or out of sight, so this wait has no end. Says so, once."""
-        if item.meta.uid not in self._pointed_at:
-            self._pointed_at.add(item.meta.uid)
+        if item.meta.uid not in self._said:
+            self._said.add(item.meta.uid)
             why = command("teardown why", item.resource, item.meta.key)
+            end = "--timeout" if self.timeout else "you press Ctrl-C"
+            self.progress.say(f"{root.about}: {root.message}")
             self.progress.say(
-                f"{item.ref} waits for a finalizer, and so does this command until you press "
-                f"Ctrl-C. To see whose it is, run {why}."
+                f"{item.ref} waits for a finalizer, and so does this command until {end}. "
+                f"To look into it, run {why}."
             )
 
 

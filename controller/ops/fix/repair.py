@@ -38,6 +38,7 @@ _FOLLOWED = 1000
 _SETTLE_SECONDS = 5.0
 # With no time limit, this is how long a remedy gets to take effect before `fix` gives up.
 _EFFECT_SECONDS = 60.0
+_SECOND_LOOK_SECONDS = 1.0
 _BETWEEN_LOOKS = Backoff(0.25, 3.0)
 _LOOKS_IN_SILENCE = 4  # About two seconds.
 _OUTLASTS_OTHER_REMEDIES = (CauseName.FINALIZER, CauseName.POLICY_MISSING)
@@ -112,6 +113,7 @@ class Repair:
         None there is no limit, and the wait ends when only a person can end it.
         """
         approved: set[tuple[str, str]] = set()
+        suspected: set[str] = set()
         began, looks = time.monotonic(), 0
         settle = min(_SETTLE_SECONDS, timeout or math.inf)
         while explanation and not is_unobstructed(explanation):
@@ -138,6 +140,10 @@ class Repair:
                 if (looks := looks + 1) == _LOOKS_IN_SILENCE:
                     dialogue.waiting()
                 await asyncio.sleep(_BETWEEN_LOOKS.pause(looks))
+            elif (causes := {root.cause for root in explanation.roots()}) - suspected:
+                # One look may catch a moment between two controllers.
+                suspected |= causes
+                await asyncio.sleep(min(_SECOND_LOOK_SECONDS, settle))
             else:
                 break
             explanation = await self.look()

@@ -6,7 +6,7 @@ on the record, because its hooks may need objects that are deleted afterwards.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -38,6 +38,7 @@ _POLLING = Backoff(0.05, 1.0)
 _POLLS_IN_SILENCE = 6  # About two seconds.
 
 Report = Callable[[str], None]
+LookAt = Callable[[Item], Awaitable[None]]
 
 
 def finished_annotation(event: str) -> str:
@@ -107,11 +108,11 @@ class HelmHook:
         """Whether this command created the object, for either event of this record."""
         return meta.annotations.get(_STAMP, "").startswith(f"{self.event.record.meta.uid}/")
 
-    async def run(self, cluster: Cluster, report: Report) -> None:
+    async def run(self, cluster: Cluster, report: Report, look_at: LookAt) -> None:
         client = cluster.client
         if not self.event.finished:
             document = await self._start(client, report)
-            if failure := await self._wait(client, document, report):
+            if failure := await self._wait(client, document, report, look_at):
                 await self.event.abandon(self, client, report)
                 raise self._held(f"failed ({failure})", Reason.JOB_FAILED)
         if self is self.event.hooks[-1]:
@@ -165,7 +166,7 @@ class HelmHook:
         is_job = self.resource.group_kind == JOBS.group_kind and isinstance(spec, dict)
         return document, document["spec"].pop(_TTL, None) if is_job else None
 
-    async def _wait(self, client: Client, document: Json, report: Report) -> str:
+    async def _wait(self, client: Client, document: Json, report: Report, look_at: LookAt) -> str:
         """Why the hook failed, if it did. Only Jobs and Pods are waited for."""
         uid = document["metadata"]["uid"]
         polls = count(1)
@@ -174,6 +175,7 @@ class HelmHook:
         while not self._has_succeeded(document):
             if failure := self._failure(document):
                 return failure
+            await look_at(Item(self.resource, meta_of(document)))
             await asyncio.sleep(_POLLING.pause(next(polls)))
             fresh = await client.get(self.resource, *self.key)
             if not fresh or fresh["metadata"]["uid"] != uid:

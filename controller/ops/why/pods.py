@@ -1,17 +1,39 @@
-"""A terminating Pod waits for its node to report, and a Job's Pod for the Job controller."""
+"""Waits for a Pod: to run to its end, to stop, or to be counted by the Job controller."""
 
 import time
 
+from controller.api.record import Reason
+from controller.graph.pod_trouble import pod_trouble
 from controller.kube import clock
 from controller.kube.item import Item
 from controller.kube.objects import GroupKind, ObjectRef
+from controller.ops.phrases import command
 from controller.ops.why.control_plane import nothing_holds
-from controller.ops.why.explanation import CauseName, Explanation
+from controller.ops.why.explanation import CauseName, Explanation, Sentence
 from controller.ops.why.facts import Facts, Follow
 from controller.ops.why.remedies import Delete, Impact
 
 JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 _NODE = GroupKind("", "Node")
+# When the grace period ends, the kubelet still has to kill the containers and unmount volumes.
+_KILLING_SECONDS = 120.0
+
+
+def running(facts: Facts, item: Item, way_out: Sentence = ()) -> Explanation:
+    """For a Job or a Pod whose success is awaited. `way_out` ends the advice about a stuck one."""
+    trouble = pod_trouble(facts.graph, item)
+    shown = trouble.item if trouble else item
+    look = command("kubectl describe", shown.resource, shown.meta.key)
+    if not trouble:
+        advice = f"wait for {item.ref} to succeed; {look} shows how far it is"
+        message = f"{item.ref} has not finished"
+        return Explanation(Reason.WAITING_FOR_OBJECTS, message, advice, about=item.ref)
+    if trouble.needs_a_person:
+        cause, advice = CauseName.POD_CANNOT_START, f"remove the cause, starting from {look}"
+    else:
+        cause, advice = CauseName.POD_PENDING, f"wait, and if that lasts start from {look}"
+    message = f"{item.ref} is not running: {trouble}"
+    return Explanation(cause, message, (advice, *way_out), about=item.ref)
 
 
 def stopping(facts: Facts, pod: Item) -> list[Explanation]:
@@ -26,9 +48,13 @@ def stopping(facts: Facts, pod: Item) -> list[Explanation]:
     node = facts.document(ref) if name else {}
     conditions = node.get("status", {}).get("conditions") or ()
     ready = any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
-    state = " is not Ready and" if node and not ready else ""
-    if name and not node and not facts.is_unreadable(ref):
-        state = " no longer exists and"
+    if ready or facts.is_unreadable(ref):
+        if -left < _KILLING_SECONDS:
+            message = f"The grace period is over, and node {name} is stopping the containers"
+            return [Explanation(CauseName.GRACE_PERIOD, message, "wait for the Pod to stop")]
+        cause, state = CauseName.POD_NOT_STOPPING, " is Ready and" if ready else ""
+    else:
+        cause, state = CauseName.NODE, " is not Ready and" if node else " no longer exists and"
     force = Delete(
         pod,
         Impact.DISRUPTIVE,
@@ -38,8 +64,9 @@ def stopping(facts: Facts, pod: Item) -> list[Explanation]:
     )
     return [
         Explanation(
-            CauseName.NODE,
-            f"The grace period is over, but node {name}{state} has not reported the Pod stopped",
+            cause,
+            f"The grace period is over, but node {name}{state} has not reported that "
+            f"{pod.ref} has stopped",
             (
                 f"look at the kubelet of node {name}; only if the containers have stopped, run ",
                 force,

@@ -7,11 +7,14 @@ from typing import cast
 from controller.api import names
 from controller.api.record import ListedObject, Reason, Record, RecordStatus, StepStatus
 from controller.engine.actions.base import Action
+from controller.graph.kinds import runs_pods
+from controller.graph.pod_trouble import pod_trouble
 from controller.kube.item import Item
+from controller.kube.objects import POD
+from controller.kube.resources import JOBS
 from controller.kube.status import cause_in
-from controller.ops.phrases import command
-from controller.ops.why import advice, dry_runs, outages, protection, refusals, remedies
-from controller.ops.why.explanation import Advice, CauseName, Explanation
+from controller.ops.why import advice, dry_runs, outages, pods, protection, refusals, remedies
+from controller.ops.why.explanation import Advice, CauseName, Explanation, Sentence
 from controller.ops.why.facts import Facts, Follow
 from controller.ops.why.removal import remove
 from controller.policy.policy import Policy
@@ -19,6 +22,7 @@ from controller.policy.selection import KindSelection
 from controller.policy.steps import Step
 
 _ADMISSION = ("WebhookFailed", "WebhookDenied", "AdmissionPolicyDenied")
+_SHOWN = 8
 
 
 @dataclass
@@ -107,7 +111,9 @@ class RecordedWait:
             targets, unseen = self.facts.still_there(status.objects)
             if not targets and not unseen and status.remaining <= len(status.objects):
                 return None
-            if is_waiting:
+            if is_waiting and "job" in stored and targets and not targets[0].meta.terminating:
+                explanation.because = [pods.running(self.facts, targets[0], self._way_out())]
+            elif is_waiting:
                 explanation.because = self._targets(status, step, targets)
             elif targets:
                 explanation.next = _run_again(targets[0])
@@ -132,16 +138,32 @@ class RecordedWait:
             waits, verb = situation(target)
             if verb == "delete":
                 return f"{waits}; ", *remove(self.facts, target, otherwise)
-            if verb:
-                look = command(f"kubectl {verb}", target.resource, target.meta.key)
-                return f"{waits}; {look} shows how far it is"
-            if waits:
-                return f"{waits}; to stop waiting, run ", release
             return self._advice(status.reason)
 
         # Where a step deletes in order, the objects that are not going yet only their turn.
         leaving = [t for t in targets if names.is_ending(t.meta) and not situation(t)[0]]
-        return self.follow(leaving or targets, advise)
+        staying = [t for t in targets if not names.is_ending(t.meta)]
+        waits, verb = situation(staying[0]) if staying else ("", "")
+        if leaving or verb or not waits:
+            return self.follow(leaving or targets, advise)
+        # Whatever makes a condition true may be at work, so nobody needs to delete the objects.
+        return self.follow([t for t in targets if names.is_ending(t.meta)], advise) + [
+            self._unmet(target, situation(target)[0]) for target in staying[:_SHOWN]
+        ]
+
+    def _unmet(self, target: Item, waits: str) -> Explanation:
+        kind, message = target.ref.group_kind, f"{target.ref} does not meet the condition yet"
+        if runs_pods(kind) and (trouble := pod_trouble(self.facts.graph, target)):
+            if kind in (POD, JOBS.group_kind):
+                return pods.running(self.facts, target, self._way_out())
+            message += f"; {trouble}"
+        return Explanation(
+            CauseName.CONDITION, message, (waits, *self._way_out()), about=target.ref
+        )
+
+    def _way_out(self) -> Sentence:
+        release = remedies.release(self.subject, names.finalizer(self.policy))
+        return "; to stop waiting, run ", release
 
     def _refusal_now(self, status: StepStatus, step: Step | None) -> list[Explanation]:
         """If admission has stopped the step's DELETE, a dry run shows whether it still would."""

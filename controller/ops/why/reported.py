@@ -94,9 +94,9 @@ def _latest_event(facts: Facts, item: Item) -> str:
     events = facts.result(live_checks.events, item.meta.uid, item) or []
     began = clock.deletion_began(item.meta) or 0
     # Our own Events are about our own finalizer, which its record explains.
-    recent = [e for e in events if _last_seen(e) >= began and not _is_ours(e)]
+    recent = [e for e in events if clock.last_seen(e) >= began and not _is_ours(e)]
     warnings = [event for event in recent if event.get("type") == "Warning"]
-    if not (latest := max(warnings or recent, key=_last_seen, default=None)):
+    if not (latest := max(warnings or recent, key=clock.last_seen, default=None)):
         return ""
     sort = "warning" if warnings else "Event"
     return f"Its latest {sort} says: {latest.get('reason')}: {latest.get('message')}"
@@ -105,8 +105,3 @@ def _latest_event(facts: Facts, item: Item) -> str:
 def _is_ours(event: Json) -> bool:
     reporter = event.get("reportingComponent") or event.get("source", {}).get("component")
     return bool(reporter == PRODUCT)
-
-
-def _last_seen(event: Json) -> float:
-    stamp = (event.get("series") or {}).get("lastObservedTime") or event.get("lastTimestamp")
-    return clock.moment(stamp or event["metadata"]["creationTimestamp"]) or 0.0

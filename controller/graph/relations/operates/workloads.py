@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from controller.graph.kinds import pod_spec
 from controller.graph.objects import ObjectGraph
-from controller.graph.relations.ownership import owner_chain
+from controller.graph.pod_trouble import pod_trouble
 from controller.kube.item import Item
-from controller.kube.objects import POD, GroupKind, Json, Meta
+from controller.kube.objects import GroupKind, Json, Meta
 
 OPERATOR_KINDS = tuple(GroupKind("apps", k) for k in ("Deployment", "StatefulSet", "DaemonSet"))
 
@@ -56,19 +56,8 @@ def describe_state(graph: ObjectGraph, workload: Item, details: WorkloadDetails)
     if not details.wanted:
         return "no node matches it" if workload.resource.kind == "DaemonSet" else "scaled to 0"
     state = f"{details.ready} of {details.wanted} Pods ready"
-    troubled = () if details.ready else graph.extracts(POD, workload.meta.namespace, _trouble)
-    for pod, reason in troubled:
-        if any(each.meta.uid == workload.meta.uid for each in owner_chain(graph, pod)):
-            return f"{state}; Pod {pod.meta.name} reports {reason}"
-    return state
-
-
-def _trouble(pod: Json, _: Meta, /) -> str | None:
-    status = pod.get("status") or {}
-    containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
-    reasons = [each.get("state", {}).get("waiting", {}).get("reason") for each in containers]
-    reasons += [c.get("reason") for c in status.get("conditions", ()) if c["status"] != "True"]
-    return next(filter(None, reasons), None)
+    trouble = None if details.ready else pod_trouble(graph, workload)
+    return f"{state}; {trouble}" if trouble else state
 
 
 def _base_name(path: str) -> str:

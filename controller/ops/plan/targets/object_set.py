@@ -1,6 +1,6 @@
 """What a command's target resolves to, whichever form it has: names, labels, files or a release."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -21,9 +21,15 @@ class Hook(Protocol):
     @property
     def planned(self) -> PlannedHook: ...
 
-    async def run(self, cluster: Cluster, report: Callable[[str], None]) -> None:
+    async def run(
+        self,
+        cluster: Cluster,
+        report: Callable[[str], None],
+        look_at: Callable[[Item], Awaitable[None]],
+    ) -> None:
         """Returns once the work has succeeded, and reports each thing that it creates or deletes.
 
+        While it waits for a Job or a Pod, it keeps calling `look_at`, which may raise.
         Raising `HeldError` or `KubeError` stops the command. After an interruption it is run again.
         """
 
