@@ -49,8 +49,9 @@ def test_pods_drain_with_all_that_they_need_and_the_application_comes_back(
     succeed(teardown("restore", "namespace", api.namespace, "--yes"))
     assert app.read() == ("it's 42", "hunter2")
 
+    scratch = pods.stateful_set("scratch", "it's 43", "hunter4")
     refused = teardown("delete", "namespace", api.namespace, "--yes")
     assert refused.returncode == 4, refused.stdout + refused.stderr
     succeed(teardown("delete", "namespace", api.namespace, "--allow", "data-loss", "--yes"))
-    assert not api.exists(app.volume)
-    assert not app.file_exists()
+    assert not api.exists(scratch.volume)
+    assert not scratch.file_exists()

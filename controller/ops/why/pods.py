@@ -3,7 +3,7 @@
 import time
 
 from controller.api.record import Reason
-from controller.graph.pod_trouble import pod_trouble
+from controller.graph.relations.pod_trouble import pod_trouble
 from controller.kube import clock
 from controller.kube.item import Item
 from controller.kube.objects import GroupKind, ObjectRef

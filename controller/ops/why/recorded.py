@@ -8,7 +8,7 @@ from controller.api import names
 from controller.api.record import ListedObject, Reason, Record, RecordStatus, StepStatus
 from controller.engine.actions.base import Action
 from controller.graph.kinds import runs_pods
-from controller.graph.pod_trouble import pod_trouble
+from controller.graph.relations.pod_trouble import pod_trouble
 from controller.kube.item import Item
 from controller.kube.objects import POD
 from controller.kube.resources import JOBS

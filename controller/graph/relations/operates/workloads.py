@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from controller.graph.kinds import pod_spec
 from controller.graph.objects import ObjectGraph
-from controller.graph.pod_trouble import pod_trouble
+from controller.graph.relations.pod_trouble import pod_trouble
 from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Json, Meta
 
