@@ -23,7 +23,8 @@ from controller.cli.support.terminal import output_option, yes_option
 @click.option("--uid", metavar="UID", help="Pick an earlier object of that name.")
 @click.option("--recent", is_flag=True, help="Choose among the deletions of the last minutes.")
 @click.option("--last", is_flag=True, help="Restore the newest snapshot of a command or policy.")
-@click.option("-f", "--filename", "file", metavar="FILE", help="Restore this snapshot file.")
+@click.option("-f", "--filename", "file", metavar="FILE", help="A snapshot file, or - for stdin.")
+@click.option("--with-status", is_flag=True, help="Also write the status of custom resources.")
 @dry_run_option
 @full_option
 @click.option(
@@ -70,6 +71,8 @@ def command(
         raise click.UsageError("name the objects as KIND NAME... or KIND/NAME...")
     if uid is not None and (len(names) != 1 or not uid):
         raise click.UsageError("--uid needs a UID, and exactly one KIND NAME")
+    if file == "-" and not (flags["yes"] or flags["dry_run"]):
+        raise click.UsageError("-f - needs --yes or --dry-run, since no answer can be read")
     if flags["all_namespaces"] and chosen and not recent:
         raise click.UsageError("--all-namespaces goes with --recent, or with no argument")
 

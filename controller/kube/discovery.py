@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from controller.kube.client import Client
 from controller.kube.discovery_documents import Version, read_groups
 from controller.kube.errors import ApiError, UnknownKindError
@@ -64,6 +66,12 @@ class Discovery:
                     stale.setdefault(group, []).append(version.version)
                 for resource in _resources(group, version):
                     kinds.setdefault(resource.group_kind, []).append(resource)
+        for versions in kinds.values():
+            served = [each.version for each in versions]
+            versions[:] = [
+                replace(each, other_versions=tuple(v for v in served if v != each.version))
+                for each in versions
+            ]
         self._kinds, self.stale, self._complete = kinds, stale, complete
 
     async def _is_ready(self) -> bool:

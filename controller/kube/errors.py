@@ -15,6 +15,8 @@ CauseType = Literal[
     "NamespaceTerminating",
     "ImpersonationDenied",
     "ServiceAccountMissing",
+    "QuotaNotComputed",
+    "HealthCheckPortTaken",
     "PolicyPaused",
 ]
 

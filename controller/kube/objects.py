@@ -67,6 +67,8 @@ class Resource(msgspec.Struct, frozen=True, cache_hash=True):
     singular: str = ""
     short_names: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
+    other_versions: tuple[str, ...] = ()
+    """In which the kind is served too."""
 
     @property
     def api_version(self) -> str:

@@ -71,19 +71,25 @@ def test_a_namespace_that_is_still_terminating_comes_back_with_its_volume(
     api.terminating(slow)
     api.patch(slow, {"spec": {"size": 0}})
 
+    policy = "persistentVolumeReclaimPolicy"
     with Running(api, "restore", "namespace", api.namespace) as command:
         command.says("Set them to Retain now?")
         assert not snapshots.exists()
         command.answer("y")
         command.says("Waiting for Namespace")
-        assert api.get(volume)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+        assert api.get(volume)["spec"][policy] == "Retain"
         api.drop_finalizer(slow)
         command.says("objects? [y/N]")
         command.answer("y")
+        command.says("Waiting for the claims to be bound")
+        freed = api.get(volume)["spec"]
+        assert ("uid" in freed["claimRef"], freed[policy]) == (False, "Retain")
+        api.patch(volume, {"spec": {"claimRef": {"uid": api.get(claim)["metadata"]["uid"]}}})
+        api.patch_status(volume, {"phase": "Bound"})
         assert command.ends() == 0, command.output
 
     assert_restored(api, scene, originals)
-    assert "uid" not in api.get(volume)["spec"]["claimRef"]
+    assert api.get(volume)["spec"][policy] == "Delete"
     assert (api.get(revoked), api.get(meanwhile)) == (None, None)
     assert f"ClusterRoleBinding meanwhile, RoleBinding {api.namespace}/revoked" in command.output
     (file,) = snapshots.glob("*.gz")

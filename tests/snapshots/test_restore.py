@@ -17,7 +17,7 @@ from tests.cli.staging import OTHER, Running, dead_webhook
 from tests.clusters.props import CLAIM_SPEC, CONTAINERS
 from tests.examples.scenes.hypershift import volume_spec
 from tests.harness import Api, eventually, rule
-from tests.harness.kinds import CRD, TEST_CRDS
+from tests.harness.kinds import CRD, TEST_CRDS, definition
 from tests.harness.processes import TEARDOWN, run
 from tests.helm.charts import deployment, end_job, job
 from tests.snapshots.comparing import assert_restored, delete, essences, restore
@@ -58,7 +58,11 @@ def test_a_namespace_comes_back_as_it_was(fuller_api, snapshots):
         api.create("Pod", "bare", spec={"containers": CONTAINERS}),
         api.create("Secret", "keys", stringData={"key": "hunter2"}),
     ]
-    squatted = api.create("Service", "squatted", spec=service | {"selector": None})
+    ports = [{"name": "a", "port": 80}, {"name": "b", "port": 81}]
+    balanced = {"type": "LoadBalancer", "externalTrafficPolicy": "Local", "ports": ports}
+    squatted = api.create("Service", "squatted", spec=balanced)["spec"]
+    eventually(lambda: api.get("ServiceAccount", "default"))
+    scene.append(api.patch("ServiceAccount", "default", {"imagePullSecrets": [{"name": "keys"}]}))
     for name in ("finished", "running"):
         api.create_doc(job(name, None))
     end_job(api, "finished")
@@ -73,7 +77,8 @@ def test_a_namespace_comes_back_as_it_was(fuller_api, snapshots):
     assert "cannot bring back: anything outside this cluster" in said
     assert (file.stat().st_mode & 0o777, snapshots.stat().st_mode & 0o777) == (0o600, 0o700)
     api.until(volume, lambda each: each["status"]["phase"] == "Released")
-    api.create("Service", "squatter", namespace="default", spec=squatted["spec"])
+    taken = [squatted["ports"][1], ports[0] | {"nodePort": squatted["healthCheckNodePort"]}]
+    api.create("Service", "squatter", namespace="default", spec=service | {"ports": taken})
 
     assert teardown("restore", "ns", api.namespace, "--dry-run").returncode == 0
     assert api.get(scene[0]) is None
@@ -83,7 +88,10 @@ def test_a_namespace_comes_back_as_it_was(fuller_api, snapshots):
     assert api.until(scene[4], is_bound)["spec"]["volumeName"] == "disk"
     assert api.get(scene[3])["status"] == {"paid": True}
     assert set(outcome["skipped"]) == {"Job finished"}
-    assert "node port was not available" in outcome["created"]["Service squatted"]
+    assert api.get(volume)["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+    moved = api.get("Service", "squatted")["spec"]
+    assert (moved["clusterIP"], moved["ports"][0]) == (squatted["clusterIP"], squatted["ports"][0])
+    assert outcome["created"]["Service squatted"].count("was not available") == 2
     left = {name.split()[0] for name in outcome["leftToControllers"]}
     assert left >= {"ReplicaSet", "Pod", "Endpoints", "EndpointSlice", "ConfigMap"}
     eventually(lambda: api.list("Pod", labels={"job-name": "running"}))
@@ -119,6 +127,59 @@ def test_the_first_example_of_the_readme_either_stops_or_is_undone_whole(api, te
     outcome = restore(teardown, "--last")
 
     assert outcome["skipped"] == outcome["failed"] == {}
+    assert_restored(api, scene, originals)
+
+
+def test_the_stored_version_comes_back_from_a_pipe_and_its_status_on_request(
+    api, teardown, snapshots
+):
+    def schema(*fields):
+        spec = {"type": "object", "properties": {each: {"type": "string"} for each in fields}}
+        status = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        return {"type": "object", "properties": {"spec": spec, "status": status}}
+
+    group = f"{api.namespace}.example.com"
+    crd = definition("App", group=group, version="v1beta1", status=True, schema=schema("a", "b"))
+    preferred = definition("App", status=True, schema=schema("a"))["spec"]["versions"][0]
+    crd["spec"]["versions"].append(preferred | {"storage": False})
+    api.install_crd(crd)
+    path, spec = f"/apis/{group}/v1beta1/namespaces/{api.namespace}/apps", {"a": "1", "b": "2"}
+    app = {"apiVersion": f"{group}/v1beta1", "kind": "App", "metadata": {"name": "a"}, "spec": spec}
+    api.request("PUT", f"{path}/a/status", api.request("POST", path, app) | {"status": {"id": 7}})
+    target = f"apps.{group}", "a", "-n", api.namespace
+
+    def spec_and_status():
+        live = api.request("GET", f"{path}/a")
+        return live["spec"], live.get("status")
+
+    delete(teardown, *target)
+    (file,) = snapshots.iterdir()
+    piped = teardown(
+        "restore", "-f", "-", "--yes", stdin=gzip.decompress(file.read_bytes()).decode()
+    )
+    assert (piped.returncode, spec_and_status()) == (0, (spec, None)), piped.stderr
+    assert "its status is not restored; --with-status writes it" in piped.stdout
+    restore(teardown, "--last", "--with-status")
+    assert spec_and_status() == (spec, {"id": 7})
+
+    api.request("DELETE", f"{path}/a")
+    restore(teardown, *target, "--with-status")
+    assert spec_and_status() == (spec, {"id": 7})
+
+
+@pytest.mark.parametrize("how", ["by name", "--last"])
+def test_a_held_deletion_and_the_fix_that_ends_it_are_undone_together(api, teardown, how):
+    shop = api.create("Shop", "corner", finalizers=[OTHER], spec={"size": 3})
+    scene = [shop, api.create("ConfigMap", "menu", owner=api.create("Order", "a", owner=shop))]
+    originals, target = essences(api, scene), ("shop", "corner", "-n", api.namespace)
+    delete(teardown, *target, "--timeout", "500ms", code=3)
+    api.delete(scene[1])  # As the finalizer might, before it gets stuck.
+    fixed = teardown("fix", *target, "--finalizer", OTHER, "--yes")
+    assert fixed.returncode == 0, fixed.stdout + fixed.stderr
+    api.gone("Order", "a")
+
+    restore(teardown, *(target if how == "by name" else [how]))
+
     assert_restored(api, scene, originals)
 
 
@@ -216,8 +277,8 @@ def test_what_cannot_be_saved_or_kept_is_said_before_anything_is_deleted(api, te
     assert taken.read_text() == "mine"
 
     delete(teardown, *target, "--snapshot", tmp_path / "saved.gz", *as_admin)
-    created = restore(teardown, "-f", tmp_path / "saved.gz", *as_admin)["created"]
-    assert "an administrator" in created["PersistentVolumeClaim data"]
+    lost = restore(teardown, "-f", tmp_path / "saved.gz", *as_admin, code=1)["lost"]
+    assert "an administrator" in lost["PersistentVolumeClaim data"]
 
 
 def test_the_first_format_opens_but_not_if_it_is_damaged_or_from_another_cluster(
@@ -238,9 +299,9 @@ def test_the_first_format_opens_but_not_if_it_is_damaged_or_from_another_cluster
     assert "configmap/menu" in kubectl("create", "--dry-run=client", "-f", plain).stdout
 
     file.write_bytes(gzip.compress(text))
-    outcome = restore(teardown, "shop/corner", "-n", api.namespace)
+    outcome = restore(teardown, "shop/corner", "-n", api.namespace, code=1)
     assert set(outcome["created"]) == {"Shop corner", "ConfigMap menu"}
-    assert set(outcome["skipped"]) == {"Secret keys"}
+    assert set(outcome["skipped"]) == set(outcome["lost"]) == {"Secret keys"}
 
     os.utime(file, (0, 0))
     delete(teardown, "shop/corner", "-n", api.namespace)

@@ -76,7 +76,7 @@ def test_the_flags_save_values_in_the_clear_or_not_at_all_and_need_no_key(
     assert f"cannot bring back: Secret {api.namespace}/keys" in said
     (item,) = json.loads(gzip.decompress(bare.read_bytes()))["items"]
     assert set(item) == {"apiVersion", "kind", "metadata"}
-    assert list(restore(teardown, "-f", bare)["skipped"]) == ["Secret keys"]
+    assert list(restore(teardown, "-f", bare, code=1)["lost"]) == ["Secret keys"]
 
 
 @pytest.mark.parametrize("name", ["with-values", "without-values"])
@@ -89,7 +89,7 @@ def test_a_snapshot_of_the_first_release_restores_with_no_key(api, teardown, tmp
     text = text.replace(f'"saved-{name}"'.encode(), f'"{api.namespace}"'.encode())
     (file := tmp_path / "old.json.gz").write_bytes(gzip.compress(text))
 
-    outcome = restore(teardown, "-f", file)
+    outcome = restore(teardown, "-f", file, code=int(name == "without-values"))
 
     shop, secret = api.get("Shop", "corner"), api.get("Secret", "keys")
     assert (shop["spec"], api.get("ConfigMap", "menu")["data"]) == ({"size": 3}, {"price": "1"})

@@ -10,9 +10,9 @@ from controller.kube.objects import Meta, Resource
 from controller.ops.restore import exclusions, sequence
 from controller.ops.restore.model import Entry
 from controller.ops.restore.sources import Snapshot
-from tests.snapshots.test_format import HEADER
 
 RBAC = "rbac.authorization.k8s.io"
+ROLE = {"apiGroup": RBAC, "kind": "Role", "name": "reader"}
 
 
 def entry(kind, name, group="", namespace="a", fields=None, **metadata):
@@ -32,7 +32,7 @@ def scene():
     return [
         entry("Namespace", "a", namespace=""),
         entry("Role", "reader", RBAC),
-        entry("RoleBinding", "b", RBAC, fields={"roleRef": {"kind": "Role", "name": "reader"}}),
+        entry("RoleBinding", "b", RBAC, fields={"roleRef": ROLE}),
         entry("StatefulSet", "operator", "apps"),
         entry("ValidatingWebhookConfiguration", "w", "admissionregistration.k8s.io", ""),
         entry("CustomResourceDefinition", "shops.example.com", "apiextensions.k8s.io", ""),
@@ -73,7 +73,7 @@ def test_whatever_the_annotations_say_an_object_follows_what_it_needs():
 def test_the_latest_copy_from_before_the_deletion_is_restored():
     def chosen(*copies):
         snapshot = Snapshot(None)
-        snapshot.add(HEADER, [each.saved for each in copies])
+        snapshot.add([each.saved for each in copies])
         return [[each.saved for each in copies].index(s) for s in snapshot.objects.values()]
 
     first, edited = entry("Secret", "s"), entry("Secret", "s", labels={"edited": "true"})
@@ -82,6 +82,6 @@ def test_the_latest_copy_from_before_the_deletion_is_restored():
     abroad = entry("Secret", "s", annotations={OF_CLUSTER: "guest"})
 
     assert chosen(first, edited, ending, empty, entry("Secret", "s", uid="successor")) == [1]
-    assert chosen(empty, ending) == [1]
+    assert chosen(empty, ending) == chosen(ending, first) == [1]
     assert chosen(first, abroad) == [0, 1]
-    assert "another cluster" in exclusions.why_skipped(abroad)
+    assert "another cluster" in exclusions.why_lost(abroad)

@@ -49,7 +49,7 @@ def test_it_is_retained_and_bound_again_and_never_taken_anew(api, teardown, take
     assert policies == ["Retain", "Retain", "Delete"]
     api.delete(lost)
 
-    restore(teardown, "--last")
+    assert list(restore(teardown, "--last", code=1)["lost"]) == [f"{SNAPSHOT} lost"]
 
     assert api.names(SNAPSHOT, name) == ["imported", "nightly"]
     for snapshot in api.list(SNAPSHOT, name):
@@ -58,4 +58,5 @@ def test_it_is_retained_and_bound_again_and_never_taken_anew(api, teardown, take
         spec = api.get(CONTENT, content)["spec"]
         assert spec["source"] == {"snapshotHandle": f"snap-{own}"}
         assert spec["volumeSnapshotRef"] == {"namespace": name, "name": own}
+        assert spec["deletionPolicy"] == "Delete"
     assert (api.exists(dynamic), api.exists(imported)) == (False, True)

@@ -36,6 +36,7 @@ T = TypeVar("T")
 @dataclass
 class RestoreCommand:
     dry_run: bool
+    with_status: bool
     full: bool
     timeout: float | None
     yes: bool
@@ -62,9 +63,10 @@ class RestoreCommand:
         self._with_sources(show)
 
     def read_saved(self, file: str | None) -> Snapshot:
-        return self._with_sources(
-            lambda _, s: s.last() if file is None else s.from_file(Path(file))
-        )
+        if file is None:
+            return self._with_sources(lambda _, sources: sources.last())
+        path = Path("/dev/stdin" if file == "-" else file)
+        return self._with_sources(lambda _, sources: sources.from_file(path))
 
     def find_named(self, names: Sequence[tuple[str, str]], uid: str) -> Snapshot:
         namespace = self._connected(self._default_namespace)
@@ -141,6 +143,9 @@ class RestoreCommand:
                 f"{', and others' if failed[1:] else ''}). Remove the cause, and run the same "
                 "command again"
             )
+        if not self.dry_run and (lost := plan.lost):
+            others = f", and {count(len(lost) - 1, 'other object')}" if lost[1:] else ""
+            raise failure(f"the restore is not whole ({lost[0]}{others})")
         if not self.dry_run and self._unseen:
             raise failure(
                 f"the restore may lack {'; '.join(by_cause(self._unseen))}. "
@@ -209,7 +214,9 @@ class RestoreCommand:
             self._connected(retain_each)
 
     def _create(self, snapshot: Snapshot, *, is_last: bool = True) -> RestorePlan:
-        self._plan = plan = self._connected(lambda cluster: plan_restore(cluster, snapshot))
+        self._plan = plan = self._connected(
+            lambda cluster: plan_restore(cluster, snapshot, with_status=self.with_status)
+        )
         self._unseen = {k: cause for each in snapshot.unseen.values() for k, cause in each.items()}
         notes = [*self._notes] if is_last else []
         notes += (f"This may lack {each}." for each in by_cause(self._unseen))
@@ -220,6 +227,8 @@ class RestoreCommand:
         if not self.dry_run:
             if planned := plan.having(State.PLANNED):
                 confirm(f"Create {count(len(planned), 'object')}?", yes=self.yes)
+            elif plan.unfinished:
+                confirm(f"Complete {count(len(plan.unfinished), 'object')}?", yes=self.yes)
             self._connected(lambda c: Creator(c.client, self.timeout, say).run(plan))
             for line in restore_report.result_lines(plan, full=self.full):
                 say(line)

@@ -10,6 +10,7 @@ from controller.kube import clock
 from controller.kube.objects import Json, Meta
 from controller.ops.phrases import age, count
 from controller.ops.plan.output import PlannedObject
+from controller.ops.restore import statuses
 from controller.ops.restore.model import Entry, RestorePlan, State
 from controller.ops.restore.recent import RecentDeletions, restore_command, source_of
 from controller.ops.restore.sources import Source
@@ -80,8 +81,9 @@ def plan_lines(
         yield f"And {count(len(more), 'more deletion')}"
     in_order = [each for layer in plan.layers for each in layer]
     yield from _section("To create, in this order", in_order, full=full)
+    yield from _section("To complete", unfinished := plan.unfinished, full=full)
     for state, title in _TITLES.items():
-        yield from _section(title, plan.having(state), full=full)
+        yield from _section(title, _without(plan.having(state), unfinished), full=full)
     yield from (f"Note: {note}" for note in notes)
 
 
@@ -90,6 +92,9 @@ def result_lines(plan: RestorePlan, *, full: bool) -> Iterator[str]:
     planned = [each for layer in plan.layers for each in layer]
     for state in (State.EXISTS, State.FAILED):
         yield from _section(_TITLES[state], [e for e in planned if e.state == state], full=full)
+    yield from _section("Lost, in whole or in part", plan.lost, full=True)
+    unwritten = [each for each in plan.having(State.CREATED) if statuses.NEWER in each.notes]
+    yield from _section("Without their saved status", unwritten, full=full)
     counts = Counter(each.state for each in plan.entries)
     others = {
         "already there": counts[State.EXISTS],
@@ -106,8 +111,14 @@ def as_data(plan: RestorePlan, unseen: Mapping[str, str]) -> Json:
         return PlannedObject.of(entry.resource, meta, "; ".join(entry.notes))
 
     lists = {str(s): msgspec.to_builtins([*map(planned, plan.having(s))]) for s in State}
+    lists["lost"] = msgspec.to_builtins([*map(planned, plan.lost)])
     kinds = [{"resource": kind, "note": cause} for kind, cause in unseen.items()]
     return lists | ({"unseen": kinds} if kinds else {})
+
+
+def _without(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:
+    left_out = set(others)
+    return [each for each in entries if each not in left_out]
 
 
 def _section(title: str, entries: Sequence[Entry], *, full: bool) -> Iterator[str]:

@@ -15,6 +15,7 @@ from controller.engine.history import exact_lists
 from controller.engine.history.exact_lists import CompactionPoint, EarlierDeletions
 from controller.engine.history.replay import replay
 from controller.engine.history.timeline import DeletedObject, Timeline, copy_of, is_ending
+from controller.engine.snapshots.stored_version import in_stored_version
 from controller.graph.relations import containment
 from controller.kube import clock, decoding
 from controller.kube.client import Client, Query
@@ -131,7 +132,14 @@ async def read_history(
     before. That costs a request for each kind, and finds what has yet to go as well.
     """
     await cluster.discovery.refresh()
-    history = History(list(cluster.discovery), list(cluster.discovery.stale))
+
+    async def as_stored(resource: Resource) -> Resource:
+        with suppress(KubeError):  # Reading its objects will fail too, and say why.
+            return await in_stored_version(cluster.client, resource)
+        return resource
+
+    resources = await concurrently(as_stored, list(cluster.discovery))
+    history = History(resources, list(cluster.discovery.stale))
     await _Reader(cluster.client, namespace, history).read(opens)
     return history
 

@@ -15,6 +15,7 @@ from controller.engine.snapshots.format import (
     ClusterIdentity,
     Saved,
 )
+from controller.engine.snapshots.stored_version import in_stored_version
 from controller.graph.order.ordering import Node
 from controller.graph.relations import helm
 from controller.kube import decoding
@@ -74,8 +75,11 @@ async def collect(client: Client, nodes: Iterable[Node], sink: Sink) -> None:
     """
     turn = asyncio.Lock()
     groups: defaultdict[tuple[Resource, str], dict[str, Meta]] = defaultdict(dict)
+    stored: dict[Resource, Resource] = {}
     for node in nodes:
-        groups[node.resource, node.meta.namespace][node.meta.uid] = node.meta
+        if node.resource not in stored:
+            stored[node.resource] = await in_stored_version(client, node.resource)
+        groups[stored[node.resource], node.meta.namespace][node.meta.uid] = node.meta
 
     async def take(resource: Resource, wanted: dict[str, Meta], raw: bytes) -> None:
         if wanted.pop(decoding.identity(raw).uid, None):

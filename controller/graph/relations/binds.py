@@ -49,9 +49,18 @@ class VolumeDetails(NamedTuple):
     phase: str
     driver: str
     """The CSI driver, if it has one."""
+    has_deleter: bool
+    """Whether anything can carry out the policy Delete: a provisioner, a CSI driver, or Kubernetes
+    for a hostPath under /tmp. Any other volume only fails once it is released."""
+
+    @property
+    def outlives_its_claim(self) -> bool:
+        """Whether its data is still there after it has been released."""
+        policy = self.reclaim_policy
+        return policy == "Retain" or (policy == "Delete" and not self.has_deleter)
 
 
-def volume_details(volume: Json, _: Meta, /) -> VolumeDetails:
+def volume_details(volume: Json, meta: Meta, /) -> VolumeDetails:
     spec = volume.get("spec") or {}
     # The items of a built-in kind's list do not say what they are.
     kind = GroupKind.of(volume.get("apiVersion", ""), volume.get("kind", ""))
@@ -64,6 +73,10 @@ def volume_details(volume: Json, _: Meta, /) -> VolumeDetails:
         (spec.get("capacity") or {}).get("storage", ""),
         (volume.get("status") or {}).get("phase", ""),
         (spec.get("csi") or {}).get("driver", ""),
+        storage is not PERSISTENT_VOLUMES
+        or "pv.kubernetes.io/provisioned-by" in meta.annotations
+        or "csi" in spec
+        or (spec.get("hostPath") or {}).get("path", "").startswith("/tmp/"),
     )
 
 

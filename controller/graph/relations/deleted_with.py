@@ -38,19 +38,9 @@ def _is_token(secret: Json, _: Meta, /) -> bool:
 
 
 def _claim_of_volume(graph: ObjectGraph, volume: Item) -> Item | None:
-    return binds.claim_of(graph, volume) if graph.extract(volume, _is_reclaimed) else None
-
-
-def _is_reclaimed(volume: Json, meta: Meta, /) -> bool:
-    """With the reclaim policy Delete, a released volume goes if something knows how to delete it:
-    a provisioner, a CSI driver, or Kubernetes for a hostPath under /tmp. Any other only fails."""
-    spec = volume.get("spec") or {}
-    has_deleter = (
-        "pv.kubernetes.io/provisioned-by" in meta.annotations
-        or "csi" in spec
-        or spec.get("hostPath", {}).get("path", "").startswith("/tmp/")
-    )
-    return has_deleter and spec.get("persistentVolumeReclaimPolicy") == "Delete"
+    details = graph.extract(volume, binds.volume_details)
+    is_reclaimed = details and details.has_deleter and details.reclaim_policy == "Delete"
+    return binds.claim_of(graph, volume) if is_reclaimed else None
 
 
 def _node_of_pod(graph: ObjectGraph, pod: Item) -> Item | None:
@@ -83,7 +73,7 @@ class _Rule(NamedTuple):
 _RULES = [
     _Rule(_ENDPOINTS, _SERVICE, _service_of_endpoints),
     _Rule(SECRET, _ACCOUNT, _account_of_token),
-    _Rule(VOLUME, CLAIM, _claim_of_volume, (_is_reclaimed, binds.volume_details)),
+    _Rule(VOLUME, CLAIM, _claim_of_volume, (binds.volume_details,)),
     _Rule(POD, _NODE, _node_of_pod, (_node_name,), "Likely"),
 ]
 HOLDER_KINDS = frozenset(rule.holder_kind for rule in _RULES)

@@ -10,12 +10,29 @@ from controller.kube import editing
 from controller.kube.client import Client
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
-from controller.kube.errors import KubeError
+from controller.kube.decoding import meta_of
+from controller.kube.errors import KubeError, NotFoundError
 from controller.kube.item import Item
+from controller.kube.objects import Json, Meta
 from controller.ops.plan.data_loss import DataAtRisk, cannot_keep, data_at_risk
 from controller.ops.plan.deletion_plan import DATA_LOSS, DeletionPlan
 from controller.ops.plan.harms import is_meant_to_go
 from controller.policy.outcome import refusal
+
+OWN_POLICY = "teardown.dev/policy-before-retain"
+"""An annotation on a volume that we have set to Retain: the policy that it had, a slash, and the
+UID of its claim. Only a restore of that claim puts the policy back."""
+
+
+def retaining(policy: str, claim_uid: str) -> Json:
+    """The metadata of a patch that sets Retain in place of this policy."""
+    return {"annotations": {OWN_POLICY: f"{policy}/{claim_uid}"}}
+
+
+def policy_before_retain(volume: Meta, claim_uid: str) -> str:
+    """Empty unless we have set Retain for the deletion of this claim."""
+    policy, _, uid = volume.annotations.get(OWN_POLICY, "").partition("/")
+    return policy if uid in ("", claim_uid) else ""
 
 
 async def retain(
@@ -28,10 +45,23 @@ async def retain(
             raise refusal(cannot_keep(risk))
         volume = risk.subject
         field = binds.STORAGE[volume.resource.group_kind].policy_field
+
+        async def write(seen: Meta) -> bool:
+            if not (live := await client.get(volume.resource, *seen.key)):
+                return False
+            meta = meta_of(live)
+            details = binds.volume_details(live, meta)
+            if meta.uid != seen.uid or details.reclaim_policy == "Retain":
+                return False
+            metadata = retaining(details.reclaim_policy, details.claim_uid)
+            change = {"metadata": metadata, "spec": {field: "Retain"}}
+            await client.merge_patch(volume.resource, meta, change)
+            return True
+
         try:
-            changed = await editing.edit(
-                client, volume.resource, volume.meta, lambda _: {"spec": {field: "Retain"}}
-            )
+            changed = await editing.retrying(client, volume.resource, volume.meta, write)
+        except NotFoundError:
+            return
         except KubeError as error:
             raise refusal(f"cannot keep {volume.ref}: {error}") from None
         if changed:

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from itertools import count
 
 from controller.kube import editing
@@ -20,14 +20,16 @@ from controller.kube.errors import (
 )
 from controller.kube.objects import CLAIM, Json, Meta
 from controller.kube.retry import Backoff
-from controller.ops.restore import documents, volume_snapshots, volumes
+from controller.ops.restore import documents, kept_volumes, statuses, volume_snapshots, volumes
+from controller.ops.restore.default_account import is_default_account, missing_settings
 from controller.ops.restore.model import Entry, RestorePlan, State
 from controller.ops.restore.planner import settle_as_existing
 
 _MANAGER = "kube-teardown-restore"
 _POLLING = Backoff(0.05, 2.0)
 _POLLS_IN_SILENCE = 5  # About a second, which a new CRD may take.
-_INVALID = 422
+# The controller that binds volumes looks at every claim again each 15 s.
+_BINDING_SECONDS = 40.0
 
 
 class Creator:
@@ -40,9 +42,12 @@ class Creator:
         self._announced: set[str] = set()
 
     async def run(self, plan: RestorePlan) -> None:
-        await concurrently(self._hand_back_fields, plan.having(State.EXISTS))
+        await concurrently(self._finish, plan.having(State.EXISTS))
         for layer in plan.layers:
             await concurrently(self._restore, layer)
+        until = time.monotonic() + min(self._patience, _BINDING_SECONDS)
+        claims = [each for each in plan.entries if each.kept_volume]
+        await concurrently(lambda claim: self._give_policy_back(claim, until), claims)
 
     async def _restore(self, entry: Entry) -> None:
         if failed := next((each for each in entry.needs if each.state == State.FAILED), None):
@@ -74,35 +79,99 @@ class Creator:
                 self._deadline = self._deadline or now + self._patience
                 if now >= self._deadline:
                     raise
-                if tries >= _POLLS_IN_SILENCE and awaited not in self._announced:
-                    self._announced.add(awaited)
-                    self._report(f"Waiting for {awaited}")
+                self._announce(awaited, tries)
                 await asyncio.sleep(min(_POLLING.pause(tries), self._deadline - now))
             else:
                 self._deadline = None if tries > 1 else self._deadline
                 return
 
+    def _announce(self, awaited: str, tries: int) -> None:
+        if tries >= _POLLS_IN_SILENCE and awaited not in self._announced:
+            self._announced.add(awaited)
+            self._report(f"Waiting for {awaited}")
+
     async def _create(self, entry: Entry) -> None:
-        refusal = None
-        for document, note in documents.candidates(entry):
+        document, notes = documents.creatable(entry), []
+        while True:
             try:
                 created = await self._client.create(entry.resource, document, manager=_MANAGER)
             except ConflictError:
                 if not (live := await self._client.get_meta(entry.resource, *entry.meta.key)):
                     raise
                 settle_as_existing(entry, live)
+                if entry.state == State.EXISTS and is_default_account(entry):
+                    await self._add_settings(entry, document, live)
                 return
             except ApiError as error:
-                if error.status != _INVALID:
+                is_service = entry.ref.group_kind == documents.SERVICE
+                if not (is_service and (taken := documents.give_up_taken(document, error))):
                     raise
-                refusal = error
+                notes.append(f"{taken} was not available, so it has a new one")
             else:
                 entry.state, entry.live_uid = State.CREATED, created["metadata"]["uid"]
-                entry.notes += filter(None, [note])
-                await self._hand_back_fields(entry, created)
+                entry.notes += notes
+                await self._finish(entry, created)
                 return
-        assert refusal
-        raise refusal
+
+    async def _add_settings(self, entry: Entry, saved: Json, account: Meta) -> None:
+        async def write(seen: Meta) -> None:
+            live = await self._client.get(entry.resource, *seen.key)
+            if live and (patch := missing_settings(saved, live)):
+                await self._client.merge_patch(entry.resource, meta_of(live), patch)
+
+        await editing.retrying(self._client, entry.resource, account, write)
+        entry.settle(State.CREATED, "Kubernetes had made a new one, which got the saved settings")
+
+    async def _finish(self, entry: Entry, created: Json | None = None) -> None:
+        """The status comes first, since its operator is about to write one."""
+        is_created_with_it = created and "status" not in entry.resource.subresources
+        if entry.status and not is_created_with_it:
+            await self._write_status(entry, entry.status, created)
+        await self._hand_back_fields(entry, created)
+
+    async def _write_status(self, entry: Entry, status: Json, created: Json | None) -> None:
+        subresource = "status" if "status" in entry.resource.subresources else ""
+
+        async def write(live: Json) -> None:
+            if part := statuses.to_write(entry, status, live):
+                await self._client.merge_patch(
+                    entry.resource, meta_of(live), {"status": part}, subresource=subresource
+                )
+            else:
+                entry.notes.append(statuses.NEWER)
+
+        try:
+            await self._edit(entry, created, write)
+        except KubeError as error:
+            entry.lose(f"its status could not be written: {error}")
+
+    async def _edit(
+        self, entry: Entry, created: Json | None, write: Callable[[Json], Awaitable[None]]
+    ) -> None:
+        """Calls `write` with the restored object as it is, and again after each conflict."""
+
+        async def with_document(seen: Meta) -> None:
+            is_current = created and created["metadata"]["resourceVersion"] == seen.resource_version
+            live = created if is_current else await self._client.get(entry.resource, *seen.key)
+            if live and live["metadata"]["uid"] == entry.live_uid:
+                await write(live)
+
+        seen = meta_of(created) if created else Meta(*entry.meta.key[::-1], entry.live_uid)
+        await editing.retrying(self._client, entry.resource, seen, with_document)
+
+    async def _give_policy_back(self, claim: Entry, until: float) -> None:
+        why = "it is not bound yet"
+        try:
+            for tries in count(1):
+                if await kept_volumes.give_policy_back(self._client, claim):
+                    return
+                if time.monotonic() >= until:
+                    break
+                self._announce("the claims to be bound to their volumes", tries)
+                await asyncio.sleep(_POLLING.pause(tries))
+        except KubeError as error:
+            why = str(error)
+        claim.lose(f"that policy is still Retain ({why}), so run the same command again later")
 
     async def _hand_back_fields(self, entry: Entry, created: Json | None = None) -> None:
         """Gives the fields of an object that a restore has created back to their saved managers.
@@ -113,26 +182,23 @@ class Creator:
             return
         saved = [each for each in _managed(entry.document()) if not each.get("subresource")]
 
-        async def write(seen: Meta) -> None:
-            is_current = created and created["metadata"]["resourceVersion"] == seen.resource_version
-            live = created if is_current else await self._client.get(entry.resource, *seen.key)
+        async def write(live: Json) -> None:
             others = [each for each in _managed(live) if each.get("manager") != _MANAGER]
-            if live and len(others) < len(_managed(live)):
+            if len(others) < len(_managed(live)):
                 known = set(map(_identity, others))
                 merged = others + [each for each in saved if _identity(each) not in known]
                 patch = {"metadata": {"managedFields": merged}}
                 await self._client.merge_patch(entry.resource, meta_of(live), patch)
 
         if any(each.get("operation") == "Apply" for each in saved):
-            seen = meta_of(created) if created else Meta(*entry.meta.key[::-1], entry.live_uid)
             try:
-                await editing.retrying(self._client, entry.resource, seen, write)
+                await self._edit(entry, created, write)
             except KubeError as error:
                 entry.notes.append(f"its next server-side apply may need force, because {error}")
 
 
-def _managed(document: Json | None) -> list[Json]:
-    return (document["metadata"].get("managedFields") if document else None) or []
+def _managed(document: Json) -> list[Json]:
+    return document["metadata"].get("managedFields") or []
 
 
 def _identity(managed: Json) -> object:
@@ -143,6 +209,8 @@ def _awaited(entry: Entry, error: KubeError) -> str:
     """What has to start working before the object can be created. Empty if waiting cannot help."""
     if error.cause and (webhook := error.cause.name_if("WebhookFailed")):
         return f"webhook {webhook} to answer"
+    if error.cause and (quota := error.cause.name_if("QuotaNotComputed")):
+        return f"Kubernetes to work out the usage of ResourceQuota {entry.ref.namespace}/{quota}"
     if error.is_caused_by("ServiceAccountMissing"):
         return f"Kubernetes to create the default ServiceAccount in {entry.ref.namespace}"
     if isinstance(error, NotFoundError) and not isinstance(error, NoSuchObjectError):

@@ -6,29 +6,38 @@ from controller.api import names
 from controller.engine.snapshots.collect import is_helm_record
 from controller.engine.snapshots.format import OF_CLUSTER, WITHOUT_VALUES
 from controller.graph.kinds import has_finished
-from controller.kube.objects import POD, VOLUME, GroupKind, ObjectRef
+from controller.kube.objects import POD, GroupKind, ObjectRef
+from controller.ops.restore import statuses
+from controller.ops.restore.default_account import is_default_account, missing_settings
 from controller.ops.restore.model import Entry
 from controller.policy import ownership
 
-ACCOUNT = GroupKind("", "ServiceAccount")
-
 _MAY_FINISH = (POD, GroupKind("batch", "Job"))
-_ACCOUNT_SETTINGS = ("imagePullSecrets", "automountServiceAccountToken")
+_SIGNING_REQUEST = GroupKind("certificates.k8s.io", "CertificateSigningRequest")
+_MANAGED_BY = "ipaddress.kubernetes.io/managed-by"
 
 
-def why_skipped(entry: Entry) -> str:
-    annotations, kind = entry.meta.annotations, entry.ref.group_kind
+def why_lost(entry: Entry) -> str:
+    """Why it cannot come back, although it would be wanted."""
+    annotations = entry.meta.annotations
     if cluster := annotations.get(OF_CLUSTER):
         return f"it was in another cluster, which the policy calls {cluster}"
     if WITHOUT_VALUES in annotations and is_helm_record(entry):
         return "it was saved without its values; `helm install` adopts the release's objects again"
     if WITHOUT_VALUES in annotations:
         return "it was saved without its values, so create it yourself"
-    if kind in _MAY_FINISH and has_finished(kind, entry.document()):
+    return ""
+
+
+def why_unwanted(entry: Entry) -> str:
+    """Why creating it would do something new, rather than bring something back."""
+    kind = entry.ref.group_kind
+    if statuses.has_completed(entry) or (
+        kind in _MAY_FINISH and has_finished(kind, entry.document())
+    ):
         return "it had finished, and would run again"
-    if kind == VOLUME and (spec := entry.spec()).get("claimRef"):
-        policy = spec.get("persistentVolumeReclaimPolicy")
-        return "" if policy == "Retain" else f"its reclaim policy was {policy}, so its data is gone"
+    if kind == _SIGNING_REQUEST:
+        return "it would be a new request, made in your name"
     return ""
 
 
@@ -38,12 +47,10 @@ def is_made_anyway(entry: Entry, by_ref: Mapping[ObjectRef, Entry]) -> bool:
     if ref.group_kind == GroupKind("", "Endpoints"):
         service = by_ref.get(ref._replace(kind="Service"))
         return bool(service and service.spec().get("selector"))
+    if ref.group_kind == GroupKind("networking.k8s.io", "IPAddress"):
+        # A copy would take the address from its own Service.
+        return meta.labels.get(_MANAGED_BY) == "ipallocator.k8s.io"
     if is_default_account(entry):
-        has_settings = any(each in entry.document() for each in _ACCOUNT_SETTINGS)
-        return not (has_settings or meta.labels or meta.annotations)
+        return not missing_settings(entry.document(), {"metadata": {}})
     is_root_ca = (ref.group, ref.kind, ref.name) == ("", "ConfigMap", "kube-root-ca.crt")
     return is_root_ca or ref.group_kind == names.RECORDS.group_kind or ownership.is_canary(meta)
-
-
-def is_default_account(entry: Entry) -> bool:
-    return (entry.ref.group_kind, entry.ref.name) == (ACCOUNT, "default")

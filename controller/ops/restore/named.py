@@ -14,11 +14,8 @@ from controller.ops.phrases import command, count
 from controller.ops.restore.part import part_for
 from controller.ops.restore.planner import find_live
 from controller.ops.restore.recent import HOW_SOON, WHAT_WOULD_HAVE_HELPED, RecentDeletions
-from controller.ops.restore.sources import Snapshot, Sources, Wanted
+from controller.ops.restore.sources import SAME_DELETION_SECONDS, Snapshot, Sources, Wanted
 from controller.policy.outcome import listing
-
-# An older snapshot of an object that the history has is from a deletion that was given up.
-_SAME_DELETION_SECONDS = 3600
 
 
 async def find_named(cluster: Cluster, sources: Sources, wanted: Sequence[Wanted]) -> Snapshot:
@@ -91,7 +88,7 @@ class _Finder:
 
         deletion = next((each for each, found in self._in_history.items() if has_it(found)), None)
         holders = list(filter(has_it, self._saved))
-        since = time.time() - _SAME_DELETION_SECONDS if deletion else 0
+        since = time.time() - SAME_DELETION_SECONDS if deletion else 0
         planned = [
             each
             for each in holders

@@ -3,39 +3,36 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from controller.graph.builtin_references import references_in
+from controller.graph.objects import ObjectGraph
 from controller.graph.order import digraph
-from controller.graph.order.implicit_order import part_of
+from controller.graph.order.implicit_order import Part, part_of
 from controller.graph.order.ordering import CycleError, MalformedAnnotationError, order
+from controller.graph.relations import mounts
 from controller.kube.objects import CLAIM, CRD, NAMESPACE, SECRET, GroupKind, ObjectRef
 from controller.kube.resources import API_SERVICES
-from controller.ops.restore.exclusions import ACCOUNT
-from controller.ops.restore.model import Entry
+from controller.ops.restore.default_account import ACCOUNT
+from controller.ops.restore.documents import STATEFUL_SET
+from controller.ops.restore.model import Entry, graph_of
 
 _RBAC = "rbac.authorization.k8s.io"
-_LIMIT_RANGE = GroupKind("", "LimitRange")
-_STATEFUL_SET = GroupKind("apps", "StatefulSet")
+_LIMIT_RANGE, _QUOTA = GroupKind("", "LimitRange"), GroupKind("", "ResourceQuota")
 
 
 def layers(planned: Sequence[Entry], by_ref: Mapping[ObjectRef, Entry]) -> list[list[Entry]]:
     """It also fills in each entry's `needs`."""
-    claims = [each for each in by_ref.values() if each.ref.group_kind == CLAIM]
+    saved = graph_of(by_ref.values(), CLAIM, STATEFUL_SET)
     for entry in planned:
-        entry.needs += filter(None, _needs(entry, by_ref, claims))
+        entry.needs += filter(None, _needs(entry, by_ref, saved))
     index = {entry: position for position, entry in enumerate(planned)}
     edges = [[index[need] for need in entry.needs if need in index] for entry in planned]
-    depths = _deletion_depths(planned)
-    earliest = max(depths, default=0) + 1
-    ranks: list[tuple[int, ...]] = [
-        # A LimitRange gives its defaults only to the Pods that are created after it.
-        (-earliest if entry.ref.group_kind == _LIMIT_RANGE else -depth,)
-        for entry, depth in zip(planned, depths, strict=True)
-    ]
+    ranks: list[tuple[float, ...]] = [(rank,) for rank in _ranks(planned)]
     for position in digraph.postorder(edges):
         latest = max((ranks[need] for need in edges[position]), default=())
         if latest >= ranks[position]:
             # Right after what it needs, and in the usual order among the others that wait for that.
             ranks[position] = (*latest, *ranks[position])
-    by_rank: defaultdict[tuple[int, ...], list[Entry]] = defaultdict(list)
+    by_rank: defaultdict[tuple[float, ...], list[Entry]] = defaultdict(list)
     for entry, rank in zip(planned, ranks, strict=True):
         by_rank[rank].append(entry)
     return [sorted(by_rank[rank], key=lambda each: each.ref) for rank in sorted(by_rank)]
@@ -48,6 +45,20 @@ def definition(entry: Entry, by_ref: Mapping[ObjectRef, Entry]) -> Entry | None:
     return crd or by_ref.get(API_SERVICES.ref("", f"{resource.version}.{resource.group}"))
 
 
+def _ranks(entries: Sequence[Entry]) -> list[float]:
+    """The lowest comes first."""
+    ranks = [-depth for depth in _deletion_depths(entries)]
+    by_entry = list(zip(entries, ranks, strict=True))
+    workloads = (rank for each, rank in by_entry if part_of(each.resource) == Part.WORKLOAD)
+    of_kind = {
+        # It gives its defaults only to the Pods that are created after it.
+        _LIMIT_RANGE: min(ranks, default=0) - 1,
+        # It has to bound the Pods, but any sooner it could refuse objects that were older than it.
+        _QUOTA: min(workloads, default=0) - 0.5,
+    }
+    return [of_kind.get(each.ref.group_kind, rank) for each, rank in by_entry]
+
+
 def _deletion_depths(entries: Sequence[Entry]) -> list[int]:
     try:
         found = order(entries).layers
@@ -58,23 +69,19 @@ def _deletion_depths(entries: Sequence[Entry]) -> list[int]:
 
 
 def _needs(
-    entry: Entry, by_ref: Mapping[ObjectRef, Entry], claims: Sequence[Entry]
+    entry: Entry, by_ref: Mapping[ObjectRef, Entry], saved: ObjectGraph
 ) -> Iterator[Entry | None]:
     ref = entry.ref
     yield by_ref.get(ObjectRef(*NAMESPACE, "", ref.namespace))
     yield definition(entry, by_ref)
     yield from entry.owners.values()
-    if ref.group == _RBAC and (role := entry.document().get("roleRef")):
+    if ref.group == _RBAC:
         # Only an administrator may bind a role that does not exist.
-        namespace = ref.namespace if role["kind"] == "Role" else ""
-        yield by_ref.get(ObjectRef(_RBAC, role["kind"], namespace, role["name"]))
+        targets = (each.target for each in references_in(ref.group_kind, entry.document()))
+        yield from (by_ref.get(each) for each in targets if each.group == _RBAC)
     elif ref.group_kind == SECRET:
         # Kubernetes deletes a token whose account does not exist.
         account = entry.meta.annotations.get("kubernetes.io/service-account.name", "")
         yield by_ref.get(ObjectRef(*ACCOUNT, ref.namespace, account))
-    elif ref.group_kind == _STATEFUL_SET:
-        # It would make empty claims in place of the saved ones.
-        for claim in claims:
-            prefix = claim.ref.name.rpartition("-")[0]
-            if claim.ref.namespace == ref.namespace and prefix.endswith(f"-{ref.name}"):
-                yield claim
+    # A StatefulSet would make empty claims in place of the saved ones.
+    yield from (by_ref[claim.ref] for claim in mounts.claims_made_for(saved, entry.item))

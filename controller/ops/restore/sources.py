@@ -1,11 +1,13 @@
 """Finds snapshots, among the user's files and the controller's Secrets, and reads one whole."""
 
+import math
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from controller.api import names
 from controller.engine.snapshots import collect, in_secrets
 from controller.engine.snapshots.format import (
     OF_CLUSTER,
@@ -19,6 +21,9 @@ from controller.kube.client import Client
 from controller.kube.errors import KubeError
 from controller.kube.objects import GroupKind, Resource
 from controller.ops.snapshots import files, merging
+
+# An older snapshot of an object that is being deleted is from a deletion that was given up.
+SAME_DELETION_SECONDS = 3600
 
 
 class Source(NamedTuple):
@@ -113,7 +118,13 @@ class Snapshot:
 
 def _is_better(later: Saved, earlier: Saved) -> bool:
     """A namesake with another UID only appeared because the original was being deleted."""
-    return later.meta.uid == earlier.meta.uid and merging.is_better(later, earlier)
+    if later.meta.uid != earlier.meta.uid:
+        return False
+    is_intact = not (names.is_ending(later.meta) or later.lacks_values)
+    if is_intact and names.is_ending(earlier.meta):
+        # A deletion adds one to the generation. A copy from further back lacks edits.
+        return later.meta.generation + 1 >= earlier.meta.generation
+    return merging.is_better(later, earlier)
 
 
 class Sources:
@@ -155,8 +166,7 @@ class Sources:
 
     async def from_file(self, path: Path) -> Snapshot:
         self.cluster = await collect.identify(self._client)
-        with files.reading(path) as (header, _):
-            return await self.read(_file(path, header))
+        return self._read_file(path)
 
     async def last(self) -> Snapshot:
         sources = [each for each in await self.all() if not each.deleted_uid]
@@ -199,7 +209,8 @@ class Sources:
         return found
 
     async def whole(self, snapshot: Snapshot) -> Snapshot:
-        """A command's snapshot and those of the policies that it set off are one deletion."""
+        """A command's snapshot, those of the policies that it set off, and that of a `fix` which
+        ended its wait, are one deletion."""
         sources, first = [s for s in await self.all() if not s.deleted_uid], snapshot.sources[0]
         if isinstance(stored := first.place, in_secrets.StoredSnapshot):
             older = sources[sources.index(first) :]
@@ -211,23 +222,37 @@ class Sources:
             if not of_command or stored.subject_uid not in _uids(of_command):
                 return snapshot
             snapshot = of_command
+        else:
+            await self._add_held_deletions(snapshot, sources[sources.index(first) + 1 :])
         uids = _uids(snapshot)
         for each in reversed(sources):
             if isinstance(each.place, in_secrets.StoredSnapshot) and each.place.subject_uid in uids:
                 snapshot.merge(await self.read(each))
         return snapshot
 
+    async def _add_held_deletions(self, snapshot: Snapshot, older: Iterable[Source]) -> None:
+        """Adds the snapshots of the commands that began to delete its terminating objects."""
+        began = {
+            each.meta.uid: clock.moment(each.meta.deletion_timestamp) or 0
+            for each in snapshot.objects.values()
+            if each.meta.terminating
+        }
+        since = min(began.values(), default=math.inf) - SAME_DELETION_SECONDS
+        for source in older:
+            if isinstance(source.place, Path) and (source.saved_at or 0) >= since:
+                try:
+                    earlier = await self.read(source)
+                except SnapshotError as error:
+                    self.notes.append(f"A snapshot is left out: {error}.")
+                    continue
+                if began.keys() & _uids(earlier):
+                    snapshot.merge(earlier)
+
     async def read(self, source: Source) -> Snapshot:
-        snapshot, root = Snapshot([source]), source.deleted_uid
         if isinstance(source.place, Path):
-            with files.reading(source.place) as (header, objects):
-                self._check_cluster(header, source.origin)
-                snapshot.kinds |= header.kinds
-                snapshot.add(objects)
-            snapshot.unseen = {root: header.unseen} if root else {}
-            named = (e.meta.uid for e in snapshot.objects.values() if str(e.ref) == source.target)
-            root = root or next(named, "")
-        elif source.place:
+            return self._read_file(source.place)
+        snapshot, root = Snapshot([source]), source.deleted_uid
+        if source.place:
             root = source.place.subject_uid
             for header, batch in await source.place.read(self._client, self.notes):
                 if self.cluster.uid:  # The controller knows the server by another address.
@@ -235,6 +260,18 @@ class Sources:
                 snapshot.kinds |= header.kinds
                 snapshot.add(batch)
         snapshot.went_with[root] = _uids(snapshot)
+        return snapshot
+
+    def _read_file(self, path: Path) -> Snapshot:
+        """It opens the file only once, since that may be a pipe."""
+        with files.reading(path) as (header, objects):
+            self._check_cluster(header, str(path))
+            snapshot = Snapshot([_file(path, header)], dict(header.kinds))
+            snapshot.add(objects)
+        root = header.deleted_uid
+        snapshot.unseen = {root: header.unseen} if root else {}
+        named = (e.meta.uid for e in snapshot.objects.values() if str(e.ref) == header.target)
+        snapshot.went_with[root or next(named, "")] = _uids(snapshot)
         return snapshot
 
     def _check_cluster(self, header: Header, name: str) -> None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import count
 
 from controller.engine.snapshots.format import Saved
-from controller.graph.relations.binds import STORAGE
+from controller.graph.relations.binds import STORAGE, volume_details
 from controller.kube.client import Client, Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError, KubeError, NotFoundError
@@ -45,11 +45,11 @@ async def data_in_danger(
             warn(f"Cannot tell whether any {resource.kind} of {namespace} can be saved: {error}")
             continue
         for document in documents:
-            volume, spec = Item.of(resource, document), document["spec"]
-            claim = spec.get(storage.claim_field) or {}
-            is_retained = spec.get(storage.policy_field) == "Retain"
-            if claim.get("namespace") == namespace and not (is_retained or volume.meta.terminating):
-                what = f"{volume.ref}, of {storage.claim.kind} {namespace}/{claim.get('name')}"
+            volume = Item.of(resource, document)
+            details = volume_details(document, volume.meta)
+            is_settled = details.reclaim_policy == "Retain" or volume.meta.terminating
+            if details.claim and details.claim[0] == namespace and not is_settled:
+                what = f"{volume.ref}, of {storage.claim.kind} {'/'.join(details.claim)}"
                 risks.append(DataAtRisk(volume, None, what))
     return risks
 

@@ -5,17 +5,18 @@ its content instead. The snapshot controller accepts that only of a content whos
 snapshot handle, and a source is immutable, so a content that was made from a volume is replaced.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import msgspec
 
 from controller.engine.snapshots.format import Saved
-from controller.graph.relations.binds import GROUP_SNAPSHOTS, VOLUME_SNAPSHOTS
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations.binds import GROUP_SNAPSHOTS, VOLUME_SNAPSHOTS, volume_details
 from controller.kube.client import Client
-from controller.kube.concurrency import concurrently
 from controller.kube.decoding import meta_of
-from controller.kube.errors import KubeError
+from controller.kube.item import Item
 from controller.kube.objects import Json, Meta, ObjectRef, Resource
+from controller.ops.restore import kept_volumes
 from controller.ops.restore.model import Entry, State
 
 CONTENTS = Resource(
@@ -24,29 +25,26 @@ CONTENTS = Resource(
 _BEING_DELETED = "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted"
 
 
-async def match(
-    client: Client, entries: Sequence[Entry], by_ref: Mapping[ObjectRef, Entry]
-) -> list[Entry]:
-    """Decides what becomes of each, and returns the contents to create as well. It only reads."""
-    planned = [each for each in entries if each.state == State.PLANNED]
+def match(graph: ObjectGraph, by_ref: Mapping[ObjectRef, Entry]) -> list[Entry]:
+    """Decides what becomes of each, and returns the contents to create as well."""
+    planned = [each for each in by_ref.values() if each.state == State.PLANNED]
     for entry in planned:
         if entry.ref.group_kind in (GROUP_SNAPSHOTS.claim, GROUP_SNAPSHOTS.volume):
             entry.settle(State.SKIPPED, "it would take new snapshots; its members come back singly")
         elif entry.ref.group_kind == CONTENTS.group_kind:
             if problem := _why_unusable(entry.document()):
-                entry.settle(State.SKIPPED, f"it {problem}")
+                entry.skip_as_lost(f"it {problem}")
             else:
                 entry.saved = _saved(_importing(entry.document(), entry.meta.name))
-
-    async def decide(snapshot: Entry) -> Entry | None:
-        try:
-            return await _bind(client, snapshot, by_ref)
-        except KubeError as error:
-            snapshot.settle(State.FAILED, f"its {CONTENTS.kind} cannot be read: {error}")
-            return None
-
-    snapshots = [each for each in planned if each.ref.group_kind == VOLUME_SNAPSHOTS.claim]
-    return [content for content in await concurrently(decide, snapshots) if content]
+    contents = []
+    for entry in (e for e in by_ref.values() if e.ref.group_kind == VOLUME_SNAPSHOTS.claim):
+        if entry.state == State.PLANNED:
+            contents.append(_bind(graph, entry, by_ref))
+        elif entry.state == State.EXISTS and entry.live_uid != entry.meta.uid:
+            live = graph.get(entry.ref)
+            if name := _content_name((graph.document(live) if live else None) or {}):
+                kept_volumes.plan(entry, graph.get(CONTENTS.ref("", name)))
+    return [each for each in contents if each]
 
 
 async def free(client: Client, content: Meta, snapshot: Entry) -> None:
@@ -62,33 +60,40 @@ async def free(client: Client, content: Meta, snapshot: Entry) -> None:
     await client.merge_patch(CONTENTS, content, patch)
 
 
-async def _bind(client: Client, snapshot: Entry, by_ref: Mapping[ObjectRef, Entry]) -> Entry | None:
-    status, source = snapshot.document().get("status") or {}, snapshot.spec().get("source") or {}
+def _content_name(snapshot: Json) -> str:
+    status, source = snapshot.get("status") or {}, (snapshot.get("spec") or {}).get("source") or {}
     name = status.get("boundVolumeSnapshotContentName") or source.get("volumeSnapshotContentName")
-    if not name:
+    return str(name or "")
+
+
+def _bind(graph: ObjectGraph, snapshot: Entry, by_ref: Mapping[ObjectRef, Entry]) -> Entry | None:
+    if not (name := _content_name(snapshot.document())):
         snapshot.notes.append("it had not been taken yet, so it is taken now")
         return None
-    ref = CONTENTS.ref("", name)
+    ref, new_name = CONTENTS.ref("", name), f"restored-{snapshot.meta.uid}"
     if (saved := by_ref.get(ref)) and saved.state in (State.PLANNED, State.FAILED):
         snapshot.needs.append(saved)
-        _point_at(snapshot, name)
+        _point_at(snapshot, saved.item)
         return None
-    content = await client.get(CONTENTS, "", name)
+    item, made_earlier = graph.get(ref), graph.get(CONTENTS.ref("", new_name))
+    content = graph.document(item) if item else None
+    if not content and (error := graph.failure(ref.group_kind, "", name)):
+        snapshot.settle(State.FAILED, f"its {CONTENTS.kind} cannot be read: {error}")
+        return None
     problem = _why_unusable(content, snapshot)
-    is_released = content and content["spec"]["volumeSnapshotRef"].get("uid")
-    snapshot.frees = meta_of(content) if content and is_released and not problem else None
-    new_name = f"restored-{snapshot.meta.uid}"
-    if await client.get_meta(CONTENTS, "", new_name):  # An interrupted restore has made it.
-        _point_at(snapshot, new_name)
-    elif not content or problem:
-        snapshot.settle(State.SKIPPED, f"its data cannot come back, because {ref} {problem}")
+    if content and not problem and volume_details(content, meta_of(content)).claim_uid:
+        snapshot.frees = meta_of(content)
+    if made_earlier:  # By a restore that was interrupted.
+        _point_at(snapshot, made_earlier)
+    elif not (item and content) or problem:
+        snapshot.skip_as_lost(f"its data cannot come back, because {ref} {problem}")
     elif "snapshotHandle" in content["spec"]["source"]:
-        _point_at(snapshot, name)
+        _point_at(snapshot, item)
     else:
-        replacement = Entry(_saved(_importing(content, new_name)), CONTENTS)
+        replacement = Entry(_saved(_importing(content, new_name)), item.resource)
         replacement.notes.append(f"it takes over the data of {ref}, which is then deleted")
         snapshot.needs.append(replacement)
-        _point_at(snapshot, new_name)
+        _point_at(snapshot, replacement.item)
         return replacement
     return None
 
@@ -96,22 +101,23 @@ async def _bind(client: Client, snapshot: Entry, by_ref: Mapping[ObjectRef, Entr
 def _why_unusable(content: Json | None, snapshot: Entry | None = None) -> str:
     if not content:
         return "is gone"
-    holder = content["spec"]["volumeSnapshotRef"]
+    details = volume_details(content, meta_of(content))
+    if not details.claim:
+        return "names no VolumeSnapshot"
     if snapshot and (
-        (holder.get("namespace"), holder.get("name")) != snapshot.meta.key
-        or holder.get("uid") not in (None, "", snapshot.meta.uid)
+        details.claim != snapshot.meta.key or details.claim_uid not in ("", snapshot.meta.uid)
     ):
         return "belongs to another VolumeSnapshot now"
     if snapshot and meta_of(content).terminating:
         return "is being deleted"
-    if content["spec"].get("deletionPolicy") != "Retain":
+    if not details.outlives_its_claim:
         return "was not retained"
     return "" if _handle(content) else "had no snapshot on the storage system yet"
 
 
 def _handle(content: Json) -> str:
     handle = (content.get("status") or {}).get("snapshotHandle")
-    return str(handle or content["spec"]["source"].get("snapshotHandle", ""))
+    return str(handle or (content["spec"].get("source") or {}).get("snapshotHandle", ""))
 
 
 def _importing(content: Json, name: str) -> Json:
@@ -128,12 +134,12 @@ def _importing(content: Json, name: str) -> Json:
     }
 
 
-def _point_at(snapshot: Entry, name: str) -> None:
+def _point_at(snapshot: Entry, content: Item) -> None:
     document = snapshot.document()
-    document["spec"]["source"] = {"volumeSnapshotContentName": name}
-    document.pop("status", None)
+    document["spec"]["source"] = {"volumeSnapshotContentName": content.meta.name}
     snapshot.saved = _saved(document)
-    snapshot.notes.append(f"it has its data again, through {CONTENTS.ref('', name)}")
+    snapshot.notes.append(f"it has its data again, through {content.ref}")
+    kept_volumes.plan(snapshot, content)
 
 
 def _saved(document: Json) -> Saved:

@@ -1,56 +1,77 @@
-"""Binds a restored claim to the volume that it had, if that was retained."""
+"""Binds a restored claim to the volume that it had, if its data is still there."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations import binds
 from controller.kube import editing
 from controller.kube.client import Client
-from controller.kube.concurrency import concurrently
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ForbiddenError
-from controller.kube.objects import CLAIM, Meta, ObjectRef
+from controller.kube.item import Item
+from controller.kube.objects import CLAIM, VOLUME, Meta, ObjectRef
 from controller.kube.resources import VOLUMES
-from controller.ops.restore.model import Entry, State
+from controller.ops.restore import kept_volumes
+from controller.ops.restore.model import Entry, State, graph_of
 
 
-async def match(
-    client: Client, planned: Sequence[Entry], by_ref: Mapping[ObjectRef, Entry]
+def match(graph: ObjectGraph, by_ref: Mapping[ObjectRef, Entry]) -> None:
+    """Decides which volumes are created again, and whether each claim gets its data back."""
+    saved = graph_of(by_ref.values(), CLAIM, VOLUME)
+    for volume, details in binds.volumes(saved).values():
+        entry, has_claim = by_ref[volume.ref], binds.claim_of(saved, volume)
+        if entry.state != State.PLANNED:
+            continue
+        if details.claim_uid and not details.outlives_its_claim:
+            why = f"its reclaim policy was {details.reclaim_policy}, so its data is gone"
+            entry.settle(State.SKIPPED, why)
+            entry.is_lost = not has_claim  # Its claim reports that, unless it was ephemeral.
+        elif not has_claim:
+            kept_volumes.note_staying(entry, volume)
+    for item in saved.objects(CLAIM):
+        claim, name = by_ref[item.ref], binds.volume_name(saved, item)
+        if name and claim.state == State.PLANNED:
+            _bind(graph, claim, VOLUMES.ref("", name), by_ref)
+        elif name and claim.state == State.EXISTS and claim.live_uid != claim.meta.uid:
+            live = graph.get(claim.ref)
+            if live and binds.volume_name(graph, live) == name:
+                kept_volumes.plan(claim, graph.get(VOLUMES.ref("", name)))
+
+
+def _bind(
+    graph: ObjectGraph, claim: Entry, ref: ObjectRef, by_ref: Mapping[ObjectRef, Entry]
 ) -> None:
-    """Decides for each claim whether it gets its volume back, and notes that. It only reads."""
-
-    async def decide(claim: Entry) -> None:
-        if not (name := claim.spec().get("volumeName")):
+    if (saved := by_ref.get(ref)) and saved.state in (State.PLANNED, State.FAILED):
+        claim.needs.append(saved)
+        kept_volumes.plan(claim, saved.item)
+        return
+    volume = graph.get(ref)
+    details = graph.extract(volume, binds.volume_details) if volume else None
+    if not details and (error := graph.failure(VOLUME, "", ref.name)):
+        if not isinstance(error, ForbiddenError):
+            claim.settle(State.FAILED, f"{ref} cannot be read: {error}")
             return
-        ref = VOLUMES.ref("", name)
-        if (saved := by_ref.get(ref)) and saved.state in (State.PLANNED, State.FAILED):
-            claim.needs.append(saved)
-            return
-        try:
-            volume = await client.get(VOLUMES, "", name)
-        except ForbiddenError:
-            claim.notes.append(
-                f"you may not read {ref}, so the claim stays Pending until an administrator "
-                "removes spec.claimRef.uid from that volume, if it still exists"
-            )
-            return
-        spec = volume["spec"] if volume else {}
-        holder = spec.get("claimRef") or {}
-        is_released = holder.get("uid") == claim.meta.uid
-        if not volume or meta_of(volume).terminating:
-            problem = "is gone"
-        elif is_released and spec.get("persistentVolumeReclaimPolicy") != "Retain":
-            problem = "was not retained"
-        elif holder and (holder.get("namespace"), holder.get("name")) != claim.meta.key:
-            problem = "belongs to another claim now"
-        elif holder.get("uid") and not is_released:
-            problem = "has since been used by a later claim of this name"
-        else:
-            claim.frees = meta_of(volume) if is_released else None
-            claim.notes.append(f"it is bound to {ref} again")
-            return
+        claim.lose(
+            f"you may not read {ref}, so the claim stays Pending until an administrator "
+            "removes spec.claimRef.uid from that volume, if it still exists"
+        )
+    elif problem := _why_unusable(volume, details, claim):
         claim.loses_volume = True
-        claim.notes.append(f"it comes back without its data, because {ref} {problem}")
+        claim.lose(f"it comes back without its data, because {ref} {problem}")
+    elif volume and details:
+        claim.frees = volume.meta if details.claim_uid else None
+        claim.notes.append(f"it is bound to {ref} again")
+        kept_volumes.plan(claim, volume)
 
-    await concurrently(decide, [each for each in planned if each.ref.group_kind == CLAIM])
+
+def _why_unusable(volume: Item | None, details: binds.VolumeDetails | None, claim: Entry) -> str:
+    if not (volume and details) or volume.meta.terminating:
+        return "is gone"
+    if details.claim not in (None, claim.meta.key):
+        return "belongs to another claim now"
+    if details.claim_uid not in ("", claim.meta.uid):
+        return "has since been used by a later claim of this name"
+    return "was not retained" if details.claim_uid and not details.outlives_its_claim else ""
 
 
 async def free(client: Client, volume: Meta, claim: Entry) -> None:
@@ -58,7 +79,7 @@ async def free(client: Client, volume: Meta, claim: Entry) -> None:
 
     async def write(seen: Meta) -> None:
         live = await client.get(VOLUMES, "", seen.name)
-        if live and (live["spec"].get("claimRef") or {}).get("uid") == claim.meta.uid:
+        if live and binds.volume_details(live, meta_of(live)).claim_uid == claim.meta.uid:
             patch = {"spec": {"claimRef": {"uid": None, "resourceVersion": None}}}
             await client.merge_patch(VOLUMES, meta_of(live), patch)
 

@@ -1,6 +1,7 @@
 """Where snapshot files are kept, and how one is written so that a kill never leaves half of it."""
 
 import fcntl
+import io
 import os
 import re
 import secrets
@@ -11,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from controller.engine.snapshots.format import Header, Saved, SnapshotError, decode
+from controller.engine.snapshots.format import MAX_BYTES, Header, Saved, SnapshotError, decode
 
 KEPT_DAYS = 30
 
@@ -63,7 +64,10 @@ def remove_expired() -> None:
 @contextmanager
 def reading(path: Path) -> Iterator[tuple[Header, Iterator[Saved]]]:
     try:
-        stream = path.open("rb")
+        stream: io.BufferedIOBase = path.open("rb")
+        if not stream.seekable():  # A pipe. It stays off the disk, since it may hold Secrets.
+            with stream as pipe:
+                stream = io.BytesIO(pipe.read(MAX_BYTES))
     except OSError as error:
         raise SnapshotError(f"cannot read {path}: {error.strerror}") from None
     with stream:
