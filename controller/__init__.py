@@ -1,3 +1,3 @@
 """kube-teardown: Kubernetes deletion you can declare, preview and explain."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -33,7 +33,7 @@ spec:
             teardown.dev/deployment: kube-teardown
       containers:
       - name: controller
-        image: kube-teardown:0.1.0
+        image: kube-teardown:0.2.0
         args: [run, --leader-elect]
         ports:
         - name: metrics
