@@ -5,7 +5,7 @@ import msgspec
 from controller.api.record import LastState
 from controller.kube import clock
 from controller.kube.decoding import meta_of
-from controller.kube.objects import Json, Meta, Resource
+from controller.kube.objects import Json, Meta, Resource, is_later_version
 from controller.policy.expressions.fields import Fields, Projection, projection, visible
 from controller.policy.policy import Policy
 
@@ -70,6 +70,13 @@ def not_deleted_before(state: LastState) -> str:
     """By the server's clock. An object that is removed at once gets no deletionTimestamp."""
     meta = meta_of(state.object)
     return clock.stamp(clock.deletion_began(meta)) or meta.creation_timestamp or ""
+
+
+def is_reinstalled(crd: Meta, subject: Meta) -> bool:
+    """Whether the CRD is younger than the subject, and so not the one that served it."""
+    if crd.creation_timestamp == subject.creation_timestamp:  # They are whole seconds.
+        return is_later_version(crd.resource_version, subject.resource_version)
+    return (crd.creation_timestamp or "") > (subject.creation_timestamp or "")
 
 
 def _narrowed(document: Json, fields: Fields) -> LastState:

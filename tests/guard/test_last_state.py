@@ -3,6 +3,7 @@
 import pytest
 
 from controller.engine.actions import ACTIONS
+from controller.kube.objects import Meta
 from controller.kube.resources import SECRETS
 from controller.policy import last_state
 from controller.policy.policy import Policy
@@ -51,3 +52,15 @@ def test_a_field_that_was_not_kept_does_not_pass_for_unset():
     stored = last_state.for_record(large, is_secret=False)
     assert stored.object["metadata"] == {"name": "a", "uid": "1"}
     assert last_state.lacking(stored, reading("subject.spec")) == ["subject.spec"]
+
+
+@pytest.mark.parametrize(
+    ("second", "version", "is_reinstalled"),
+    [(0, "10", False), (0, "30", False), (1, "10", False), (1, "30", True), (2, "30", True)],
+)
+def test_a_crd_that_is_replaced_within_a_second_is_noticed(second, version, is_reinstalled):
+    """The controller may see the deletion only after the CRD is back."""
+    at = "2030-01-01T00:00:0{}Z".format
+    subject = Meta(resource_version="20", creation_timestamp=at(1), deletion_timestamp=at(3))
+    crd = Meta(resource_version=version, creation_timestamp=at(second))
+    assert last_state.is_reinstalled(crd, subject) is is_reinstalled

@@ -287,7 +287,7 @@ def test_a_patch_spares_what_is_younger_and_a_snapshot_has_the_rest(
     assert api.names("Database") == ["shop"], restored.stdout + restored.stderr
 
 
-def test_one_that_went_with_its_crd_waits_for_approval(api, proxy, slow_to_guard):
+def test_one_that_went_with_its_crd_waits_for_approval(api, proxy, slow_to_guard, teardown):
     crd = api.install_crd("Widget")
     spec = policy()
     spec["subject"]["kind"] = "Widget"
@@ -299,6 +299,40 @@ def test_one_that_went_with_its_crd_waits_for_approval(api, proxy, slow_to_guard
         api.gone(crd)
     status_when(api, widget, "DefinitionDeleted")
     assert api.exists(database)
+    api.install_crd("Widget")
+    api.ready(api.get("TeardownPolicy", "test"))
+    status_when(api, widget, "DefinitionDeleted")
+    assert teardown("approve", "widget", "widget", "-n", api.namespace).returncode == 0
+    status_when(api, widget, "Completed")
+
+
+def test_an_approval_lifts_no_risk_that_the_record_does_not_show(
+    api, proxy, slow_to_guard, teardown
+):
+    with Server() as server:
+        orders = {"apiVersion": "example.com/v1", "kind": "Order", "references": "object.spec.shop"}
+        call = {"name": "call", "http": {"url": server.url}}
+        api.policy(policy() | {"steps": [call], "inUseBy": [orders]})
+        api.create("Order", "order", spec={"shop": "used"})
+        with unseen(proxy):
+            used = come_and_go(api, "used")
+            api.create("Shop", "used")
+        eventually(
+            lambda: all(
+                words in status_when(api, used, "NeverGuarded")["message"]
+                for words in ("a successor has its name", "Order")
+            )
+        )
+
+        with unseen(proxy):
+            orphaning = api.create("Shop", "orphaning")
+            api.delete(orphaning, propagation="Orphan")
+            api.gone(orphaning)
+            api.create("Shop", "orphaning")
+        status_when(api, orphaning, "Orphaned")
+        assert teardown("approve", "shop", "orphaning", "-n", api.namespace).returncode == 0
+        assert "a successor has its name" in status_when(api, orphaning, "NeverGuarded")["message"]
+        assert not server.seen
 
 
 def test_one_that_is_released_or_opts_out_gets_no_step(api, proxy, start_controller, teardown):

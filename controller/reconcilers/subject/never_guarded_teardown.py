@@ -4,6 +4,7 @@ Its record takes the finalizer's place: it is written first, it holds the subjec
 the teardown ends by closing it. A safeguard that would have held the subject waits for `approve`.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -64,30 +65,37 @@ class NeverGuardedTeardown(Teardown):
         if self.is_approved:
             if start and start.hold and start.hold.reason == Reason.DELAYED:
                 start = start._replace(hold=None)
-        elif not self._started and (cause := self._cause_to_ask()):
-            start = (start or StartFacts())._replace(hold=self._ask(cause))
+        elif not self._started and (causes := self._causes_to_ask()):
+            # A hold that has an approval of its own is shown first.
+            start = start or StartFacts()
+            if not start.hold or start.hold.reason == Reason.DELAYED:
+                again_in = start.hold.again_in if start.hold else None
+                start = start._replace(hold=self._ask(causes, again_in))
         return facts._replace(start=start)
 
     def summary(self) -> Outcome | None:
         summary = super().summary()
         if summary and summary.reason == Reason.IS_BEING_USED:
-            return self._ask(summary.message)
-        if summary and summary.reason == Reason.DELAYED:
-            return self._ask("the policy's `delay` is not over")
+            return self._ask([*self._causes_to_ask(), summary.message])
         return summary
 
-    def _cause_to_ask(self) -> str:
+    def _causes_to_ask(self) -> list[str]:
+        """One approval lifts them all, so the record must show them all."""
         resource, subject = self.publisher.resource, self.publisher.subject
-        registry = self._services.registry
-        if strict := [each.name for each in registry.guarding(subject) if each.before_delete]:
-            return f"policy {strict[0]} would have refused that DELETE"
+        registry, policy = self._services.registry, self.entry.policy
+        strict = [each.name for each in registry.guarding(subject) if each.before_delete]
+        causes = [f"policy {name} would have refused that DELETE" for name in strict]
         successor = registry.cached(resource.group_kind, subject.key)
-        steps = self.entry.policy.steps if self.entry.policy and not self.entry.audits else ()
-        causes = (approvals.risk_to_successor(each, subject, successor) for each in steps)
-        return next(filter(None, causes), "")
+        steps = policy.steps if policy and not policy.audits else ()
+        causes += filter(None, (approvals.risk_to_successor(s, subject, successor) for s in steps))
+        if policy and self._start and time.time() < self._start.held_since + policy.delay:
+            causes.append("the policy's `delay` is not over")
+        return causes
 
-    def _ask(self, cause: str) -> Outcome:
-        return approvals.never_guarded(self.publisher.resource, self.publisher.subject, cause)
+    def _ask(self, causes: Sequence[str], again_in: float | None = None) -> Outcome:
+        cause = ", and ".join(causes)
+        hold = approvals.never_guarded(self.publisher.resource, self.publisher.subject, cause)
+        return hold.but(again_in=again_in)
 
     def _follow(self, active: ActivePolicy, subject: Meta) -> None:
         super()._follow(active, subject)

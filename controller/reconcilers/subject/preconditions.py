@@ -15,6 +15,7 @@ from controller.kube.errors import KubeError, NotFoundError
 from controller.kube.lister import Interest
 from controller.kube.objects import Meta, ObjectRef, Resource
 from controller.kube.resources import CRDS
+from controller.policy import last_state
 from controller.policy.decision import Decision, Read
 from controller.policy.outcome import FINISHED, Outcome, blocked, explain
 from controller.policy.policy import Policy
@@ -167,7 +168,7 @@ class Preconditions:
         assert self._subject
         resource, subject = self._subject
         if crd:
-            return (crd.creation_timestamp or "") > (subject.deletion_timestamp or "")
+            return last_state.is_reinstalled(crd, subject)
         try:
             await self._services.home.client.latest_version(Query(resource))
         except NotFoundError:
