@@ -11,7 +11,7 @@ from controller.api import names
 from controller.engine.snapshots import format as snapshot
 from controller.engine.snapshots.format import Header, Saved
 from controller.graph.relations import helm, ownership
-from controller.kube.objects import ObjectRef
+from controller.kube.objects import ObjectRef, is_later_version
 from controller.ops.snapshots import files
 
 
@@ -77,12 +77,7 @@ def is_better(copy: Saved, saved: Saved) -> bool:
         return saved.lacks_values
     if names.is_ending(copy.meta) or helm.is_uninstalling(copy.ref.group_kind, copy.meta):
         return False
-    return not is_older(copy.meta.resource_version, saved.meta.resource_version)
-
-
-def is_older(version: str, other: str) -> bool:
-    """Compares two resourceVersions of one object. An aggregated API's need not be numbers."""
-    return version.isdecimal() and other.isdecimal() and int(version) < int(other)
+    return not is_later_version(saved.meta.resource_version, copy.meta.resource_version)
 
 
 def created_again(earlier: Path, fresh: FreshCopies) -> set[str]:

@@ -19,7 +19,7 @@ from controller.engine.snapshots.format import Header, Saved, SnapshotError, par
 from controller.graph.order.ordering import Node
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
-from controller.kube.objects import CLAIM, VOLUME
+from controller.kube.objects import CLAIM, VOLUME, is_later_version
 from controller.ops.snapshots import files, merging
 from controller.ops.snapshots.encryption import KEY_VARIABLE, SnapshotKey
 from controller.policy.outcome import listing
@@ -135,7 +135,7 @@ class Saver:
 
     def _has_changed(self, node: Node) -> bool:
         saved, seen = self._versions.get(node.meta.uid), node.meta.resource_version
-        return saved is None or not (seen == saved or merging.is_older(seen, saved))
+        return saved is None or not (seen == saved or is_later_version(saved, seen))
 
     def _encrypts(self, node: Node | Saved) -> bool:
         return self.secrets == SecretValues.ENCRYPTED and collect.holds_secret_values(node)
