@@ -88,13 +88,14 @@ def command(
         target = await targets.resolve(reader)
         return await plan_deletion(reader, target, options, await Policies.read(cluster, extra))
 
-    document = document_of(with_cluster(kubeconfig, context, work))
+    plan = with_cluster(kubeconfig, context, work)
+    document = document_of(plan)
     if output == "mermaid":
         click.echo(mermaid(document))
     elif output:
         dump(msgspec.to_builtins(document), output)
     else:
-        draw_plan(document, full=full)
+        draw_plan(document, full=full, ambiguous_kinds=plan.ambiguous_kinds)
         draw_harms(document.harms, allowed, full=full)
     if strict and not is_clear(document, allowed):
         raise click.exceptions.Exit(STRICT)

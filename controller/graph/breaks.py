@@ -15,6 +15,7 @@ from controller.graph.order.emptying import is_in_every_namespace
 from controller.graph.relations import backs, binds, containment, ownership
 from controller.graph.relations.operates import rights
 from controller.graph.relations.operates.duties import duties_of, is_operator
+from controller.graph.relations.operates.finder import OperatorWorkload
 from controller.graph.relations.operates.workloads import OPERATOR_KINDS
 from controller.graph.relations.refers_to.index import makers, referrers
 from controller.graph.relations.refers_to.mentions import CONFIGURATION_KINDS
@@ -47,12 +48,21 @@ class _Aftermath:
     def __init__(self, graph: ObjectGraph, deletion: Cascade) -> None:
         self.graph, self.goes, self.going = graph, deletion.goes, deletion.items
         self._containers = {each.ref for each in self.going if containment.is_container(each)}
+        accounts = (each for each in self.going if each.resource.kind == "ServiceAccount")
+        self._lost_accounts = {each.ref for each in accounts if not self.is_made_again(each)}
 
     def namespace_goes(self, namespace: str) -> bool:
         return ObjectRef(*NAMESPACE, "", namespace) in self._containers
 
     def stays(self, item: Item) -> bool:
         return not (item.meta.terminating or self.goes(item) or self._loses_container(item))
+
+    def keeps_working(self, operator: OperatorWorkload) -> bool:
+        """The token of a running Pod is no longer accepted once its ServiceAccount has gone."""
+        ref = ObjectRef(
+            "", "ServiceAccount", operator.item.meta.namespace, operator.details.account
+        )
+        return not (self.goes(operator.item) or ref in self._lost_accounts)
 
     def is_made_again(self, item: Item) -> bool:
         """A claim or a volume may come back, but not with what was on it."""
@@ -116,7 +126,7 @@ def _by_operator(outcome: _Aftermath) -> Iterator[Edge]:
     for duty in duties_of(outcome.graph, workloads):
         found = duty.found
         working = [each for each in found.operators if each.running] or found.operators
-        remaining = {each.details.program for each in working if not outcome.goes(each.item)}
+        remaining = {each.details.program for each in working if outcome.keeps_working(each)}
         for operator in working:
             if not outcome.goes(operator.item) or operator.details.program in remaining:
                 continue

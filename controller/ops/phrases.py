@@ -3,6 +3,7 @@
 import shlex
 import time
 from collections import Counter
+from collections.abc import Collection
 
 from controller.graph import locks
 from controller.graph.objects import ObjectGraph
@@ -35,8 +36,21 @@ def unlock_command(item: Item) -> str:
 def name_of(graph: ObjectGraph, ref: ObjectRef) -> str:
     """Such as `Pod shop/web`, or `Gateway.networking.istio.io shop/web` if two kinds that the
     cluster serves have that name."""
-    kinds = graph.cached("kinds of each name", lambda: Counter(k.kind for k in graph.resources))
-    return str(ref._replace(kind=str(ref.group_kind)) if kinds[ref.kind] > 1 else ref)
+    return qualified(ref, ambiguous_kinds(graph))
+
+
+def qualified(ref: ObjectRef, ambiguous: Collection[str]) -> str:
+    return str(ref._replace(kind=str(ref.group_kind)) if ref.kind in ambiguous else ref)
+
+
+def ambiguous_kinds(graph: ObjectGraph) -> frozenset[str]:
+    """The names that several of the cluster's kinds have."""
+
+    def find() -> frozenset[str]:
+        counts = Counter(each.kind for each in graph.resources)
+        return frozenset(name for name, number in counts.items() if number > 1)
+
+    return graph.cached("ambiguous kinds", find)
 
 
 def age(since: float) -> str:

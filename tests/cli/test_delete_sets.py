@@ -165,7 +165,7 @@ def test_strict_deletes_nothing_if_something_would_break(api, teardown, data):
 
     assert (broken["object"]["name"], broken["needs"]["name"]) == ("web", "password")
     assert result.returncode == 4
-    assert f"Deployment {api.namespace}/web needs Secret" in result.stdout
+    assert f"Deployment {api.namespace}/web stays, and needs Secret" in result.stdout
     assert is_untouched(api, secret)
 
 

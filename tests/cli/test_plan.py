@@ -59,7 +59,7 @@ def test_the_tree_shows_steps_layers_kept_objects_holds_and_what_goes_along(api,
 
     assert output(policy=policy).replace(api.namespace, "ns").splitlines()[:21] == [
         "Shop ns/corner would be deleted like this:",
-        "├── policy test  (from a file)",
+        "├── Policy test  (from a file)",
         "│   ├── held, IsBeingUsed: the subject is used by Order ns/open",
         "│   ├── 1. maps: delete 2 objects",
         "│   │   ├── layer 1",
@@ -70,16 +70,16 @@ def test_the_tree_shows_steps_layers_kept_objects_holds_and_what_goes_along(api,
         "│   ├── 2. never: skipped, as `when` is false",
         "│   └── 3. widgets: nothing to delete  (starts at once)",
         "│       └── Widget.example.org is not served, so it has no objects",
-        "├── then Shop ns/corner goes",
+        "├── Delete Shop ns/corner",
         "│   ├── held, Finalizer: the object stays until an operator removes finalizer "
         "example.com/billing",
         "│   └── held, NoOperator: Shop ns/corner would not go: no workload looks like the "
         "operator that removes finalizer example.com/billing; unless it runs outside the cluster, "
         "install it again first",
-        "└── Kubernetes deletes 1 along with these",
+        "└── Kubernetes also deletes 1 dependent object",
         "    └── Secret ns/key  (owned by Shop ns/corner)",
         "",
-        "Steps delete 2 objects; 1 kept; 1 more deleted by Kubernetes. "
+        "Steps delete 2 objects; Kubernetes deletes 1 more; 1 kept. "
         "It would be held: IsBeingUsed, Finalizer, NoOperator.",
         "Warning: A finalizer may remove more than this plan shows, which the snapshot cannot "
         "foresee: example.com/billing (on Shop ns/corner).",

@@ -46,7 +46,7 @@ def test_one_command_leaves_nothing_and_one_brings_it_back(
 
     print(before, careful.stdout, result.stdout, sep="\n")
     assert careful.returncode == 4
-    assert f"DaskCluster {tenant}/etl needs Deployment" in careful.stdout
+    assert f"DaskCluster {tenant}/etl stays, and needs Deployment" in careful.stdout
     assert result.returncode == 0, result.stderr
     assert census(api, tenant) == {}
     seen.assert_order(workers, crds, operator)

@@ -36,5 +36,7 @@ strict_option = click.option(
     help="Exit with 4 on a hold, a refusal, or a harm that --allow does not name.",
 )
 full_option = click.option(
-    "--full", is_flag=True, help="Name every object. By default a long list is summed up by kind."
+    "--full",
+    is_flag=True,
+    help="Show every object and warning. By default a long list is shortened.",
 )

@@ -1,6 +1,6 @@
 """Which of the contents of a Namespace or CRD are deleted in order, and which go with another."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import TypeVar
 
 from controller.graph.kinds import is_builtin
@@ -15,6 +15,11 @@ N = TypeVar("N", bound=Node)
 
 # kube-controller-manager creates these again until their Namespace is terminating.
 _IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+# The label is new in Kubernetes 1.33. Endpoints have no owner, whoever made them.
+_SET_BY_ENDPOINTS_CONTROLLER = {
+    "endpoints.kubernetes.io/managed-by",
+    "endpoints.kubernetes.io/last-change-trigger-time",
+}
 
 
 def deleted_directly(contents: Sequence[N], going: Collection[str]) -> list[N]:
@@ -33,12 +38,19 @@ def deleted_directly(contents: Sequence[N], going: Collection[str]) -> list[N]:
     ]
 
 
-def with_owners(uids: Iterable[str], objects: Sequence[Node]) -> set[str]:
-    return ownership.with_owners(uids, (each.meta for each in objects))
-
-
 def is_in_every_namespace(resource: Resource, meta: Meta) -> bool:
     return not resource.group and (resource.kind, meta.name) in _IN_EVERY_NAMESPACE
+
+
+def is_generated(resource: Resource, meta: Meta) -> bool:
+    """Whether a controller made the object as a matter of course, so that no person chose it."""
+    return (
+        is_in_every_namespace(resource, meta)
+        or ownership.is_made_by_controller(resource.group_kind, meta)
+        or not _SET_BY_ENDPOINTS_CONTROLLER.isdisjoint(
+            (*meta.labels, *meta.annotations) if resource.kind == "Endpoints" else ()
+        )
+    )
 
 
 def _goes_with_its_owners(resource: Resource, meta: Meta, going: Collection[str]) -> bool:

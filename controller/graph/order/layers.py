@@ -17,7 +17,7 @@ from controller.graph.relations import backs, binds, containment
 from controller.graph.relations.operates.duties import Duty, duties_in_deleting
 from controller.graph.relations.operates.rights import candidates
 from controller.graph.relations.operates.workloads import OPERATOR_KINDS
-from controller.graph.relations.refers_to.index import needs_of
+from controller.graph.relations.refers_to.index import needs_of, referrers
 from controller.kube.item import Item
 from controller.kube.objects import CLAIM, CRD
 
@@ -117,7 +117,9 @@ class _Needs:
         """What has to move along with an object that moves."""
         by_ref = {each.ref: each for each in self._deletion.items}
         for item in self._deletion.items:
-            for edge in protectors(self._graph, item):
+            # A Pod that is not scheduled does not protect its claim, but may be by then.
+            users = referrers(self._graph, item) if item.resource.group_kind == CLAIM else []
+            for edge in (*protectors(self._graph, item), *users):
                 yield from self._pairs(edge.dependent, item)
             if item.meta.uid in self._items:
                 for ref in dependencies(item.ref, item.meta):

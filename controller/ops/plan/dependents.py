@@ -6,8 +6,10 @@ from controller.api import names
 from controller.graph.edges import Edge
 from controller.graph.keep import keep_mark
 from controller.graph.objects import ObjectGraph
+from controller.graph.order.emptying import is_generated
+from controller.graph.relations.operates.finder import needs_an_operator
 from controller.kube.item import Item
-from controller.kube.objects import NAMESPACE, Meta
+from controller.kube.objects import NAMESPACE, Meta, Resource
 from controller.ops.plan.output import PlannedObject
 from controller.policy.outcome import listing
 
@@ -31,8 +33,9 @@ def describe_along(
     planned, marked = [], []
     for edge in along:
         item, why = edge.dependent, f"{'probably ' * (edge.confidence == 'Likely')}{edge.how}"
-        note = "; ".join(filter(None, (why, what_precedes(item.meta))))
+        note = "; ".join(filter(None, (why, what_precedes(item.resource, item.meta))))
         planned.append(PlannedObject.of(item.resource, item.meta, note, cluster))
+        planned[-1].generated = is_generated(item.resource, item.meta)
         if keep_mark(item.meta, item.resource.group_kind):
             marked.append(f"{item.ref} ({why})")
     where = f" in cluster {cluster}" if cluster else ""
@@ -48,10 +51,10 @@ def describe_along(
     return planned
 
 
-def what_precedes(meta: Meta) -> str:
-    """What its finalizers would make it wait for."""
+def what_precedes(resource: Resource, meta: Meta) -> str:
+    """What its finalizers would make it wait for, besides Kubernetes itself."""
     finalizers = meta.finalizers
     remarks = [f"policy {name} runs first" for f in finalizers if (name := names.policy_of(f))]
-    if others := [each for each in finalizers if not names.policy_of(each)]:
+    if others := [each for each in finalizers if needs_an_operator(each, resource)]:
         remarks.append(f"waits for {', '.join(others)}")
     return "; ".join(remarks)

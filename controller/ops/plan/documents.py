@@ -70,7 +70,7 @@ def is_clear(document: Plan | SetPlan, allowed: Collection[str]) -> bool:
 
 
 def _planned(items: Iterable[Item]) -> list[PlannedObject]:
-    return [PlannedObject.of(item.resource, item.meta, what_precedes(item.meta)) for item in items]
+    return [planned(item, what_precedes(item.resource, item.meta)) for item in items]
 
 
 def _own_plan(plan: DeletionPlan, item: Item) -> Plan:

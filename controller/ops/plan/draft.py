@@ -15,6 +15,7 @@ from controller.graph.order.ordering import CycleError, MalformedAnnotationError
 from controller.graph.relations import containment, ownership
 from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE, ObjectRef
+from controller.ops.phrases import ambiguous_kinds
 from controller.ops.plan import others
 from controller.ops.plan.deletion_plan import OTHERS, DeletionPlan, PlanOptions
 from controller.ops.plan.keep import spared_members
@@ -70,12 +71,7 @@ def draft(
     if (corrected := corrected_layers(graph, layers, deletion, answers.own_access)) != layers:
         layers, deletion = corrected, follow(corrected)
 
-    of_others = [
-        (item, f"{item.ref} is not part of the target, but would go with {container.ref}.")
-        for container, found in brought
-        if container.meta.uid in deletion.going
-        for item in found
-    ]
+    of_others = others.going_with_containers(graph, brought, deletion)
     of_others += others.by_gitops_finalizers(graph, target, deletion, options)
     return DeletionPlan(
         target,
@@ -92,6 +88,7 @@ def draft(
         refusals,
         warnings=list(target.warnings),
         notes=list(target.notes),
+        ambiguous_kinds=ambiguous_kinds(graph),
     )
 
 
@@ -109,9 +106,11 @@ def _can_be_emptied(item: Item, previews: PolicyPreviews) -> bool:
 def _put_in_order(contents: list[Item], members: list[Item], answers: ServerAnswers) -> list[Item]:
     """The contents that the command deletes itself. The rest goes along."""
     going = {i.meta.uid for i in (*members, *contents) if not containment.is_container(i)}
+    # The members are passed too, since one may take some of the contents along.
+    direct = deleted_directly([*members, *contents], going) if contents else []
     return [
         item
-        for item in deleted_directly(contents, going)
+        for item in _without(direct, members)
         if item.meta.uid not in answers.left_to_container
         # A marked object goes in any case. It is put in order only if it could otherwise hang.
         and (item.meta.finalizers or not keep_mark(item.meta, item.resource.group_kind))

@@ -3,7 +3,8 @@
 Each is one function over the plan, which yields an object and what would happen to it.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from controller.graph.relations import ownership
 from controller.graph.relations.containment import is_container
@@ -13,6 +14,7 @@ from controller.ops.plan.data_loss import DataAtRisk
 from controller.ops.plan.deletion_plan import BREAKS, DATA_LOSS, OTHERS, DeletionPlan
 from controller.ops.plan.output import Harm, planned
 from controller.ops.plan.targets.object_set import ObjectSet
+from controller.policy.outcome import listing
 
 
 def _data_loss(plan: DeletionPlan) -> Iterator[tuple[Item, str]]:
@@ -22,10 +24,23 @@ def _data_loss(plan: DeletionPlan) -> Iterator[tuple[Item, str]]:
 
 
 def _breaks(plan: DeletionPlan) -> Iterator[tuple[Item, str]]:
+    """One for each object that would break, however much it loses."""
+    by_object = defaultdict(list)
     for edge in plan.breaks:
         if edge.confidence == "Proven":
-            item = edge.dependent
-            yield item, f"{item.ref} stays, and needs {edge.dependency.ref} ({edge.how})."
+            by_object[edge.dependent.ref].append(edge)
+    for edges in by_object.values():
+        item, needs = edges[0].dependent, [(plan.name_of(e.dependency), e.how) for e in edges]
+        yield item, f"{plan.name_of(item)} stays, and needs {describe_needs(needs)}."
+
+
+def describe_needs(needs: Sequence[tuple[str, str]]) -> str:
+    """Such as `Role a/b and 2 more (rights of its account)`, from each object's name and use."""
+    by_use = defaultdict(list)
+    for name, use in needs:
+        by_use[use].append(name)
+    parts = [f"{listing(names[:1], len(names))} ({use})" for use, names in by_use.items()]
+    return listing(parts, len(parts))
 
 
 HARMS: dict[str, Callable[[DeletionPlan], Iterable[tuple[Item, str]]]] = {

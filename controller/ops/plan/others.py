@@ -11,6 +11,7 @@ from controller.graph.relations import containment, finalizers, ownership
 from controller.kube.item import Item
 from controller.kube.objects import CLAIM, NAMESPACE, POD, Resource
 from controller.kube.resources import CONFIG_MAPS, SECRETS
+from controller.ops.phrases import name_of
 from controller.ops.plan.deletion_plan import PlanOptions
 from controller.ops.plan.targets.object_set import Kept, ObjectSet
 from controller.policy.outcome import listing
@@ -43,6 +44,22 @@ def in_brought_containers(graph: ObjectGraph, target: ObjectSet) -> list[tuple[I
     return [(container, of_others(items)) for container, items in contents]
 
 
+def going_with_containers(
+    graph: ObjectGraph, brought: Sequence[tuple[Item, list[Item]]], deletion: Cascade
+) -> list[tuple[Item, str]]:
+    """Each object once, even if both its Namespace and its CRD go."""
+    going = {
+        item.meta.uid: (item, "Namespace" if container.resource.group_kind == NAMESPACE else "CRD")
+        for container, items in brought
+        if deletion.goes(container)
+        for item in items
+    }
+    return [
+        (item, f"{name_of(graph, item.ref)} is not part of the target, but would go with its {by}.")
+        for item, by in going.values()
+    ]
+
+
 def containers_to_keep(
     graph: ObjectGraph, brought: Sequence[tuple[Item, list[Item]]]
 ) -> Iterator[Kept]:
@@ -53,13 +70,13 @@ def containers_to_keep(
             unread += graph.silent_groups
         elif not containment.kind_defined_by(graph, container):
             unread.append(container.meta.name)
-        if refs := [item.ref for item in items]:
-            reason = f"it has objects that the target did not make ({listing(refs, len(refs))})"
+        if names := [name_of(graph, item.ref) for item in items]:
+            reason = f"it has {listing(names, len(names))}, which the target did not make"
         elif unread:
-            reason = f"its objects cannot be listed ({listing(sorted(unread), len(unread))})"
+            reason = f"its objects cannot be listed: {listing(sorted(unread), len(unread))}"
         else:
             continue
-        yield Kept(container, f"{reason}; --allow others deletes it with them")
+        yield Kept(container, f"{reason}; --allow others deletes it all")
 
 
 def unlisted_in(graph: ObjectGraph, container: Item) -> list[Resource]:
@@ -78,7 +95,7 @@ def by_gitops_finalizers(
     holders = set()
     for holder in (i for i in deletion.items if i.meta.finalizers and i.ref not in chosen):
         rules = finalizers.gitops_rules(graph, holder)
-        subject = f"{holder.ref} would go, and its finalizer"
+        subject = f"{name_of(graph, holder.ref)} would go, and its finalizer"
         if unclear := [rule.tool for rule, deletes in rules if deletes is None]:
             yield holder, f"{subject} may make {unclear[0]} delete all that it has deployed."
         for rule in (rule for rule, deletes in rules if deletes):
@@ -97,7 +114,8 @@ def by_gitops_finalizers(
     for item in sorted(lost.values(), key=lambda item: item.ref):
         if lost.keys().isdisjoint(ownership.owner_uids(item.meta)):
             for edge in filter(is_by_holder, deletion.holders(item)):
-                yield item, f"{item.ref} is not part of the target, but would be {edge.how}."
+                name = name_of(graph, item.ref)
+                yield item, f"{name} is not part of the target, but would be {edge.how}."
                 break
 
 

@@ -26,6 +26,8 @@ class PlannedObject(_Part):
     cluster: str = ""
     """A key of the policy's `clusters`. Empty for the home cluster."""
     note: str = ""
+    generated: bool = False
+    """Whether no person made it, as with a ReplicaSet. Set only for an object that goes along."""
 
     @classmethod
     def of(

@@ -17,19 +17,23 @@ from controller.policy.outcome import listing
 
 
 def _marked_but_named(_: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
-    for items, what in ((plan.members, "it"), (plan.contents, "its Namespace or CRD")):
+    for items, is_contained in ((plan.members, False), (plan.contents, True)):
+        by_mark = defaultdict(list)
         for item in items:
             mark = keep_mark(item.meta, item.resource.group_kind)
             if mark and not why_locked(item.meta, item.resource.group_kind):
-                yield (
-                    f"{item.ref} is marked to be kept ({mark}), but is deleted because you named "
-                    f"{what}."
-                )
+                by_mark[mark].append(item)
+        for mark, marked in by_mark.items():
+            verb, them, their = ("are", "them", "their") if marked[1:] else ("is", "it", "its")
+            yield (
+                f"{_named(plan, marked)} {verb} marked to be kept ({mark}), but {verb} deleted "
+                f"because you named {f'{their} Namespace or CRD' if is_contained else them}."
+            )
 
 
 def _made_again_by_owner(_: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
     if owned := [
-        f"{item.ref} (of {owner.kind} {owner.name})"
+        f"{plan.name_of(item)} (of {owner.kind} {owner.name})"
         for item in plan.members
         if (owner := ownership.controller_of(item.meta)) and owner.uid not in plan.uids
     ]:
@@ -47,8 +51,8 @@ def _made_again_by_gitops(graph: ObjectGraph, plan: DeletionPlan) -> Iterator[st
             deployed[rule.tool, f"if {rule.kind.kind} {name} still exists"].append(item)
     for (tool, condition), items in deployed.items():
         yield (
-            f"{_named(items)} will come back: {tool} creates what is missing, {condition}. Delete "
-            "that instead, or change its source."
+            f"{_named(plan, items)} will come back: {tool} creates what is missing, {condition}. "
+            "Delete that instead, or change its source."
         )
 
 
@@ -66,9 +70,11 @@ def _finalizers_that_remove_more(graph: ObjectGraph, plan: DeletionPlan) -> Iter
                 if rule.outside:
                     outside[rule.tool, rule.outside].append(item)
     for (tool, what), items in outside.items():
-        yield f"{tool} also deletes, for {_named(items)}, {what}."
+        yield f"{tool} also deletes, for {_named(plan, items)}, {what}."
     if unknown:
-        described = [f"{finalizer} (on {_named(items)})" for finalizer, items in unknown.items()]
+        described = [
+            f"{finalizer} (on {_named(plan, items)})" for finalizer, items in unknown.items()
+        ]
         yield (
             "A finalizer may remove more than this plan shows, which the snapshot cannot foresee: "
             f"{listing(described, len(described))}."
@@ -76,16 +82,20 @@ def _finalizers_that_remove_more(graph: ObjectGraph, plan: DeletionPlan) -> Iter
 
 
 def _claims_that_stay(graph: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
+    by_namespace: defaultdict[str, dict[str, Item]] = defaultdict(dict)
     for item in plan.items:
-        claims = [c for c in mounts.claims_made_for(graph, item) if not plan.cascade.goes(c)]
-        if names := sorted(claim.meta.name for claim in claims if not claim.meta.terminating):
-            command = shlex.join(["teardown", "delete", "pvc", *names, "-n", item.meta.namespace])
-            yield f"The claims of {item.ref} stay, with their data; `{command}` deletes them."
+        for claim in mounts.claims_made_for(graph, item):
+            if not (plan.cascade.goes(claim) or claim.meta.terminating):
+                by_namespace[item.meta.namespace][claim.meta.name] = item
+    for namespace, makers in by_namespace.items():
+        command = shlex.join(["teardown", "delete", "pvc", *sorted(makers), "-n", namespace])
+        named = _named(plan, {each.meta.uid: each for each in makers.values()}.values())
+        yield f"The claims of {named} stay, with their data; `{command}` deletes them."
 
 
-def _named(items: Iterable[Item]) -> str:
-    refs = sorted(item.ref for item in items)
-    return listing(refs, len(refs))
+def _named(plan: DeletionPlan, items: Iterable[Item]) -> str:
+    names = sorted(map(plan.name_of, items))
+    return listing(names, len(names))
 
 
 WARNINGS = (

@@ -10,6 +10,7 @@ from controller.engine.reader import GraphReader
 from controller.graph.cascade import DeleteRequest, cascade
 from controller.graph.edges import Edge
 from controller.graph.objects import ObjectGraph
+from controller.graph.relations.operates.finder import needs_an_operator
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import NoSuchObjectError
@@ -92,10 +93,14 @@ def plan_without_policy(policies: Policies, resource: Resource, meta: Meta) -> P
     for finalizer in meta.finalizers:
         if finalizer in _OUR_OWN:
             plan.notes.append(_OUR_OWN[finalizer])
-        elif not (name := names.policy_of(finalizer)):
+        elif needs_an_operator(finalizer, resource):
             message = f"the object stays until an operator removes finalizer {finalizer}"
             plan.holds.append(Hold(OTHER_FINALIZER, message))
-        elif policies.complete and name not in policies.by_name:
+        elif (
+            (name := names.policy_of(finalizer))
+            and policies.complete
+            and name not in policies.by_name
+        ):
             message = (
                 f"{plan.subject} has finalizer {finalizer}, but there is no policy {name}; "
                 "run `teardown release`"

@@ -244,7 +244,7 @@ def _fill(plan: StepPlan, found: Preview, earlier: Mapping[str, set[str]], polic
 def _remark(target: Target, step: StepPlan) -> str:
     if target.meta.terminating or not step.deletes:
         return target.holder()
-    return what_precedes(target.meta)
+    return what_precedes(target.resource, target.meta)
 
 
 def _planned(target: Target, note: str, step: StepPlan) -> PlannedObject:
