@@ -1,7 +1,10 @@
 """`teardown delete namespace` and `teardown restore`, while the namespace's Pods really run."""
 
+from contextlib import suppress
+
 import pytest
 
+from tests.harness import ApiError
 from tests.node.pods import UNTIL_SIGKILL, slow_pre_stop_spec
 
 
@@ -49,9 +52,14 @@ def test_pods_drain_with_all_that_they_need_and_the_application_comes_back(
     succeed(teardown("restore", "namespace", api.namespace, "--yes"))
     assert app.read() == ("it's 42", "hunter2")
 
-    scratch = pods.stateful_set("scratch", "it's 43", "hunter4")
+    # The slow Pods have been waited for once, and would only make the test longer.
+    for kind, name in (("Deployment", "registry"), ("Job", "job"), ("Shop", "corner")):
+        api.delete(kind, name, propagation="Background")
+    for pod in api.list("Pod", labels="app!=ledger"):
+        with suppress(ApiError):  # It has gone with its owner.
+            api.delete(pod, gracePeriodSeconds=1)
     refused = teardown("delete", "namespace", api.namespace, "--yes")
     assert refused.returncode == 4, refused.stdout + refused.stderr
     succeed(teardown("delete", "namespace", api.namespace, "--allow", "data-loss", "--yes"))
-    assert not api.exists(scratch.volume)
-    assert not scratch.file_exists()
+    assert not api.exists(app.volume)
+    assert not app.file_exists()

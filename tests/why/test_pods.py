@@ -9,7 +9,8 @@ from controller.ops.why import pods
 from controller.ops.why.facts import Facts
 from controller.ops.why.waits import Outlook, outlook
 from tests.graph.building import graph_of, item, obj
-from tests.why.in_memory import explained, terminating
+from tests.harness import rule
+from tests.why.in_memory import explained, held_by, operator, terminating
 
 WAITS, NAMES_IT, STOPS = Outlook.ENDS_BY_ITSELF, Outlook.UNKNOWN, Outlook.OFTEN_BRIEF
 
@@ -111,3 +112,11 @@ def test_a_pod_past_its_grace_is_waited_for_while_its_node_is_ready(overdue, rea
     (root,) = explained(pod, node).roots()
     assert outlook(root.cause) == expected
     assert ("--force" in root.advice) == (expected != Outlook.ROUTINE)
+
+
+def test_an_operator_with_no_pod_says_why_none_is_created():
+    deployment, *rights = operator("backups", rule("update", "databases", "example.com"))
+    refused = {"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate"}
+    deployment["status"] = {"conditions": [refused | {"message": "exceeded quota"}]}
+    (root,) = explained(held_by("Database", "db"), deployment, *rights).roots()
+    assert "Deployment backups reports FailedCreate: exceeded quota" in root.message
