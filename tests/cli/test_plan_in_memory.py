@@ -356,3 +356,11 @@ def test_no_wave_puts_a_container_before_its_contents_and_own_access_goes_last(s
     for each in (first, *rest):
         assert all(depths[each.ref] < depths.get(ref, len(layers)) for ref in container_refs(each))
     assert all(depths[each.ref] < depths[first.ref] for each in rest)
+
+
+def test_a_pod_that_a_config_map_owns_stops_before_the_services_go():
+    namespace, settings = obj("Namespace", "shop"), obj("ConfigMap", "settings")
+    pod = obj("Pod", "worker", owners=[settings])
+    pod["metadata"]["ownerReferences"][0]["controller"] = False
+    plan = plan_of(graph_of(namespace, settings, pod, obj("Service", "web")), named(namespace))
+    assert [*map(names, plan.layers[:2])] == [["Pod/worker"], ["ConfigMap/settings", "Service/web"]]

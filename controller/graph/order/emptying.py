@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import TypeVar
 
-from controller.graph.kinds import is_builtin
+from controller.graph.kinds import is_builtin, runs_pods
 from controller.graph.objects import ObjectGraph
 from controller.graph.order.ordering import Node
 from controller.graph.relations import ownership
@@ -56,6 +56,12 @@ def is_generated(resource: Resource, meta: Meta) -> bool:
 def _goes_with_its_owners(resource: Resource, meta: Meta, going: Collection[str]) -> bool:
     if not ownership.has_only_owners(meta, going):
         return False
+    # Pods must stop before their Services and Secrets go, and an owner such as a ConfigMap is
+    # deleted at the same time as those.
+    if runs_pods(resource.group_kind) and not ownership.controller_of(meta):
+        kinds = map(ownership.kind_of, ownership.references(meta))
+        if any(is_builtin(kind.group) and not runs_pods(kind) for kind in kinds):
+            return False
     # A built-in owner may go after the operator that has to remove a custom resource's finalizer.
     needs_operator = bool(meta.finalizers) and not is_builtin(resource.group)
     return not (needs_operator and ownership.builtin_owner_uids(meta))
