@@ -29,8 +29,8 @@ def mermaid(plan: Plan | SetPlan) -> str:
     if plan.goes_along:
         label = _label("deleted by Kubernetes", *_objects(plan.goes_along))
         lines.append(f"  gone -.- along[{label}]")
-    if plan.breaks:
-        label = _label("would break", *_objects([each.object for each in plan.breaks]))
+    if broken := {b.object.uid: b.object for b in plan.breaks if b.confidence == "Proven"}:
+        label = _label("would break", *_objects(list(broken.values())))
         lines.append(f"  gone -.- breaks[{label}]")
     return "\n".join(lines)
 
