@@ -130,7 +130,10 @@ def _volume(_: Entry, document: Json) -> None:
 def _job(_: Entry, document: Json) -> None:
     if not (spec := document["spec"]).get("manualSelector"):
         _drop(spec, "selector")
-        for metadata in (document["metadata"], spec["template"].get("metadata") or {}):
+        own, template = document["metadata"], spec["template"].get("metadata") or {}
+        if own.get("labels") == template.get("labels"):
+            _drop(own, "labels")  # A Job with none gets those of its template, with the new UID.
+        for metadata in (own, template):
             _drop(metadata.get("labels") or {}, *_JOB_UID_LABELS)
 
 
