@@ -84,8 +84,11 @@ class FinalizerRule(Protocol):
     def may_select(self, kind: GroupKind) -> bool:
         """Whether an object of this kind can belong to any holder."""
 
-    def selects(self, graph: "ObjectGraph", holder: Item, item: Item) -> bool:
-        """Whether one object is among `selected`, without reading the others."""
+    def is_fully_read(self, graph: "ObjectGraph", holder: Item) -> bool:
+        """False if `selected` may lack objects, because they could not be read."""
+
+    def holders_of(self, graph: "ObjectGraph", item: Item) -> list[Item]:
+        """The holders that one object belongs to, without reading their other objects."""
 
     def leaves(self, graph: "ObjectGraph", holder: Item, item: Item) -> bool:
         """Whether the finalizer leaves an object that belongs to the holder."""

@@ -16,7 +16,7 @@ from controller.api import policy as api
 from controller.api.schema import Model
 from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
-from controller.kube.objects import GroupKind, Json
+from controller.kube.objects import GroupKind, Json, Key, Meta
 from controller.kube.resources import ANY_RESOURCE
 from controller.policy import inventory
 from controller.policy.expressions.expression import Expression
@@ -24,6 +24,8 @@ from controller.policy.expressions.fields import Fields, projection, visible
 from controller.policy.faults import PolicyError
 from controller.policy.inventory import InventorySelection
 from controller.policy.selection import KindSelection, Scope, Search, optional_test
+
+_Labels = tuple[tuple[str, str], ...]
 
 
 class _Entry(Model):
@@ -54,7 +56,25 @@ class _Bound(NamedTuple):
 
     scope: Scope
     deletes: bool | None
-    searches: dict[GroupKind, list[Search]]
+    searches: list[Search]
+
+
+class _Searches:
+    """The searches of all holders for one kind, by the name or the labels that each asks for."""
+
+    def __init__(self) -> None:
+        self._label_keys: dict[tuple[str, ...], None] = {}
+        self._index: defaultdict[Key | _Labels, list[tuple[Item, Search]]] = defaultdict(list)
+
+    def add(self, holder: Item, search: Search) -> None:
+        self._label_keys[_keys_of(search.distinguishing)] = None
+        for each in [search.distinguishing] if search.keys is None else search.keys:
+            self._index[each].append((holder, search))
+
+    def that_may_find(self, meta: Meta) -> Iterator[tuple[Item, Search]]:
+        yield from self._index.get(meta.key, ())
+        for keys in self._label_keys:
+            yield from self._index.get(_labels_of(meta, keys), ())
 
 
 class KnownFinalizer:
@@ -69,7 +89,7 @@ class KnownFinalizer:
 
     def selected(self, graph: ObjectGraph, holder: Item) -> Iterator[Item]:
         bound, seen = self._bound(graph, holder), set()
-        for search in (each for searches in bound.searches.values() for each in searches):
+        for search in bound.searches:
             for item in _candidates(graph, search):
                 if item.meta.uid not in seen and _is_found(graph, search, bound.scope, item):
                     seen.add(item.meta.uid)
@@ -81,13 +101,20 @@ class KnownFinalizer:
             for each in self._entry.objects
         )
 
-    def selects(self, graph: ObjectGraph, holder: Item, item: Item) -> bool:
-        bound = self._bound(graph, holder)
-        return any(
-            _is_found(graph, search, bound.scope, item)
+    def is_fully_read(self, graph: ObjectGraph, holder: Item) -> bool:
+        return all([_is_read(graph, search) for search in self._bound(graph, holder).searches])
+
+    def holders_of(self, graph: ObjectGraph, item: Item) -> list[Item]:
+        if self.kind not in graph.resources:
+            return []
+        index = graph.cached((self, "searches"), lambda: self._index_searches(graph))
+        found = {
+            holder.meta.uid: holder
             for kind in (item.resource.group_kind, ANY_RESOURCE.group_kind)
-            for search in bound.searches.get(kind, ())
-        )
+            for holder, search in index.get(kind, _Searches()).that_may_find(item.meta)
+            if _is_found(graph, search, self._bound(graph, holder).scope, item)
+        }
+        return list(found.values())
 
     def leaves(self, graph: ObjectGraph, holder: Item, item: Item) -> bool:
         leaves, scope = self.compiled.leaves, self._bound(graph, holder).scope
@@ -114,6 +141,13 @@ class KnownFinalizer:
         )
         return frozenset().union(*fields)
 
+    def _index_searches(self, graph: ObjectGraph) -> dict[GroupKind, _Searches]:
+        index = defaultdict[GroupKind, _Searches](_Searches)
+        for holder in graph.objects(self.kind):
+            for search in self._bound(graph, holder).searches:
+                index[search.resource.group_kind].add(holder, search)
+        return index
+
     def _bound(self, graph: ObjectGraph, holder: Item) -> _Bound:
         return graph.cached((self, holder.meta.uid), lambda: self._bind(graph, holder))
 
@@ -121,15 +155,14 @@ class KnownFinalizer:
         body = _body(graph, holder, self._holder_fields)
         scope = Scope.of(holder.resource, holder.meta, body)
         if body is None:
-            return _Bound(scope, None, {})
+            return _Bound(scope, None, [])
         when, deletes_when, _, selections = self.compiled
-        searches = defaultdict(list)
+        searches: list[Search] = []
         try:
             if when and not when.holds(scope.variables):
-                return _Bound(scope, False, {})
+                return _Bound(scope, False, [])
             for selection in selections:
-                for search in _searches(graph, selection, scope):
-                    searches[search.resource.group_kind].append(search)
+                searches += _searches(graph, selection, scope)
             return _Bound(scope, not deletes_when or deletes_when.holds(scope.variables), searches)
         except PolicyError:
             return _Bound(scope, None, searches)
@@ -182,12 +215,36 @@ def _inventory_source(graph: ObjectGraph, selection: InventorySelection, scope: 
 
 
 def _candidates(graph: ObjectGraph, search: Search) -> list[Item]:
+    resource, namespace, keys = search.resource, search.namespace, _keys_of(search.distinguishing)
+    if search.keys is not None:
+        found = (graph.get(resource.ref(*key)) for key in sorted(search.keys))
+        return [item for item in found if item]
+
+    def by_labels() -> dict[_Labels, list[Item]]:
+        is_any, kind, index = resource == ANY_RESOURCE, resource.group_kind, defaultdict(list)
+        for item in graph.everything(namespace) if is_any else graph.objects(kind, namespace):
+            index[_labels_of(item.meta, keys)].append(item)
+        return index
+
+    index = graph.cached(("by labels", resource, namespace, keys), by_labels)
+    return index.get(search.distinguishing, [])
+
+
+def _keys_of(labels: _Labels) -> tuple[str, ...]:
+    return tuple(key for key, _ in labels)
+
+
+def _labels_of(meta: Meta, keys: Sequence[str]) -> _Labels:
+    return tuple((key, meta.labels.get(key, "")) for key in keys)
+
+
+def _is_read(graph: ObjectGraph, search: Search) -> bool:
+    _candidates(graph, search)  # The graph knows of a failure only once it has been asked.
+    if search.keys is not None:
+        return all(graph.is_known(search.resource.ref(*key)) for key in search.keys)
     if search.resource == ANY_RESOURCE:
-        return graph.everything(search.namespace)
-    if search.keys is None:
-        return graph.objects(search.resource.group_kind, search.namespace)
-    found = (graph.get(search.resource.ref(*key)) for key in sorted(search.keys))
-    return [item for item in found if item]
+        return not graph.unlisted(search.namespace)
+    return not graph.failure(search.resource.group_kind, search.namespace)
 
 
 def _is_found(graph: ObjectGraph, search: Search, scope: Scope, item: Item) -> bool:

@@ -3,17 +3,26 @@
 # add a test to tests/graph/test_known_finalizers.py.
 #
 # Selections and expressions are those of a policy (docs/policy.md), with the object that has the
-# finalizer as `subject`.
+# finalizer as `subject`. If an expression fails, the plan says that the finalizer may remove more.
+# Tell one subject's objects from another's by `name`, `inventory` or `labelSelector` where you can:
+# `where` is evaluated for every object that those leave.
 #
+# Several entries may share a finalizer, each with its own `when`. An entry with neither `objects`
+# nor `outside` says that the finalizer deletes nothing.
+#
+#   tool                The name that messages use.
 #   apiVersion, kinds   The subjects. Any version of the group matches.
 #   finalizers          The tool deletes only if the subject has one of these.
 #   gitOps              The subject deploys its objects, and creates them again while it exists.
+#                       Only then is what the finalizer deletes the harm `others`.
 #   mark                The label or annotation of each object that names its subject, up to any ':'.
+#                       The plan quotes it where the subject cannot be looked up.
 #   when                The entry is only about subjects of which this is true.
 #   objects             What belongs to the subject. Here `kinds: All` may have `allNamespaces`.
 #   deletesWhen         The finalizer deletes only if this is true of the subject.
 #   leaves              The finalizer leaves each `object` of which this is true.
-#   outside             What the finalizer destroys outside this cluster.
+#   outside             What the finalizer destroys outside this cluster. It completes the sentence
+#                       "The tool also deletes …".
 
 - tool: Argo CD
   apiVersion: argoproj.io/v1alpha1
@@ -112,10 +121,10 @@
   - apiVersion: v1
     kind: Secret
     namespace: ${subject.status.storageNamespace}
-    labelSelector: {matchLabels: {owner: helm}}
-    where: >-
-      subject.status.?history.orValue([]).exists(release,
-        release.name == object.metadata.labels[?'name'].orValue(''))
+    labelSelector:
+      matchLabels:
+        owner: helm
+        name: ${subject.status.?history[?0].?name.orValue('')}
   - inventory:
       entries: "[object.status.?helmChart.orValue('')].filter(chart, chart != '')"
       entry: >-
@@ -158,6 +167,36 @@
     || object.metadata.annotations[?'cli-utils.sigs.k8s.io/on-remove'].orValue('') == 'keep'
     || object.kind == 'Namespace' && object.metadata.name in
       ['default', 'kube-system', 'kube-public', 'kube-node-lease', 'gatekeeper-system']
+
+- tool: kapp-controller
+  apiVersion: kappctrl.k14s.io/v1alpha1
+  kinds: [App]
+  finalizers: [finalizers.kapp-ctrl.k14s.io/delete]
+  gitOps: true
+  when: "!has(subject.spec.cluster)"
+  objects:
+  # Pods and claims inherit the label. The identity annotation names what kapp itself has created.
+  - kinds: All
+    allNamespaces: true
+    labelSelector:
+      matchLabels:
+        kapp.k14s.io/app: ${subject.status.deploy.kapp.associatedResources.label.split('=')[1]}
+    where: >-
+      object.metadata.?annotations['kapp.k14s.io/owned-for-deletion'].hasValue()
+      || object.metadata.?annotations['kapp.k14s.io/identity'].orValue('')
+        .contains('/' + object.kind + '/' + object.metadata.name + ';')
+  # It holds the label's value, without which a restored App would not know its objects.
+  - {apiVersion: v1, kind: ConfigMap, name: "${subject.metadata.name}.app"}
+  deletesWhen: &kapp-deletes "!subject.spec.?noopDelete.orValue(false)"
+  leaves: object.metadata.?annotations['kapp.k14s.io/delete-strategy'].orValue('') == 'orphan'
+- tool: kapp-controller
+  apiVersion: kappctrl.k14s.io/v1alpha1
+  kinds: [App]
+  finalizers: [finalizers.kapp-ctrl.k14s.io/delete]
+  gitOps: true
+  when: has(subject.spec.cluster)
+  deletesWhen: *kapp-deletes
+  outside: all that it has deployed to another cluster
 
 - tool: OLM
   apiVersion: operators.coreos.com/v1alpha1

@@ -3,9 +3,12 @@
 import pytest
 
 from controller.graph.cascade import DeleteRequest, cascade
+from controller.graph.objects import Read
 from controller.graph.relations import finalizers
 from controller.graph.spare import holders
+from controller.kube.errors import ForbiddenError
 from controller.policy.known_finalizers import known_finalizers
+from controller.policy.selection import Search
 from tests.graph.building import graph_of, item, names, obj
 
 ARGO = "resources-finalizer.argocd.argoproj.io"
@@ -229,3 +232,70 @@ def test_a_lock_covers_the_claim_of_any_volume_that_is_not_retained(policy):
     for data, holder in ((volume, claim), (content, snapshot)):
         found = [edge.dependency.ref for edge in holders(graph, item(data), to_lock=True)]
         assert found == [item(holder).ref] * (policy != "Retain")
+
+
+def test_what_a_finalizer_deletes_is_not_foreseen_where_it_cannot_be_read():
+    web = obj("Deployment", "web")
+    for holder in (application(web), helm_release("web")):
+        graph = graph_of(holder)
+        assert finalizers.gitops_rules(graph, item(holder))[0][1] is True
+        graph.note_failed(Read(item(web).resource), ForbiddenError(403, "Forbidden", "no"))
+        assert finalizers.gitops_rules(graph, item(holder))[0][1] is None
+        assert finalizers.foreseen_finalizers(graph, item(holder)) == set()
+
+
+def helm_release(name):
+    status = {"storageNamespace": "shop", "history": [{"name": name}]}
+    return obj(
+        "HelmRelease.helm.toolkit.fluxcd.io", name, finalizers=[FLUX], spec={}, status=status
+    )
+
+
+def test_each_object_is_compared_only_with_the_holders_that_could_have_it(monkeypatch):
+    deployers, deployed, records = [], [], []
+    for name in (f"app-{number}" for number in range(50)):
+        labels = {"helm.toolkit.fluxcd.io/name": name, "helm.toolkit.fluxcd.io/namespace": "shop"}
+        web = obj(
+            "Deployment", name, labels=labels, annotations={"meta.helm.sh/release-name": name}
+        )
+        store = application(web)
+        store["metadata"]["name"] = name
+        deployers += store, helm_release(name)
+        deployed.append(web)
+        records.append(obj("Secret", name, labels={"owner": "helm", "name": name}))
+    graph, compared, admits = graph_of(*deployers, *deployed, *records), [], Search.admits
+    monkeypatch.setattr(Search, "admits", lambda *pair: compared.append(pair) or admits(*pair))
+
+    assert len(cascade(graph, (DeleteRequest(item(each)) for each in deployers)).along) == 100
+    for each in map(item, deployed):
+        assert len(finalizers.deployers_of(graph, each)) == 2
+        assert len(finalizers.deleters_of(graph, each)) == 2
+    assert len(compared) <= 10 * len(deployed)
+
+
+@pytest.mark.parametrize(
+    ("spec", "deletes"),
+    [({}, True), ({"paused": True}, True), ({"noopDelete": True}, False), ({"cluster": {}}, False)],
+)
+def test_kapp_controller_deletes_what_it_created_but_not_what_inherited_its_label(spec, deletes):
+    def labelled(kind, name, created_as, **annotations):
+        annotations["kapp.k14s.io/identity"] = f"v1;shop/{created_as};v1"
+        return obj(kind, name, labels={"kapp.k14s.io/app": "17"}, annotations=annotations)
+
+    app = obj(
+        "App.kappctrl.k14s.io",
+        "store",
+        finalizers=["finalizers.kapp-ctrl.k14s.io/delete"],
+        spec=spec,
+        status={"deploy": {"kapp": {"associatedResources": {"label": "kapp.k14s.io/app=17"}}}},
+    )
+    database, claim = "apps/StatefulSet/db", "PersistentVolumeClaim"
+    found = goes_with(
+        app,
+        labelled("StatefulSet", "db", database),
+        labelled(claim, "data-db-0", database),
+        labelled(claim, "cache-db-0", database, **{"kapp.k14s.io/owned-for-deletion": ""}),
+        labelled("Secret", "key", "/Secret/key", **{"kapp.k14s.io/delete-strategy": "orphan"}),
+        obj("ConfigMap", "store.app"),
+    )
+    assert found == ["ConfigMap/store.app", f"{claim}/cache-db-0", "StatefulSet/db"] * deletes

@@ -18,15 +18,16 @@ def deleting_rules(graph: ObjectGraph, holder: Item) -> list[tuple[FinalizerRule
 
 
 def gitops_rules(graph: ObjectGraph, holder: Item) -> list[tuple[FinalizerRule, bool | None]]:
-    """The rules of GitOps tools for the object's finalizers, each with its answer to `deletes`."""
+    """The rules of GitOps tools for the object's finalizers, each with whether it deletes. That is
+    None if the graph cannot show all that it would delete."""
     rules = dict(_rules_for(graph, holder))
-    return [(rule, rule.deletes(graph, holder)) for rule in rules if rule.is_gitops]
+    return [(rule, _deletes(graph, rule, holder)) for rule in rules if rule.is_gitops]
 
 
 def foreseen_finalizers(graph: ObjectGraph, holder: Item) -> set[str]:
     """Those of the object's finalizers of which a rule says what they delete, if only nothing."""
     rules = _rules_for(graph, holder)
-    unclear = {finalizer for rule, finalizer in rules if rule.deletes(graph, holder) is None}
+    unclear = {finalizer for rule, finalizer in rules if _deletes(graph, rule, holder) is None}
     return {finalizer for _, finalizer in rules} - unclear
 
 
@@ -41,39 +42,29 @@ def deleted_by(graph: ObjectGraph, holder: Item) -> Iterator[Edge]:
 def deleters_of(graph: ObjectGraph, item: Item) -> list[Edge]:
     """The edges to the objects whose finalizers would delete this one."""
     own = item.resource.group_kind
-
-    def holders() -> list[tuple[Item, FinalizerRule, str]]:
-        kinds = dict.fromkeys(rule.kind for rule in graph.finalizer_rules if rule.may_select(own))
-        return [
-            (holder, *found)
-            for kind in kinds
-            for holder in graph.objects(kind)
-            for found in deleting_rules(graph, holder)
-        ]
-
+    rules = graph.cached(
+        ("finalizer rules for", own),
+        lambda: [rule for rule in graph.finalizer_rules if rule.may_select(own)],
+    )
     return [
         _edge(item, holder, finalizer)
-        for holder, rule, finalizer in graph.cached(("holders with finalizers", own), holders)
-        if holder.meta.uid != item.meta.uid
-        and rule.selects(graph, holder, item)
+        for rule in rules
+        for holder in rule.holders_of(graph, item)
+        if (finalizer := dict(deleting_rules(graph, holder)).get(rule))
+        and holder.meta.uid != item.meta.uid
         and not rule.leaves(graph, holder, item)
     ]
 
 
 def deployers_of(graph: ObjectGraph, item: Item) -> list[tuple[Item, FinalizerRule]]:
     """The objects for which a GitOps tool would create this one again."""
-
-    def deployers() -> list[tuple[Item, FinalizerRule]]:
-        return [
-            (holder, rule)
-            for rule in graph.finalizer_rules
-            if rule.is_gitops and rule.has_objects
-            for holder in graph.objects(rule.kind)
-            if not holder.meta.terminating
-        ]
-
-    found = graph.cached("deployers", deployers)
-    return [(holder, rule) for holder, rule in found if rule.selects(graph, holder, item)]
+    return [
+        (holder, rule)
+        for rule in graph.finalizer_rules
+        if rule.is_gitops and rule.has_objects
+        for holder in rule.holders_of(graph, item)
+        if not holder.meta.terminating
+    ]
 
 
 def unseen_deployers_of(graph: ObjectGraph, item: Item) -> list[tuple[str, FinalizerRule]]:
@@ -85,6 +76,11 @@ def unseen_deployers_of(graph: ObjectGraph, item: Item) -> list[tuple[str, Final
         if (value := item.meta.annotations.get(rule.mark) or item.meta.labels.get(rule.mark))
         and (rule.kind not in graph.resources or graph.failure(rule.kind))
     ]
+
+
+def _deletes(graph: ObjectGraph, rule: FinalizerRule, holder: Item) -> bool | None:
+    deletes = rule.deletes(graph, holder)
+    return None if deletes and not rule.is_fully_read(graph, holder) else deletes
 
 
 def _rules_for(graph: ObjectGraph, holder: Item) -> list[tuple[FinalizerRule, str]]:
