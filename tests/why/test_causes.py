@@ -270,3 +270,25 @@ def test_a_cause_that_nothing_ends_but_a_person_is_never_waited_for():
         assert outlook(cause) == Outlook.NEEDS_A_PERSON
     for cause in (CauseName.IN_LINE, CauseName.GRACE_PERIOD, Reason.DELAYED):
         assert outlook(cause) <= Outlook.ENDS_BY_ITSELF
+
+
+@pytest.mark.parametrize("phase", ["Running", "Succeeded"])
+@pytest.mark.parametrize("marked", ["nothing", "job", "report"])
+def test_advice_to_delete_says_first_what_is_kept_and_would_go(phase, marked):
+    def marks(name):
+        return {"annotations": {"teardown.dev/keep": "true"} if name == marked else {}}
+
+    claim, _ = claim_in_use()
+    job = obj("Job", "export", **marks("job"))
+    spec = {"nodeName": "worker", "volumes": mounting()}
+    pod = obj("Pod", "export-a", owners=[job], spec=spec, status={"phase": phase})
+    report = obj("ConfigMap", "report", owners=[pod], **marks("report"))
+
+    advice = root_of(claim, job, pod, report).advice
+
+    if marked == "report":
+        assert "has to stay (deleting it would delete ConfigMap shop/report" in advice
+    elif (marked, phase) == ("job", "Running"):
+        assert advice.startswith("Job shop/export has to stay (teardown.dev/keep: true)")
+    else:
+        assert "has to stay" not in advice

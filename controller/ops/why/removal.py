@@ -1,8 +1,10 @@
 """How to get rid of an object that something waits for, without destroying more than needed."""
 
+from controller.graph.cascade import DeleteRequest, cascade
 from controller.graph.keep import UNDELETABLE, keep_mark
 from controller.graph.kinds import has_finished, is_workload
 from controller.graph.relations.ownership import controller_of, owner_chain
+from controller.graph.spare import spare
 from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, POD, GroupKind, ObjectRef
 from controller.ops.why import remedies
@@ -30,6 +32,19 @@ def remove(facts: Facts, item: Item, otherwise: Sentence = ()) -> Sentence:
     """`otherwise` is added where deleting the object is not the answer."""
     if objection := _objection(item):
         return f"leave {item.ref} in place, {objection}", *otherwise
+    advice = _way_to_remove(facts, item, otherwise)
+    deleted = [part.target for part in advice if isinstance(part, Delete)]
+    # What is terminating goes in any case, so the advice cannot endanger it or its dependents.
+    deletion = cascade(
+        facts.graph, map(DeleteRequest, deleted), is_cut=lambda e: e.dependent.meta.terminating
+    )
+    for uid, reason in spare(deletion).items():
+        kept = deletion.requested[uid].item.ref
+        return f"{kept} has to stay ({reason}); if it may go, lift that mark first, then ", *advice
+    return advice
+
+
+def _way_to_remove(facts: Facts, item: Item, otherwise: Sentence) -> Sentence:
     if item.ref.group_kind == POD and (finished := _delete_if_finished(facts, item)):
         return f"delete {item.ref}, which has finished: ", finished
     owners = owner_chain(facts.graph, item) if controller_of(item.meta) else []
