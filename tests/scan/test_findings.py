@@ -328,3 +328,21 @@ def test_rights_on_another_kind_of_the_group_do_not_make_an_operator(resources, 
     assert found(*documents) == expected
     uninstalled = documents[0], obj("App", "a", annotations=FROM_ARGO)
     assert found(*uninstalled) == {"CustomResourceDefinition apps.example.com": "NoOperator Likely"}
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        workload("web", container={"env": [{"name": "CACHE", "value": "cache:6379"}]}),
+        obj("Route", "web", spec={"rules": [{"backendRefs": [{"name": "cache"}]}]}),
+    ],
+)
+def test_a_service_of_a_gone_release_is_in_doubt_while_something_names_it(user):
+    cache = obj("Service", "cache", annotations=of_release("old"), spec={})
+    finding = by_name(scan_graph(graph_of(*with_operator(cache, user))))["Service cache"]
+    assert finding["confidence"] == "Likely"
+    assert finding["evidence"][-1] == f"It is still used by {item(user).ref}."
+    assert finding["next"].startswith("teardown plan")
+
+    leftover = annotated(user, of_release("old"))
+    assert found(*with_operator(cache, leftover))["Service cache"] == "ReleaseGone Proven"

@@ -7,11 +7,12 @@ from functools import cache
 
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations import containment, ownership
+from controller.graph.relations.refers_to.index import referrers
 from controller.kube.item import Item
 from controller.kube.objects import ObjectRef
 from controller.ops.scan import marks
 from controller.ops.scan.findings import Cause, CheckResult, Leak
-from controller.ops.scan.uses import UserIndex
+from controller.ops.scan.uses import USED_BY_NAME, UserIndex
 from controller.policy.outcome import listing
 
 _ORDER = list(Cause)
@@ -32,7 +33,8 @@ def weighed(graph: ObjectGraph, users: UserIndex, found: CheckResult) -> list[Le
         if first := leaks.get(uid):
             first.evidence += leak.evidence if leak.cause not in (first.cause, Cause.UNUSED) else ()
             continue
-        of_users = ([user, *ownership.owner_chain(graph, user)] for user in users.of(leak.item))
+        direct = [*users.of(leak.item), *_other_users(graph, leak)]
+        of_users = ([user, *ownership.owner_chain(graph, user)] for user in direct)
         users_of[uid] = [chain for chain in of_users if uid not in _uids(chain)]
         if is_owner_gone and any(is_taken_over(chain[-1]) for chain in users_of[uid]):
             continue
@@ -58,6 +60,14 @@ def weighed(graph: ObjectGraph, users: UserIndex, found: CheckResult) -> list[Le
         if owned := [each.ref for each in dependents if each.meta.uid not in leaks]:
             leak.evidence.append(f"It owns {_listed(owned)}.")
     return sorted(leaks.values(), key=lambda leak: (_ORDER.index(leak.cause), leak.item.ref))
+
+
+def _other_users(graph: ObjectGraph, leak: Leak) -> list[Item]:
+    """The index has the mentions of only a few kinds, but a custom resource or a variable may name
+    any. Finding those reads every custom resource again, so it is done only to test a proof."""
+    if not leak.proven or leak.item.resource.group_kind in USED_BY_NAME:
+        return []
+    return [edge.dependent for edge in referrers(graph, leak.item)]
 
 
 def _is_reported(leak: Leak) -> bool:
