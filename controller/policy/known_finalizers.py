@@ -102,7 +102,7 @@ class KnownFinalizer:
         )
 
     def is_fully_read(self, graph: ObjectGraph, holder: Item) -> bool:
-        return all([_is_read(graph, search) for search in self._bound(graph, holder).searches])
+        return all(_is_read(graph, search) for search in self._bound(graph, holder).searches)
 
     def holders_of(self, graph: ObjectGraph, item: Item) -> list[Item]:
         if self.kind not in graph.resources:
