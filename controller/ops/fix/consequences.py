@@ -1,6 +1,7 @@
 """What follows from ending a wait, worked out by the planner that `delete` uses."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -8,7 +9,7 @@ import msgspec
 from controller.api import names
 from controller.engine.reader import GraphReader
 from controller.graph.cascade import DeleteRequest, cascade
-from controller.graph.edges import Relation
+from controller.graph.edges import Edge, Relation
 from controller.graph.objects import ObjectGraph
 from controller.graph.spare import spare
 from controller.kube.cluster import Cluster
@@ -16,6 +17,7 @@ from controller.kube.item import Item
 from controller.kube.objects import ObjectRef
 from controller.ops.plan.checks import refusals
 from controller.ops.plan.data_loss import DataAtRisk
+from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.harms import harms_of
 from controller.ops.plan.output import Harm
 from controller.ops.plan.planning import PlanOptions, plan_deletion
@@ -28,7 +30,7 @@ from controller.policy.outcome import refusal
 class Consequences(NamedTuple):
     harms: list[Harm]
     dependents: list[Item]
-    """What goes along with the remedies' own objects, other than by being inside them."""
+    """What goes because of the remedies' own objects, and so has to be saved with them."""
     data_at_risk: list[DataAtRisk]
 
 
@@ -66,18 +68,35 @@ async def consequences_of(
     options = PlanOptions(ordered=False, keeps_volumes=keep_volumes)
     reader = GraphReader(cluster)
     plan = await plan_deletion(reader, target, options, policies)
-    taken, edges = set(removed), []
-    for uid in plan.cascade.going:
-        for edge in () if uid in plan.cascade.requested else plan.cascade.causes[uid]:
-            if edge.relation != Relation.CONTAINED_IN and edge.dependency.meta.uid in taken:
-                taken.add(uid)
-                edges.append(edge)
-                break
+    by_steps, edges = taken_along(plan, removed)
     for hold in refusals.by_locks([], edges):
         raise refusal(hold.message)
     for objection in await reader.ask(lambda graph: objections(graph, remedies, stuck)):
         raise refusal(objection)
-    return Consequences(harms_of(plan), [edge.dependent for edge in edges], plan.data_at_risk)
+    dependents = [*by_steps, *(edge.dependent for edge in edges)]
+    return Consequences(harms_of(plan), dependents, plan.data_at_risk)
+
+
+def taken_along(plan: DeletionPlan, removed: Collection[str]) -> tuple[list[Item], list[Edge]]:
+    """What goes because of the objects with these UIDs: the objects of their policies' steps, and
+    an edge from each other. A Namespace or CRD that is terminating is being emptied anyway."""
+    steps_of, edges_to = defaultdict(list), defaultdict(list)
+    for item in plan.by_steps:
+        steps_of[plan.subject_of[item.meta.uid]].append(item)
+    for edge in (each for causes in plan.cascade.causes.values() for each in causes):
+        if not (edge.relation == Relation.CONTAINED_IN and edge.dependency.meta.terminating):
+            edges_to[edge.dependency.meta.uid].append(edge)
+    by_steps, edges, pending, seen = [], [], list(removed), set(plan.cascade.requested)
+    for uid in pending:
+        for item in steps_of.pop(uid, ()):
+            by_steps.append(item)
+            pending.append(item.meta.uid)
+        for edge in edges_to.pop(uid, ()):
+            if edge.dependent.meta.uid not in seen:
+                seen.add(edge.dependent.meta.uid)
+                edges.append(edge)
+                pending.append(edge.dependent.meta.uid)
+    return by_steps, edges
 
 
 def objections(graph: ObjectGraph, remedies: Sequence[Remedy], stuck: Item | None) -> list[str]:

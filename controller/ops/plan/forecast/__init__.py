@@ -3,6 +3,7 @@
 from copy import copy
 
 from controller.graph.breaks import breaks
+from controller.graph.kinds import is_builtin
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations.containment import is_container
 from controller.kube.errors import ForbiddenError
@@ -11,6 +12,7 @@ from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.dependents import unlisted_kinds
 from controller.ops.plan.forecast.holds import holds_of
 from controller.ops.plan.forecast.warnings import WARNINGS
+from controller.ops.plan.harms import HARMS
 from controller.ops.plan.others import unlisted_in
 from controller.ops.plan.output import Hold
 from controller.policy.outcome import explain, listing
@@ -26,6 +28,7 @@ def forecast(graph: ObjectGraph, drafted: DeletionPlan) -> DeletionPlan:
     plan.breaks, plan.holds = breaks(graph, plan.cascade), holds_of(graph, plan)
     _add_data_at_risk(graph, plan)
     _add_what_is_unread(graph, plan)
+    _refuse_if_the_server_failed(graph, plan)
     return plan
 
 
@@ -63,6 +66,21 @@ def _add_what_is_unread(graph: ObjectGraph, plan: DeletionPlan) -> None:
                 f"More may break or hang than this plan shows, because {cause} these kinds: "
                 f"{listing(names, len(names))}."
             )
+
+
+def _refuse_if_the_server_failed(graph: ObjectGraph, plan: DeletionPlan) -> None:
+    """Missing rights and a broken add-on last, so they are only noted. A failed read of a built-in
+    kind usually passes, and meanwhile it may hide any harm."""
+    if plan.is_under_way or plan.options.allowed.issuperset(HARMS):
+        return
+    for resource, error in graph.unread.items():
+        if is_builtin(resource.group) and not isinstance(error, ForbiddenError):
+            message = (
+                f"cannot read {resource} to see what this would harm ({error}); try again, or "
+                "pass --allow all"
+            )
+            plan.refusals.append(Hold(str(explain(error).reason), message))
+            return
 
 
 def not_put_in_order(problem: str, kinds: list[str]) -> str:
