@@ -18,6 +18,8 @@ from controller.graph.relations.refers_to.index import needs_of
 from controller.kube.item import Item
 from controller.kube.objects import CLAIM, NAMESPACE, GroupKind
 
+CLAIM_PROTECTION = "kubernetes.io/pvc-protection"
+VOLUME_PROTECTION = "kubernetes.io/pv-protection"
 _API_SERVICE = GroupKind("apiregistration.k8s.io", "APIService")
 
 

@@ -206,10 +206,6 @@ class ObjectGraph:
         any costly work can wait for the next run."""
         return bool(self._lacking)
 
-    def unread_kinds(self) -> list[str]:
-        """The names of the kinds and API groups that may have more than the graph shows."""
-        return sorted({*map(str, self.unread), *self.silent_groups})
-
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """Builds an index once for each state of the graph."""
         if key not in self._cache:

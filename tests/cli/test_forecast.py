@@ -7,7 +7,7 @@ import json
 
 import pytest
 
-from tests.cli.staging import OTHER, dead_api_service, dead_webhook, empty_service
+from tests.cli.staging import OTHER, Running, dead_api_service, dead_webhook, empty_service
 from tests.clusters.props import CLAIM_SPEC, CONTAINERS
 from tests.examples.scenes.hypershift import pod, volume_spec
 from tests.examples.scenes.statefulset import OPT_IN, stateful_set
@@ -177,6 +177,37 @@ def test_what_goes_without_an_owner_reference_is_saved_and_waited_for(api, teard
     assert not api.exists("Endpoints", "db")
     assert teardown("restore", "--last", "--yes").returncode == 0
     assert api.get("Endpoints", "db")["subsets"][0]["addresses"] == subsets[0]["addresses"]
+
+
+def test_the_roles_that_olm_deletes_with_an_operator_come_back(api, teardown):
+    api.install_crd("ClusterServiceVersion", group="operators.coreos.com")
+    version = api.create(
+        "ClusterServiceVersion", "etcd.v1", finalizers=["operators.coreos.com/csv-cleanup"]
+    )
+    labels = {"olm.owner": "etcd.v1", "olm.owner.namespace": api.namespace}
+    labels["olm.owner.kind"] = "ClusterServiceVersion"
+    role = api.create("ClusterRole", "etcd", labels=labels, rules=[rule("get", "secrets")])
+    binding = api.create(
+        "ClusterRoleBinding",
+        "etcd",
+        labels=labels,
+        roleRef={"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "etcd"},
+        subjects=[{"kind": "ServiceAccount", "namespace": api.namespace, "name": "etcd"}],
+    )
+
+    words = "delete", "clusterserviceversion/etcd.v1", "-n", api.namespace, "--yes"
+    with Running(api, *words) as command:
+        api.terminating("ClusterServiceVersion", "etcd.v1")
+        for each in (binding, role):  # The test plays OLM.
+            api.delete(each)
+        api.patch(version, {"metadata": {"finalizers": None}})
+        assert command.ends() == 0, command.output
+    restored = teardown("restore", "--last", "--yes")
+
+    assert restored.returncode == 0, restored.stdout + restored.stderr
+    assert api.exists("ClusterServiceVersion", "etcd.v1")
+    assert api.get("ClusterRole", "etcd")["rules"] == role["rules"]
+    assert api.get("ClusterRoleBinding", "etcd")["subjects"] == binding["subjects"]
 
 
 def test_a_namespace_that_cannot_be_saved_whole_goes_only_if_it_is_named(api, teardown):

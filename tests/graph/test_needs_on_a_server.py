@@ -35,4 +35,4 @@ async def test_a_tenant_learns_what_breaks_and_holds_in_its_own_namespace(api):
     pairs = [(each.dependent.meta.name, each.dependency.meta.name) for each in broken]
     assert pairs == [("web", "data"), ("a", "password")]
     assert [each.reason for each in blockers] == ["ClaimInUse"]
-    assert "shops.example.com" in reader.graph.unread_kinds()
+    assert "shops.example.com" in map(str, reader.graph.unread)

@@ -56,6 +56,6 @@ async def test_a_refused_list_is_unread_and_narrower_reads_are_still_tried(api):
         assert not reader.graph.unread
 
         await reader.ask(lambda graph: (graph.objects(CONFIG_MAP), graph.get(secret)))
-        assert reader.graph.unread_kinds() == ["configmaps", "secrets"]
+        assert sorted(map(str, reader.graph.unread)) == ["configmaps", "secrets"]
         assert reader.graph.failure(CONFIG_MAP)
         assert not reader.graph.is_known(secret)

@@ -10,8 +10,11 @@ from collections.abc import Callable, Iterable
 
 from controller.api import names
 from controller.graph.edges import Edge, Relation
+from controller.graph.holds import CLAIM_PROTECTION, VOLUME_PROTECTION
 from controller.graph.keep import keep_mark
 from controller.graph.kinds import is_builtin
+from controller.graph.objects import ObjectGraph
+from controller.graph.relations import binds
 from controller.graph.relations.ownership import owner_uids
 from controller.kube.item import Item
 from controller.kube.objects import Meta
@@ -20,7 +23,7 @@ from controller.kube.objects import Meta
 _COLLECTOR_SECONDS = 2.0
 # The collector reads discovery every 30 s, and then retries with backoff.
 _LEARNING_SECONDS = 90.0
-_PROTECTION = ("kubernetes.io/pvc-protection", "kubernetes.io/pv-protection")
+_PROTECTION = (CLAIM_PROTECTION, VOLUME_PROTECTION)
 
 
 class GarbageCollection:
@@ -29,6 +32,8 @@ class GarbageCollection:
         """The dependents that nothing keeps any more, as they were planned, and since when."""
         self.uncertain: set[str] = set()
         """The UIDs of those that only probably go along. They are not waited for."""
+        self.retained: set[str] = set()
+        """The UIDs of the volumes that somebody has set to Retain since the plan."""
         self._is_present = is_present
         self._causes: defaultdict[str, list[Edge]] = defaultdict(list)
         self._dependents: defaultdict[str, list[Item]] = defaultdict(list)
@@ -54,6 +59,10 @@ class GarbageCollection:
     def note_gone(self, uid: str) -> None:
         self.due.pop(uid, None)
         self._consider(self._dependents.pop(uid, []))
+
+    def note_retained(self, uid: str) -> None:
+        self.retained.add(uid)
+        self.due.pop(uid, None)
 
     def has_new_owners(self, current: Item) -> bool:
         """Whether it has been orphaned or adopted since the plan, so that it stays."""
@@ -100,6 +109,13 @@ class GarbageCollection:
             and not self._is_present(edge.dependency.meta.uid)
             for edge in self._causes[item.meta.uid]
         )
+
+
+def retained(graph: ObjectGraph, items: Iterable[Item]) -> list[Item]:
+    """The volumes, and the contents of volume snapshots, that outlive their claims."""
+    volumes = (item for item in items if item.resource.group_kind in binds.STORAGE)
+    found = [(item, graph.extract(item, binds.volume_details)) for item in volumes]
+    return [item for item, details in found if details and details.outlives_its_claim]
 
 
 def waits_for_its_users(meta: Meta) -> bool:

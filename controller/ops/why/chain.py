@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from controller.api import names
+from controller.graph.holds import CLAIM_PROTECTION, VOLUME_PROTECTION
 from controller.graph.keep import UNDELETABLE
 from controller.graph.relations.ownership import FOREGROUND_FINALIZER, ORPHAN_FINALIZER
 from controller.kube import clock
@@ -39,8 +40,8 @@ _Explain = Callable[[Facts, Item, Follow], list[Explanation]]
 _KNOWN_FINALIZERS: dict[tuple[str | None, str], _Explain] = {
     (None, FOREGROUND_FINALIZER): dependents.foreground,
     (None, ORPHAN_FINALIZER): dependents.orphaning,
-    ("PersistentVolumeClaim", volumes.CLAIM_PROTECTION): volumes.claim,
-    ("PersistentVolume", volumes.VOLUME_PROTECTION): volumes.volume,
+    ("PersistentVolumeClaim", CLAIM_PROTECTION): volumes.claim,
+    ("PersistentVolume", VOLUME_PROTECTION): volumes.volume,
     (POD.kind, pods.JOB_TRACKING): pods.job_tracking,
     (CRD.kind, "customresourcecleanup.apiextensions.k8s.io"): containers.definition,
     (names.POLICIES.kind, names.POLICY_FINALIZER): own_kinds.policy,

@@ -3,6 +3,7 @@
 from controller.graph.cascade import DeleteRequest, cascade
 from controller.graph.keep import UNDELETABLE, keep_mark
 from controller.graph.kinds import has_finished, is_workload
+from controller.graph.order.emptying import is_in_every_namespace
 from controller.graph.relations.ownership import controller_of, owner_chain
 from controller.graph.spare import spare
 from controller.kube.item import Item
@@ -15,8 +16,6 @@ from controller.ops.why.remedies import Delete, Impact, Scale
 
 _CONTAINERS = (NAMESPACE, CRD, GroupKind("", "Node"))
 _SCALABLE = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
-# The control plane creates these again as soon as they are deleted.
-_RECREATED = {("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")}
 _API_SERVER_SERVICE = ObjectRef("", "Service", "default", "kubernetes")
 
 
@@ -72,7 +71,7 @@ def _objection(item: Item) -> str:
     ref = item.ref
     if ref in UNDELETABLE:
         return "as the API server never lets it be deleted"
-    if ref == _API_SERVER_SERVICE or (not ref.group and (ref.kind, ref.name) in _RECREATED):
+    if ref == _API_SERVER_SERVICE or is_in_every_namespace(item.resource, item.meta):
         return "as Kubernetes would create it again"
     if ref.group_kind in _CONTAINERS:
         return "unless everything in it is meant to go"

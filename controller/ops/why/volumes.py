@@ -3,6 +3,7 @@
 from collections import defaultdict
 from functools import partial
 
+from controller.graph.holds import CLAIM_PROTECTION, VOLUME_PROTECTION
 from controller.graph.relations.binds import claim_of
 from controller.graph.relations.mounts import pods_mounting
 from controller.kube.item import Item
@@ -14,8 +15,6 @@ from controller.ops.why.explanation import Advice, CauseName, Explanation
 from controller.ops.why.facts import Facts, Follow
 from controller.ops.why.removal import remove
 
-CLAIM_PROTECTION = "kubernetes.io/pvc-protection"
-VOLUME_PROTECTION = "kubernetes.io/pv-protection"
 ATTACHER_PREFIX = "external-attacher/"
 _ATTACHMENT = GroupKind("storage.k8s.io", "VolumeAttachment")
 

@@ -1,0 +1,66 @@
+"""What the commands do about objects that cannot be read, or that change after the plan."""
+
+import pytest
+
+from controller.graph.cascade import DeleteRequest
+from controller.graph.objects import Read
+from controller.kube.errors import ApiError, ForbiddenError
+from controller.ops.delete.garbage_collection import retained
+from controller.ops.fix.consequences import taken_along
+from controller.ops.plan.draft import ServerAnswers
+from controller.ops.plan.harms import HARMS
+from tests.cli.test_plan_in_memory import named, plan_of
+from tests.graph.building import graph_of, item, names, obj
+from tests.graph.workloads import bound_claim
+
+BROKEN = ApiError(500, "InternalError", "etcdserver: request timed out")
+
+
+@pytest.mark.parametrize(
+    ("kind", "error", "allowed", "is_refused"),
+    [
+        ("Deployment", BROKEN, (), True),
+        ("PersistentVolumeClaim", BROKEN, ("breaks",), True),
+        ("Deployment", BROKEN, HARMS, False),
+        ("Deployment", ForbiddenError(403, "Forbidden", "no"), (), False),
+        ("Shop", BROKEN, (), False),
+    ],
+)
+def test_a_failing_api_server_does_not_make_a_deletion_look_harmless(
+    kind, error, allowed, is_refused
+):
+    settings, hidden = obj("ConfigMap", "settings"), item(obj(kind, "hidden")).resource
+    graph = graph_of(settings)
+    graph.note_failed(Read(hidden, "shop"), error)
+
+    refusals = plan_of(graph, named(settings), allowed=frozenset(allowed)).refusals
+
+    assert [str(hidden) in each.message for each in refusals] == [True] * is_refused
+
+
+def test_fix_saves_what_the_steps_of_an_approved_subject_delete():
+    shop, other, home = obj("Shop", "a"), obj("Shop", "b"), obj("Namespace", "data")
+    database = obj("Database", "db", namespace="data")
+    graph = graph_of(shop, other, home, database, obj("Secret", "key", owners=[other]))
+    answers, step = ServerAnswers(), item(home)
+    answers.previews.by_steps[step.meta.uid] = DeleteRequest(step)
+    answers.previews.subject_of[step.meta.uid] = item(shop).meta.uid
+    plan = plan_of(graph, named(shop, other), answers)
+
+    by_steps, edges = taken_along(plan, [item(shop).meta.uid])
+
+    assert names(by_steps) == ["Namespace/data"]
+    assert names(edge.dependent for edge in edges) == ["Database/db"]
+
+
+def test_a_volume_or_a_snapshots_content_may_be_retained_after_the_plan():
+    content = "VolumeSnapshotContent.snapshot.storage.k8s.io"
+    documents = [
+        *(bound_claim(policy.lower(), policy)[1] for policy in ("Delete", "Retain")),
+        *(obj(content, p, namespace="", spec={"deletionPolicy": p}) for p in ("Delete", "Retain")),
+        obj("ConfigMap", "other"),
+    ]
+    assert names(retained(graph_of(*documents), map(item, documents))) == [
+        "PersistentVolume/pv-retain",
+        "VolumeSnapshotContent/Retain",
+    ]
