@@ -22,6 +22,7 @@ MODULES = (
     "delete",
     "snapshots",
     "history",
+    "trash",
     "stuck",
     "backlog",
     "neighbours",

@@ -28,6 +28,13 @@ snapshots:
   # this namespace, by default the release's.
   enabled: false
   namespace: ""
+trash:
+  # Saves every deletion in the cluster for this long, such as 72h, in snapshots.namespace. The
+  # controller may then read every object, Secrets included.
+  ttl: ""
+  size: 256Mi
+  # Keeps the data of a volume for that long after its claim is deleted.
+  volumes: false
 monitoring:
   # A ServiceMonitor and a PrometheusRule, which need the Prometheus Operator, and a dashboard.
   enabled: false

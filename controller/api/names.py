@@ -43,6 +43,13 @@ UNINSTALLING = "teardown.dev/uninstalling"
 MOVING = "clusterctl.cluster.x-k8s.io/delete-for-move"
 """An annotation on an object that is being deleted only because it now lives elsewhere."""
 
+TRASH_LABEL = "teardown.dev/trash"
+"""On the Secrets in which the trash is stored."""
+RETAINED_FOR_TRASH = "teardown.dev/retained-for-trash"
+"""An annotation on a volume whose Retain is only for the trash's TTL. It then gets Delete back."""
+NO_TRASH = "teardown.dev/no-trash"
+"""An annotation on a volume whose reclaim policy the trash leaves alone."""
+
 IN_USE_RULE = ".in-use.teardown.dev"
 BEFORE_DELETE_RULE = ".before-delete.teardown.dev"
 """After a policy's name, these name the admission policies that refuse a DELETE."""

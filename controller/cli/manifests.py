@@ -6,10 +6,12 @@ from typing import Any
 import click
 
 from controller.cli.support.namespaces import namespace_name
+from controller.cli.support.trash_options import parse_trash, trash_options
 from controller.engine.install_files import manifests_dir
 
 DEFAULT_NAMESPACE = "kube-teardown"
 _NAMESPACE_GUARD = "ValidatingAdmissionPolicy", "kube-teardown-keep-namespace"
+_VOLUMES_ROLE = "kube-teardown:trash-volumes"
 _IMAGE = re.compile(r"[A-Za-z0-9\[][-\w.:/@\[\]]{0,511}", re.ASCII)
 
 
@@ -30,7 +32,16 @@ _IMAGE = re.compile(r"[A-Za-z0-9\[][-\w.:/@\[\]]{0,511}", re.ASCII)
     default=True,
     help="Leave the Namespace out if it holds other things too.",
 )
-def command(crds: bool, image: str | None, namespace: str, create_namespace: bool) -> None:
+@trash_options
+def command(
+    crds: bool,
+    image: str | None,
+    namespace: str,
+    create_namespace: bool,
+    trash: str | None,
+    trash_size: str | None,
+    trash_volumes: bool,
+) -> None:
     """Print the install YAML.
 
     \b
@@ -52,17 +63,27 @@ def command(crds: bool, image: str | None, namespace: str, create_namespace: boo
         return list(yaml.safe_load_all((manifests_dir() / name).read_text()))
 
     files = ["crds.yaml"] if crds else read("kustomization.yaml")[0]["resources"]
+    flags = []
+    left_out = set() if trash_volumes else {_VOLUMES_ROLE}
+    if parse_trash(trash, trash_size, trash_volumes) and not crds:
+        files.append("trash.yaml")
+        flags = [f"--snapshot-namespace={namespace}", f"--trash={trash}"]
+        flags += [f"--trash-size={trash_size}"] if trash_size else []
+        flags += ["--trash-volumes"] if trash_volumes else []
     documents = [
-        _customized(document, namespace, image)
+        _customized(document, namespace, image, flags)
         for name in files
         for document in read(name)
         if create_namespace or document["kind"] != "Namespace"
+        if document["metadata"]["name"] not in left_out
     ]
     click.echo(yaml.safe_dump_all(documents, sort_keys=False), nl=False)
 
 
-def _customized(document: dict[str, Any], namespace: str, image: str | None) -> dict[str, Any]:
-    """Moves an object of the install to `namespace`, and gives the Deployment its image."""
+def _customized(
+    document: dict[str, Any], namespace: str, image: str | None, flags: list[str]
+) -> dict[str, Any]:
+    """Moves an object of the install to `namespace`, and completes the Deployment."""
     metadata = document["metadata"]
     for reference in (metadata, *document.get("subjects", ())):
         if "namespace" in reference:
@@ -73,6 +94,8 @@ def _customized(document: dict[str, Any], namespace: str, image: str | None) -> 
         del metadata["labels"]["pod-security.kubernetes.io/enforce"]
     if (document["kind"], metadata["name"]) == _NAMESPACE_GUARD:
         document["spec"]["matchConstraints"]["resourceRules"][0]["resourceNames"] = [namespace]
-    if document["kind"] == "Deployment" and image:
-        document["spec"]["template"]["spec"]["containers"][0]["image"] = image
+    if document["kind"] == "Deployment":
+        container = document["spec"]["template"]["spec"]["containers"][0]
+        container["image"] = image or container["image"]
+        container["args"] += flags
     return document

@@ -9,6 +9,7 @@ from controller.cli.support.impersonation import impersonation, impersonation_op
 from controller.cli.support.namespaces import namespace_name
 from controller.cli.support.snapshot_options import snapshot_namespace_option
 from controller.cli.support.terminal import failure
+from controller.cli.support.trash_options import parse_trash, trash_options
 
 
 @click.command("run")
@@ -57,6 +58,7 @@ from controller.cli.support.terminal import failure
     help="How long a record outlives its teardown.",
 )
 @snapshot_namespace_option
+@trash_options
 @click.option(
     "--watch-silence",
     default="90s",
@@ -91,6 +93,7 @@ def command(**flags: Any) -> None:
     from controller.kube.errors import KubeError
     from controller.policy.selector import Selector
     from controller.reconcilers.process import Flags, serve_until_stopped
+    from controller.reconcilers.settings import TrashSettings
     from controller.runtime import logs
     from controller.runtime.endpoint import EndpointError
     from controller.runtime.leader import LeaseLostError
@@ -105,6 +108,9 @@ def command(**flags: Any) -> None:
         raise click.BadParameter("it must be longer than zero", param_hint="--watch-silence")
     if not math.isfinite(flags["qps"] or 0):
         raise click.BadParameter("leave it out for no limit", param_hint="--qps")
+    keeps_volumes = flags.pop("trash_volumes")
+    if trash := parse_trash(flags["trash"], flags.pop("trash_size"), keeps_volumes):
+        flags["trash"] = TrashSettings(*trash, keeps_volumes)
     logs.configure(flags.pop("log_format"), flags.pop("log_level"))
     try:
         uvloop.run(serve_until_stopped(Flags(**flags, impersonate=impersonation())))

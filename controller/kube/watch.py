@@ -21,8 +21,8 @@ from controller.kube.retry import Backoff
 from controller.kube.status import error_from
 
 # client-go's figures, which API servers are sized for.
-_BACKOFF = Backoff(0.8, 30.0)
-_WATCH_SECONDS = (300, 600)
+BACKOFF = Backoff(0.8, 30.0)
+WATCH_SECONDS = (300, 600)
 # How long past its `timeoutSeconds` a watch may run before we end it ourselves.
 _DEADLINE_GRACE = 30
 # A watch that ends sooner than this counts as a failure, so that the backoff grows.
@@ -66,7 +66,7 @@ class Watcher:
                     opened = None
             if opened is not None and time.monotonic() - opened >= _HEALTHY_SECONDS:
                 failures = 0
-            await asyncio.sleep(_BACKOFF.pause(failures) * random.uniform(0.75, 1.0))
+            await asyncio.sleep(BACKOFF.pause(failures) * random.uniform(0.75, 1.0))
             failures += 1
 
     async def _list(self) -> None:
@@ -85,7 +85,7 @@ class Watcher:
             took = time.monotonic() - began
 
     async def _watch(self) -> None:
-        seconds = random.randint(*_WATCH_SECONDS)
+        seconds = random.randint(*WATCH_SECONDS)
         async with self._client.watch(
             self._query,
             self._version or "",

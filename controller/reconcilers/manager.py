@@ -1,7 +1,6 @@
 """Wires the controller together and runs it. A task that dies takes the process down."""
 
 import asyncio
-from dataclasses import dataclass
 
 import structlog
 
@@ -18,7 +17,6 @@ from controller.kube.informer import View
 from controller.kube.objects import Meta, ObjectRef
 from controller.kube.resources import API_SERVICES, CRDS
 from controller.kube.transport import Options
-from controller.policy.selector import Selector
 from controller.reconcilers.breaker import Breakers
 from controller.reconcilers.metrics import TeardownCollector
 from controller.reconcilers.policy.reconciler import Policies
@@ -26,6 +24,7 @@ from controller.reconcilers.record import Records
 from controller.reconcilers.registry import Registry, policy_body
 from controller.reconcilers.role import Roles
 from controller.reconcilers.services import Services
+from controller.reconcilers.settings import Settings
 from controller.reconcilers.subject.reconciler import Subjects
 from controller.reconcilers.tracker.reconciler import Trackers
 from controller.runtime.events import Recorder
@@ -37,16 +36,6 @@ log = structlog.get_logger()
 
 # Policies, records and trackers are few, and change seldom.
 _SIDE_WORKERS = 4
-
-
-@dataclass(frozen=True)
-class Settings:
-    workers: int
-    record_ttl: float
-    shard: Selector
-    namespace: str
-    """Where the controller keeps its Leases."""
-    snapshot_namespace: str
 
 
 class Manager:
@@ -144,5 +133,11 @@ class Manager:
         home.spawn(run_isolated_workers(trackers.queue, trackers.reconcile, _SIDE_WORKERS))
         roles = Roles(home, services.events)
         home.spawn(run_isolated_workers(roles.queue, roles.reconcile, _SIDE_WORKERS))
+        if settings.trash:
+            from controller.reconcilers.trash.reconciler import Trash
+
+            trash = Trash(home, settings.snapshot_namespace, settings.trash)
+            home.spawn(trash.run())
+            await trash.has_tried.wait()
         self._started = True
         log.info("started", policies=len(services.registry.ours()))

@@ -12,7 +12,8 @@ from controller.kube.auth.kubeconfig import Impersonation
 from controller.kube.client import Client
 from controller.kube.transport import Options
 from controller.policy.selector import Selector
-from controller.reconcilers.manager import Manager, Settings
+from controller.reconcilers.manager import Manager
+from controller.reconcilers.settings import Settings, TrashSettings
 from controller.runtime import garbage, loop_errors
 from controller.runtime.endpoint import serve
 from controller.runtime.leader import Elector
@@ -34,6 +35,7 @@ class Flags:
     record_ttl: float
     watch_silence: float
     snapshot_namespace: str
+    trash: TrashSettings | None
 
 
 def lease_name(shard: Selector) -> str:
@@ -58,7 +60,12 @@ def _manager(credentials: Credentials, flags: Flags, elector: Elector | None = N
     )
     namespace = flags.leader_election_namespace or credentials.namespace
     settings = Settings(
-        flags.workers, flags.record_ttl, flags.policy_selector, namespace, flags.snapshot_namespace
+        flags.workers,
+        flags.record_ttl,
+        flags.policy_selector,
+        namespace,
+        flags.snapshot_namespace,
+        flags.trash,
     )
     return Manager(credentials, options, settings)
 

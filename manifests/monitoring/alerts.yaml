@@ -75,3 +75,17 @@ spec:
       annotations:
         summary: "A subject of policy {{ $labels.policy }} went without its teardown. Run: teardown scan"
         runbook: docs/runbook.md#teardownmissed
+    - alert: TeardownTrashDropping
+      expr: sum by (reason) (increase(teardown_trash_dropped_total{job="kube-teardown"}[1h])) > 0
+      labels: {severity: warning}
+      annotations:
+        summary: "The trash has {{ $labels.reason }} deletions for lack of room, so they cannot be undone."
+        runbook: docs/runbook.md#teardowntrashdropping
+    - alert: TeardownTrashFailing
+      expr: max(teardown_trash_failing{job="kube-teardown"}) > 0
+      # The server's history is sure to last for five minutes.
+      for: 3m
+      labels: {severity: warning}
+      annotations:
+        summary: The trash cannot watch some kinds, or cannot write, so it may miss deletions.
+        runbook: docs/runbook.md#teardowntrashfailing

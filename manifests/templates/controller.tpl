@@ -16,8 +16,13 @@
 {{- $container := first $pod.spec.containers }}
 {{- $args := concat $container.args $.Values.args }}
 {{- with $selector }}{{ $args = append $args (print "--policy-selector=" .) }}{{ end }}
-{{- if $.Values.snapshots.enabled }}
+{{- if or $.Values.snapshots.enabled $.Values.trash.ttl }}
 {{- $args = append $args (print "--snapshot-namespace=" ($.Values.snapshots.namespace | default $.Release.Namespace)) }}
+{{- end }}
+{{- /* The trash is for the whole cluster, so no other shard runs it. */}}
+{{- if and $.Values.trash.ttl (eq $name "kube-teardown") }}
+{{- $args = concat $args (list (print "--trash=" $.Values.trash.ttl) (print "--trash-size=" $.Values.trash.size)) }}
+{{- if $.Values.trash.volumes }}{{ $args = append $args "--trash-volumes" }}{{ end }}
 {{- end }}
 {{- $_ := set $container "args" $args }}
 {{- with $.Values.image }}{{ $_ := set $container "image" . }}{{ end }}

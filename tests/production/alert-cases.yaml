@@ -98,3 +98,19 @@ tests:
     eval_time: 7m
     exp_samples: [{labels: '{policy="a"}', value: 1}]
   - {expr: 'ALERTS{alertname="TeardownMissed"}', eval_time: 70m, exp_samples: []}
+
+- name: a trash that drops entries fires for an hour, and one that fails after three minutes
+  interval: 1m
+  input_series:
+  - {series: 'teardown_trash_dropped_total{job="kube-teardown",reason="refused"}', values: 0x5 3x70}
+  - {series: 'teardown_trash_dropped_total{job="kube-teardown",reason="evicted"}', values: 0x76}
+  - {series: 'teardown_trash_failing{job="kube-teardown"}', values: 0 1 1 0x3 1x10}
+  promql_expr_test:
+  - {expr: 'ALERTS{alertname=~"TeardownTrash.*",alertstate="firing"}', eval_time: 5m, exp_samples: []}
+  - expr: count by (reason) (ALERTS{alertname="TeardownTrashDropping",alertstate="firing"})
+    eval_time: 7m
+    exp_samples: [{labels: '{reason="refused"}', value: 1}]
+  - expr: count(ALERTS{alertname="TeardownTrashFailing",alertstate="firing"})
+    eval_time: 12m
+    exp_samples: [{labels: '{}', value: 1}]
+  - {expr: 'ALERTS{alertname="TeardownTrashDropping"}', eval_time: 70m, exp_samples: []}

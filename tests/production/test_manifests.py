@@ -201,3 +201,24 @@ def test_the_chart_lets_the_controller_save_snapshots_in_one_namespace():
     assert role["metadata"]["namespace"] == binding["metadata"]["namespace"] == "vault"
     assert binding["subjects"][0]["namespace"] == "ops"
     assert "--snapshot-namespace=vault" in pod["containers"][0]["args"]
+
+
+def test_the_trash_runs_in_one_shard_with_a_role_of_its_own():
+    values = "trash.ttl=72h,snapshots.namespace=vault,policySelector=a=b,shards.other=a=c"
+    chart = charted("--namespace=ops", f"--set={values}")
+
+    def flags(name):
+        return chart["Deployment", name]["spec"]["template"]["spec"]["containers"][0]["args"]
+
+    assert {"--trash=72h", "--trash-size=256Mi", "--snapshot-namespace=vault"} <= {
+        *flags("kube-teardown")
+    }
+    assert [each for each in flags("kube-teardown-other") if "trash" in each] == []
+    binding = chart["RoleBinding", "kube-teardown:trash"]
+    assert (binding["metadata"]["namespace"], binding["subjects"][0]["namespace"]) == (
+        "vault",
+        "ops",
+    )
+    assert ("ClusterRole", "kube-teardown:trash") in chart
+    assert ("ClusterRole", "kube-teardown:trash-volumes") not in chart
+    assert [name for _, name in charted() if "trash" in name] == []

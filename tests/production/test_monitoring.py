@@ -97,7 +97,10 @@ def test_each_alert_has_cases_and_a_runbook_entry(alert):
 def test_every_query_finds_its_series_and_a_deleted_policys_series_go(
     api, start_controller, scrape
 ):
-    controller = start_controller("--leader-elect", "--leader-election-namespace", api.namespace)
+    trash = "--trash=1h", "--snapshot-namespace", api.new_namespace()
+    controller = start_controller(
+        "--leader-elect", "--leader-election-namespace", api.namespace, *trash
+    )
     prometheus = scrape(controller)
     policy = api.policy(shops.spec())
     shop, database = shops.guarded_subject(api, "held", slow=True)

@@ -15,7 +15,7 @@ snapshot_namespace_option = click.option(
     default="kube-teardown",
     show_default=True,
     callback=namespace_name,
-    help="Where the controller keeps the snapshots of policies, as Secrets.",
+    help="Where the controller keeps the trash and the snapshots of policies, as Secrets.",
 )
 
 

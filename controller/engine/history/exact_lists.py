@@ -103,8 +103,11 @@ class EarlierDeletions:
     It misses an object that was created and deleted between two of those lists.
     """
 
-    def __init__(self, client: Client, query: Query, until: int, known: Collection[str]) -> None:
-        """`known` has the UIDs that are not looked for."""
+    def __init__(
+        self, client: Client, query: Query, until: int, known: Collection[str], after: int = 0
+    ) -> None:
+        """`known` has the UIDs that are not looked for. Nor is anything before `after`."""
+        self._after = after
         self.found: list[DeletedObject] = []
         self.reach = until
         """The version after which `found` has the deletions."""
@@ -115,15 +118,15 @@ class EarlierDeletions:
 
     async def read(self, compaction: CompactionPoint, *, thorough: bool) -> None:
         """Raises `KubeError`. `found` and `reach` then still hold."""
-        if compaction.version >= self._until:
+        if max(compaction.version, self._after) >= self._until:
             return
         try:
             self._known |= {meta.uid async for meta, _ in self._intact(self._query, self._until)}
             step = 4
-            while self.reach > compaction.version:
+            while self.reach > (earliest := max(compaction.version, self._after)):
                 # An object is seen if it lived at least as long as it has been gone.
                 is_cheap = thorough and self._listed < _SAMPLING_BUDGET
-                version = max(self._until - step if is_cheap else 0, compaction.version)
+                version = max(self._until - step if is_cheap else 0, earliest)
                 step *= 2
                 try:
                     await self._step_back_to(version)

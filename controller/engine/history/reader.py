@@ -4,7 +4,7 @@ What could not be read is never passed off as nothing: see `History.gaps` and `H
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -125,11 +125,15 @@ async def read_history(
     cluster: Cluster,
     namespace: str = "",
     opens: Callable[[DeletedObject], bool] = lambda _: True,
+    after: Mapping[str, int] | None = None,
 ) -> History:
     """What was deleted in one namespace and at cluster scope, or by default everywhere.
 
     `opens` chooses the deleted Namespaces and CRDs whose contents are also listed as they were just
     before. That costs a request for each kind, and finds what has yet to go as well.
+
+    With `after`, only those kinds are read, and Namespaces and CRDs. Nothing is listed for the sake
+    of what went before a kind's version there.
     """
     await cluster.discovery.refresh()
 
@@ -140,7 +144,7 @@ async def read_history(
 
     resources = await concurrently(as_stored, list(cluster.discovery))
     history = History(resources, list(cluster.discovery.stale))
-    await _Reader(cluster.client, namespace, history).read(opens)
+    await _Reader(cluster.client, namespace, history, after or {}).read(opens)
     return history
 
 
@@ -153,8 +157,20 @@ async def time_of(client: Client, version: int) -> float | None:
     return None
 
 
+async def read_record_before(client: Client, record: DeletedObject) -> None:
+    """Gives a record of Helm's the state that it had before the uninstall rewrote it."""
+    query = Query(record.resource, record.saved.meta.namespace, name=record.saved.meta.name)
+    with suppress(KubeError):
+        async for meta, raw in exact_lists.objects_at(client, query, record.intact_at):
+            if meta.uid == record.saved.meta.uid and not is_ending(record.resource, meta):
+                record.saved, record.is_late = copy_of(record.resource, raw), False
+
+
 class _Reader:
-    def __init__(self, client: Client, namespace: str, history: History) -> None:
+    def __init__(
+        self, client: Client, namespace: str, history: History, after: Mapping[str, int]
+    ) -> None:
+        self._after = after
         self._client, self._namespace, self._history = client, namespace, history
         self._compaction = CompactionPoint(client)
         self._watches = asyncio.Semaphore(_WATCHES_AT_ONCE)
@@ -163,6 +179,8 @@ class _Reader:
     async def read(self, opens: Callable[[DeletedObject], bool]) -> None:
         history = self._history
         kinds = list(filter(is_recorded, history.resources))
+        if after := self._after:
+            kinds = [k for k in kinds if str(k) in after or k.group_kind in (NAMESPACE, CRD)]
         # The watches come first, because a compaction cannot take away what they have read.
         await asyncio.gather(*(self._attempt(self._replay, each) for each in kinds))
         of_containers = [each for each in kinds if each.group_kind in (NAMESPACE, CRD)]
@@ -177,6 +195,13 @@ class _Reader:
         later = (stamp for version, stamp in self._creations if version >= history.reach)
         moment = await time_of(self._client, history.reach) or clock.moment(min(later, default=""))
         history.since = moment
+
+    def _known_until(self, resource: Resource) -> int:
+        """A Namespace that began to go before that may be taking its contents still."""
+        name, after = str(resource), self._after
+        if resource.group_kind == NAMESPACE and name in after:
+            return 0
+        return after.get(name, min(after.values(), default=0))
 
     def _query(self, resource: Resource) -> Query:
         if resource.group_kind == NAMESPACE:
@@ -214,14 +239,7 @@ class _Reader:
         self._history.gaps[resource] = Gap(reach)
         for each in timeline.deleted.values():
             if each.is_late and each.uninstalls:
-                with suppress(KubeError):
-                    await self._read_record_before(each)
-
-    async def _read_record_before(self, record: DeletedObject) -> None:
-        query = Query(record.resource, record.saved.meta.namespace, name=record.saved.meta.name)
-        async for meta, raw in exact_lists.objects_at(self._client, query, record.intact_at):
-            if meta.uid == record.saved.meta.uid and not is_ending(record.resource, meta):
-                record.saved, record.is_late = copy_of(record.resource, raw), False
+                await read_record_before(self._client, each)
 
     async def _go_back(self, resource: Resource) -> None:
         history = self._history
@@ -229,7 +247,8 @@ class _Reader:
             return
         listed = {uid for uid, kind in history.listed if kind == resource}
         known = history.deleted.keys() if listed else ()
-        earlier = EarlierDeletions(self._client, self._query(resource), until, known)
+        query, after = self._query(resource), self._known_until(resource)
+        earlier = EarlierDeletions(self._client, query, until, known, after)
         try:
             await earlier.read(self._compaction, thorough=not listed)
         finally:
@@ -248,6 +267,8 @@ class _Reader:
         async def read(resource: Resource) -> None:
             gap = history.gaps[resource]
             if version < self._compaction.version or isinstance(gap.error, ForbiddenError):
+                return
+            if self._after and not gap.hides(self._known_until(resource)):
                 return
             query = Query(
                 stored.get(str(resource), resource), namespace if resource.namespaced else ""

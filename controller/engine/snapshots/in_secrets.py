@@ -28,12 +28,12 @@ from controller.kube.errors import KubeError
 from controller.kube.objects import Json, Meta
 from controller.kube.resources import SECRETS
 
-_TYPE, _KEY = "teardown.dev/snapshot", "snapshot"
+_TYPE, KEY = "teardown.dev/snapshot", "snapshot"
 _BATCH = "teardown.dev/snapshot"
 """A label: when the batch was begun, in nanoseconds."""
 _SUBJECT, _PART, _PARTS = (f"teardown.dev/snapshot-{each}" for each in ("of", "part", "parts"))
 _UNREAD = "teardown.dev/snapshot-unread"
-_PART_BYTES = 900 << 10  # A Secret holds 1 MiB.
+PART_BYTES = 900 << 10  # A Secret holds 1 MiB.
 
 
 @dataclass
@@ -59,9 +59,9 @@ class Batch:
         encoder, pending = snapshot.Encoder(header), bytearray()
 
         async def store_full_parts() -> None:
-            while len(pending) > _PART_BYTES:
-                await self._store(pending[:_PART_BYTES], is_last=False)
-                del pending[:_PART_BYTES]
+            while len(pending) > PART_BYTES:
+                await self._store(pending[:PART_BYTES], is_last=False)
+                del pending[:PART_BYTES]
 
         async def add(raw: bytes) -> None:
             pending.extend(encoder.add(_marked(raw, cluster) if cluster else raw))
@@ -89,7 +89,7 @@ class Batch:
             "annotations": annotations | ({_PARTS: str(number)} if is_last else {}),
             "ownerReferences": [self.record],
         }
-        data = {_KEY: base64.b64encode(content).decode()}
+        data = {KEY: base64.b64encode(content).decode()}
         secret = {"metadata": metadata, "type": _TYPE, "immutable": True, "data": data}
         stored = meta_of(await self.client.create(SECRETS, secret))
         self._stored.append(stored)
@@ -147,7 +147,7 @@ class StoredSnapshot:
                 part = parts.get(str(number))
                 if not part or not (secret := await client.get(SECRETS, *part.key)):
                     raise SnapshotError(f"cannot use {name}, because one of its Secrets is missing")
-                content.write(base64.b64decode((secret.get("data") or {}).get(_KEY, "")))
+                content.write(base64.b64decode((secret.get("data") or {}).get(KEY, "")))
             content.seek(0)
             header, objects = snapshot.decode(content, name)
             found.append((header, list(objects)))

@@ -6,6 +6,7 @@ If the volumes cannot be listed, `graph.failure(VOLUME)` says why, and `volume_n
 
 from typing import NamedTuple
 
+from controller.api import names
 from controller.graph.edges import Edge, Relation
 from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
@@ -52,6 +53,18 @@ class VolumeDetails(NamedTuple):
     has_deleter: bool
     """Whether anything can carry out the policy Delete: a provisioner, a CSI driver, or Kubernetes
     for a hostPath under /tmp. Any other volume only fails once it is released."""
+    is_marked_for_trash: bool
+
+    @property
+    def is_retained(self) -> bool:
+        """For good. The trash's Retain ends with its TTL."""
+        return self.own_policy == "Retain"
+
+    @property
+    def own_policy(self) -> str:
+        """The policy that it would have without the trash."""
+        is_for_trash = self.reclaim_policy == "Retain" and self.is_marked_for_trash
+        return "Delete" if is_for_trash else self.reclaim_policy
 
     @property
     def outlives_its_claim(self) -> bool:
@@ -77,6 +90,7 @@ def volume_details(volume: Json, meta: Meta, /) -> VolumeDetails:
         or "pv.kubernetes.io/provisioned-by" in meta.annotations
         or "csi" in spec
         or (spec.get("hostPath") or {}).get("path", "").startswith("/tmp/"),
+        names.RETAINED_FOR_TRASH in meta.annotations,
     )
 
 

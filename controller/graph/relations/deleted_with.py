@@ -104,7 +104,7 @@ def claim_with_its_data(graph: ObjectGraph, item: Item) -> list[Edge]:
     """
     storage = binds.STORAGE.get(item.resource.group_kind)
     details = graph.extract(item, binds.volume_details) if storage else None
-    if not (storage and details and details.claim and details.reclaim_policy != "Retain"):
+    if not (storage and details and details.claim and not details.is_retained):
         return []
     claim = graph.get(ObjectRef(*storage.claim, *details.claim))
     if not claim or details.claim_uid not in ("", claim.meta.uid):

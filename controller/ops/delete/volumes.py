@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from controller.api import names
 from controller.engine.reader import GraphReader
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations import binds
@@ -51,9 +52,10 @@ async def retain(
                 return False
             meta = meta_of(live)
             details = binds.volume_details(live, meta)
-            if meta.uid != seen.uid or details.reclaim_policy == "Retain":
+            if meta.uid != seen.uid or details.is_retained:
                 return False
-            metadata = retaining(details.reclaim_policy, details.claim_uid)
+            metadata = retaining(details.own_policy, details.claim_uid)
+            metadata["annotations"][names.RETAINED_FOR_TRASH] = None
             change = {"metadata": metadata, "spec": {field: "Retain"}}
             await client.merge_patch(volume.resource, meta, change)
             return True

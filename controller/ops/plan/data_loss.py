@@ -69,16 +69,19 @@ def _at_risk(
         claim, is_released = bound.get(volume.meta.uid), details.phase in ("Released", "Failed")
         has_hidden_claim = details.claim and details.claim[0] in unlisted and not is_released
         goes = claim or has_hidden_claim or volume.meta.uid in volumes
-        if goes and details.reclaim_policy != "Retain":
+        if goes and not details.is_retained:
             yield DataAtRisk(volume, claim, _describe(volume, claim, details))
 
 
 def _describe(volume: Item, claim: Item | None, details: VolumeDetails) -> str:
     facts = ", ".join(filter(None, (details.size, claim and f"bound to {claim.ref}")))
     name = "reclaim" if volume.resource.group_kind == VOLUME else "deletion"
+    cause = f"its {name} policy is {details.reclaim_policy}"
+    if details.own_policy != details.reclaim_policy:
+        cause = "the trash retains it only for its TTL"
     return (
-        f"The data on {volume.ref}{f' ({facts})' if facts else ''} would be destroyed, because its "
-        f"{name} policy is {details.reclaim_policy}. `teardown delete --keep-volumes` keeps it."
+        f"The data on {volume.ref}{f' ({facts})' if facts else ''} would be destroyed, because "
+        f"{cause}. `teardown delete --keep-volumes` keeps it."
     )
 
 

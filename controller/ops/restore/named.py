@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from controller.engine.history.grouping import Deletion
 from controller.engine.history.timeline import DeletedObject
 from controller.engine.snapshots.format import Saved, SnapshotError, names_of
+from controller.engine.snapshots.in_trash import TrashedDeletion
 from controller.kube import decoding
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
@@ -13,7 +14,12 @@ from controller.kube.objects import CRD, NAMESPACE, GroupKind, Resource
 from controller.ops.phrases import command, count
 from controller.ops.restore.part import part_for
 from controller.ops.restore.planner import find_live
-from controller.ops.restore.recent import HOW_SOON, WHAT_WOULD_HAVE_HELPED, RecentDeletions
+from controller.ops.restore.recent import (
+    HOW_SOON,
+    WHAT_WOULD_HAVE_HELPED,
+    RecentDeletions,
+    still_unseen,
+)
 from controller.ops.restore.sources import SAME_DELETION_SECONDS, Snapshot, Sources, Wanted
 from controller.policy.outcome import listing
 
@@ -88,7 +94,9 @@ class _Finder:
 
         deletion = next((each for each, found in self._in_history.items() if has_it(found)), None)
         holders = list(filter(has_it, self._saved))
-        since = time.time() - SAME_DELETION_SECONDS if deletion else 0
+        trashed = [each for each in holders if isinstance(each.sources[0].place, TrashedDeletion)]
+        times = [each.sources[0].saved_at or 0 for each in trashed]
+        since = min(times, default=time.time() if deletion else 0) - SAME_DELETION_SECONDS
         planned = [
             each
             for each in holders
@@ -103,8 +111,10 @@ class _Finder:
             # The history may have lost the object that the deletion began with.
             root = deletion and deletion.root.saved.meta.uid
             for each in holders:
-                if each.sources[0].deleted_uid not in ("", root):
+                uid = each.sources[0].deleted_uid
+                if uid not in ("", root) or each in trashed:
                     whole.merge(each)
+                    whole.unseen[uid] = still_unseen(whole.unseen[uid], each.unseen[uid])
         for each in planned:
             whole.merge(await self._sources.whole(each))
         return whole

@@ -30,7 +30,8 @@ from controller.policy.known_finalizers import known_finalizers
 from controller.policy.outcome import listing
 
 WHAT_WOULD_HAVE_HELPED = (
-    "`teardown delete`, or a policy with `snapshot`, keeps a copy that outlasts the history."
+    "The controller's trash (`teardown manifests --trash 72h`), `teardown delete`, or a policy "
+    "with `snapshot` keeps a copy that outlasts the history."
 )
 HOW_SOON = "within 5 minutes of the deletion, which is as long as the history is sure to last"
 _DATED = 30
@@ -149,7 +150,7 @@ class RecentDeletions:
                 earlier = await sources.read(source)
                 snapshot.merge(earlier)
                 snapshot.sources.remove(source)
-                snapshot.unseen[uid] = _still_unseen(snapshot.unseen[uid], earlier.unseen[uid])
+                snapshot.unseen[uid] = still_unseen(snapshot.unseen[uid], earlier.unseen[uid])
                 path = source.place if isinstance(source.place, Path) else None
         header = Header.now(sources.cluster, deletion.title, ())
         header = msgspec.structs.replace(
@@ -198,7 +199,7 @@ def _is_in(deleted: DeletedObject, namespace: str) -> bool:
     return namespace in ("", ref.name if ref.group_kind == NAMESPACE else ref.namespace)
 
 
-def _still_unseen(now: dict[str, str], earlier: dict[str, str]) -> dict[str, str]:
+def still_unseen(now: dict[str, str], earlier: dict[str, str]) -> dict[str, str]:
     """A kind is known if either of two reads has seen it."""
     if EVERY_KIND in now:
         return earlier

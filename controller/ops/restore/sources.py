@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from controller.api import names
-from controller.engine.snapshots import collect, in_secrets
+from controller.engine.history.reader import EVERY_KIND
+from controller.engine.snapshots import collect, in_secrets, in_trash
 from controller.engine.snapshots.format import (
     OF_CLUSTER,
     ClusterIdentity,
@@ -16,9 +17,11 @@ from controller.engine.snapshots.format import (
     Saved,
     SnapshotError,
 )
-from controller.kube import clock
+from controller.graph.relations.containment import is_container
+from controller.kube import clock, editing
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
+from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Resource
 from controller.ops.snapshots import files, merging
 
@@ -32,7 +35,7 @@ class Source(NamedTuple):
     saved_at: float | None
     """For the server's history: when the deletion began, if that is known."""
     target: str
-    place: Path | in_secrets.StoredSnapshot | None
+    place: Path | in_secrets.StoredSnapshot | in_trash.TrashedDeletion | None
     """None stands for the server's history."""
     deleted_uid: str = ""
     """Empty for a command's or a policy's snapshot. Otherwise, what somebody deleted."""
@@ -42,6 +45,8 @@ class Source(NamedTuple):
         place = self.place
         if place is None:
             return "the server's history"
+        if isinstance(place, in_trash.TrashedDeletion):
+            return "the trash"
         return str(place) if isinstance(place, Path) else f"policy {', '.join(place.policies)}"
 
 
@@ -160,8 +165,10 @@ class Sources:
         try:
             stored = await in_secrets.stored(self._client, self._namespace)
             found += (Source(each.saved_at, each.subject, each) for each in stored)
+            trashed = await in_trash.trashed(self._client, self._namespace, self.notes)
+            found += (Source(each.saved_at, each.target, each, each.uid) for each in trashed)
         except KubeError as error:
-            self.notes.append(f"The snapshots of policies are left out: {error}.")
+            self.notes.append(f"The snapshots of policies and the trash are left out: {error}.")
         return sorted(found, key=lambda each: each.saved_at or 0, reverse=True)
 
     async def from_file(self, path: Path) -> Snapshot:
@@ -193,6 +200,10 @@ class Sources:
         for source in await self.all():
             is_about_it, notes = source.target.endswith(endings), len(self.notes)
             if not (missing or is_about_it or isinstance(source.place, Path)):
+                continue
+            if isinstance(place := source.place, in_trash.TrashedDeletion) and not (
+                is_about_it or any(place.may_have_more_in(each.namespace) for each in missing)
+            ):
                 continue
             try:
                 snapshot = await self.read(source)
@@ -252,7 +263,9 @@ class Sources:
         if isinstance(source.place, Path):
             return self._read_file(source.place)
         snapshot, root = Snapshot([source]), source.deleted_uid
-        if source.place:
+        if isinstance(source.place, in_trash.TrashedDeletion):
+            await self._read_trash(source.place, snapshot)
+        elif source.place:
             root = source.place.subject_uid
             for header, batch in await source.place.read(self._client, self.notes):
                 if self.cluster.uid:  # The controller knows the server by another address.
@@ -261,6 +274,30 @@ class Sources:
                 snapshot.add(batch)
         snapshot.went_with[root] = _uids(snapshot)
         return snapshot
+
+    async def _read_trash(self, deletion: in_trash.TrashedDeletion, snapshot: Snapshot) -> None:
+        unseen: dict[str, str] = {}
+        for header, objects in await deletion.read(self._client):
+            if self.cluster.uid:
+                self._check_cluster(header, f"the trash's copy of {deletion.target}")
+            # After a restart, the controller may have seen only the end of a deletion.
+            unseen |= {
+                k: v for k, v in header.unseen.items() if k != EVERY_KIND or not snapshot.objects
+            }
+            snapshot.kinds |= header.kinds
+            snapshot.add(objects)
+        root = next((e for e in snapshot.objects.values() if e.meta.uid == deletion.uid), None)
+        if "Refused" in deletion.outcomes:
+            unseen[EVERY_KIND] = "the trash had no room for a part of the deletion"
+        elif not root:
+            unseen[EVERY_KIND] = "the beginning of the deletion is not in the trash"
+        elif "Ended" not in deletion.outcomes:
+            item = Item(snapshot.resource(root), root.meta)
+            if is_container(item) and not await editing.same(
+                self._client, item.resource, root.meta
+            ):
+                unseen[EVERY_KIND] = "the trash has not seen the end of the deletion"
+        snapshot.unseen = {deletion.uid: unseen}
 
     def _read_file(self, path: Path) -> Snapshot:
         """It opens the file only once, since that may be a pipe."""

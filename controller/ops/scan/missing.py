@@ -79,7 +79,9 @@ def volumes(graph: ObjectGraph, namespace: str) -> Iterator[Leak]:
         if volume.phase in ("Released", "Failed"):
             name = f" {'/'.join(volume.claim)}" if volume.claim else ""
             evidence = [f"Its phase is {volume.phase}, so its claim{name} has been deleted."]
-            if (policy := volume.reclaim_policy) == "Retain":
+            if volume.own_policy != volume.reclaim_policy:
+                evidence.append("It is in the trash, which deletes it once its TTL is over.")
+            elif (policy := volume.reclaim_policy) == "Retain":
                 evidence.append("Its storage is retained, and outlasts even this object.")
             else:
                 evidence.append(f"Its reclaim policy is {policy}, which has not been carried out.")

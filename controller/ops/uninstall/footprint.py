@@ -20,6 +20,7 @@ from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, GroupKind, Json, Resource
 from controller.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES
 from controller.ops.uninstall import marks
+from controller.ops.uninstall.trash import TrashFootprint
 from controller.policy.need import MUTATING_ADMISSION_KINDS
 from controller.policy.outcome import listing
 
@@ -35,6 +36,7 @@ class Footprint:
     policies: list[Json]
     trackers: list[Json]
     guest_freezes: list[FreezeRef]
+    trash: TrashFootprint
 
     @classmethod
     async def read(cls, cluster: Cluster) -> Self:
@@ -70,6 +72,7 @@ class Footprint:
             await whole(names.POLICIES),
             await whole(names.TRACKERS),
             list(dict.fromkeys(each for each in freezes if each.guest)),
+            await TrashFootprint.read(client, items),
         )
 
     def where(self, test: Callable[[Item], object]) -> list[Item]:
@@ -145,6 +148,7 @@ class Footprint:
                 for each in self.of_kind(kind)
             ],
             "delete the CRDs": [each.meta.name for each in self.where(marks.is_definition)],
+            **self.trash.doings(),
             "delete the install:": [
                 each.ref for each in self.where(lambda e: marks.is_part(e) or marks.is_lease(e))
             ],

@@ -8,7 +8,7 @@ from controller.api import names
 from controller.engine.admission import MANAGED
 from controller.graph.relations.ownership import kind_of, owner_uids, references
 from controller.kube.item import Item
-from controller.kube.objects import CRD, GroupKind, Json, Meta, OwnerReference
+from controller.kube.objects import CRD, SECRET, GroupKind, Json, Meta, OwnerReference
 from controller.kube.resources import ADMISSION_POLICIES, LEASES
 from controller.ops.why.liveness import NAME_LABEL, PRODUCT, is_our_lease
 from controller.policy import expiry, needed_by, ownership
@@ -63,6 +63,10 @@ def is_lease(item: Item) -> bool:
     return item.ref.group_kind == LEASES.group_kind and is_ours
 
 
+def is_trash(item: Item) -> bool:
+    return item.ref.group_kind == SECRET and names.TRASH_LABEL in item.meta.labels
+
+
 def is_rule(item: Item) -> bool:
     """A policy's refusal or guard rule, or a freeze."""
     managed = MANAGED.items() <= item.meta.labels.items()
@@ -78,7 +82,7 @@ def foreign_objects(contents: Sequence[Item]) -> list[Item]:
     return [
         each
         for each in contents
-        if not (is_part(each) or is_lease(each) or made_for_us(each))
+        if not (is_part(each) or is_lease(each) or is_trash(each) or made_for_us(each))
         and (each.resource.kind, each.meta.name) not in _IN_EVERY_NAMESPACE
     ]
 

@@ -3,7 +3,7 @@
 1. Policies are paused and trackers marked, so a controller that is still running tears nothing
    down. Policies are then deleted, so it guards nothing anew.
 2. Owner references and finalizers are removed until a fresh look finds none.
-3. Only then do the trackers, the policies and the CRDs go, and after them the install.
+3. Only then do the trackers, the policies and the CRDs go, and then the trash and the install.
 """
 
 import asyncio
@@ -66,6 +66,7 @@ class Removal:
         # A controller that was slow to hear may have written something since.
         await self._sweep()
         await self._delete(self._footprint.where(marks.is_rule))
+        self._left += await self._footprint.trash.remove(self._client)
         await self._remove_install()
         return self._left
 

@@ -19,6 +19,7 @@ from controller.policy.references import References
 from controller.reconcilers.policy.admission import AdmissionRules
 from controller.reconcilers.policy.guarded_kinds import GuardedKinds
 from controller.reconcilers.policy.missed import MissedSubjects
+from controller.reconcilers.policy.missed_earlier import EarlierSubjects
 from controller.reconcilers.policy.readiness import Readiness, check_kinds
 from controller.reconcilers.registry import ActivePolicy, PolicyEntry
 from controller.reconcilers.services import Services
@@ -107,7 +108,10 @@ class Activator:
         on_use = partial(self._subjects.use_changed, entry, kind)
         usage = Usage(self._home, references, on_use) if references else None
         entry.active, entry.fault = ActivePolicy(policy, resource, view, usage), None
-        view.subscribe(MissedSubjects(self._home, entry, entry.active, self._subjects).changed)
+        missed = MissedSubjects(self._home, entry, entry.active, self._subjects)
+        view.subscribe(missed.changed)
+        if missed.tears_down and entry.was_ready and not old:
+            self._home.spawn(EarlierSubjects(self._home.client, entry, entry.active, missed).run())
         if not view.synced:
             entry.active.opened_at = "0"  # Every event will follow the list that is under way.
         if old:

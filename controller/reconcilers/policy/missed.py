@@ -19,49 +19,38 @@ from controller.reconcilers.subject.reconciler import Subjects
 log = structlog.get_logger()
 
 
-class MissedSubjects:
-    """An instance follows the watch of one generation of one policy."""
+def starts_unheld(entry: PolicyEntry, old: Meta | None, new: Meta | None) -> bool:
+    """Whether this change is the start of a deletion that the policy's finalizer does not hold."""
+    if (old and old.terminating) or (new and not new.terminating):
+        return False
+    return not ((old and entry.holds(old)) or (new and entry.finalizer in new.finalizers))
 
-    def __init__(
-        self, home: Cluster, entry: PolicyEntry, active: ActivePolicy, subjects: Subjects
-    ) -> None:
-        self._home, self._entry, self._active = home, entry, active
-        self._never_guarded = subjects.never_guarded
-        self._tears_down = bool(active.policy.steps) and not active.policy.audits
+
+class SubjectLives:
+    """Follows objects from their creation on."""
+
+    def __init__(self, finalizer: str) -> None:
+        self._finalizer = finalizer
         self._followed: dict[str, bool] = {}
-        """The objects created under it, by UID, and whether each has been given the finalizer."""
+        """By UID, whether each has been given the finalizer."""
 
-    def changed(self, old: Meta | None, new: Meta | None) -> None:
-        entry, active = self._entry, self._active
-        never_guarded = self._follow(old, new)
-        if (old and old.terminating) or (new and not new.terminating):
-            return  # This event is not the start of a deletion.
-        if (old and entry.holds(old)) or (new and entry.finalizer in new.finalizers):
-            return
-        subject, event = new or old, active.view.event
-        if active.policy is not entry.policy or entry.meta.terminating:
-            return
-        if subject and active.view.synced and active.policy.selector.matches(subject.labels):
-            raw = bytes(event.object) if event and never_guarded else None
-            # `when` may be slow to evaluate.
-            self._home.spawn(self._note_if_governed(subject, old, raw, time.time()))
-
-    def _follow(self, old: Meta | None, new: Meta | None) -> bool:
+    def follow(
+        self, event: decoding.Event | None, old: Meta | None, new: Meta | None, created_after: str
+    ) -> bool:
         """Whether every event of this object has been seen, and none of them was a release.
 
         A DELETE that has found no finalizer removes the object even if ours is added before that
         DELETE reaches storage. Such a finalizer has held nothing, so it does not count.
         """
-        event, uid = self._active.view.event, (new or old or Meta()).uid
+        uid = (new or old or Meta()).uid
         had_finalizer = self._followed.pop(uid, None)
         if not event:
             return False  # A list has shown the change, so events may have been lost.
         if not new:
             return had_finalizer is not None and event.type == "DELETED"
-        has_finalizer = self._entry.finalizer in new.finalizers
+        has_finalizer = self._finalizer in new.finalizers
         if event.type == "ADDED":
-            is_new = is_later_version(new.resource_version, self._active.opened_at)
-            if self._tears_down and is_new and not has_finalizer:
+            if is_later_version(new.resource_version, created_after) and not has_finalizer:
                 self._followed[uid] = False
             return False
         if had_finalizer is None or (had_finalizer and not has_finalizer):
@@ -70,7 +59,32 @@ class MissedSubjects:
             self._followed[uid] = has_finalizer
         return True
 
-    async def _note_if_governed(
+
+class MissedSubjects:
+    """An instance follows the watch of one generation of one policy."""
+
+    def __init__(
+        self, home: Cluster, entry: PolicyEntry, active: ActivePolicy, subjects: Subjects
+    ) -> None:
+        self._home, self._entry, self._active = home, entry, active
+        self._never_guarded = subjects.never_guarded
+        self.tears_down = bool(active.policy.steps) and not active.policy.audits
+        self._lives = SubjectLives(entry.finalizer)
+
+    def changed(self, old: Meta | None, new: Meta | None) -> None:
+        entry, active = self._entry, self._active
+        subject, event = new or old, active.view.event
+        never_guarded = self.tears_down and self._lives.follow(event, old, new, active.opened_at)
+        if not starts_unheld(entry, old, new):
+            return
+        if active.policy is not entry.policy or entry.meta.terminating:
+            return
+        if subject and active.view.synced and active.policy.selector.matches(subject.labels):
+            raw = bytes(event.object) if event and never_guarded else None
+            # `when` may be slow to evaluate.
+            self._home.spawn(self.note_if_governed(subject, old, raw, time.time()))
+
+    async def note_if_governed(
         self, subject: Meta, living: Meta | None, raw: bytes | None, seen_at: float
     ) -> None:
         """`raw` is the event's object, if the subject is to be torn down."""
@@ -83,7 +97,7 @@ class MissedSubjects:
             return
         entry.metrics.missed += 1
         detail = "no step ran. To find what it left behind, run `teardown scan`"
-        if raw and entry.policy is policy:
+        if raw and entry.policy is policy and entry.ours:
             self._never_guarded.add(entry, resource, decoding.document(raw), seen_at)
             entry.metrics.missed_with_record += 1
             detail = "it is torn down from its last state"
