@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from controller import __version__
+from controller.cli.support import kubectl_flags, kubectl_syntax
 from controller.cli.support.options import cluster_options, namespace_option
 from controller.cli.support.streams import guard_streams, require_output
 from controller.cli.support.terminal import INTERRUPTED
@@ -30,6 +31,15 @@ class _Commands(click.Group):
             return None
         command: click.Command = import_module(f"controller.cli.{cmd_name}").command
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, kubectl_syntax.for_click(ctx, self, args))
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        return name, command, kubectl_syntax.for_click(ctx, command, rest) if command else rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _COMMANDS))
@@ -84,4 +94,7 @@ def main(ctx: click.Context, /, **flags: str | None) -> None:
     # Ignored, it would make `teardown -n a uninstall` look narrower than it is.
     if given.get("namespace") and command and all(p.name != "namespace" for p in command.params):
         raise click.UsageError(f"{name} takes no namespace")
+    for flag in kubectl_flags.given():
+        if command and all(p.name != flag for p in command.params):
+            raise click.UsageError(f"{name} takes no --{flag.replace('_', '-')}")
     ctx.default_map = {name: given}

@@ -33,12 +33,13 @@ class Query(NamedTuple):
     namespace: str = ""
     labels: str = ""
     name: str = ""
+    fields: str = ""
 
     def parameters(self) -> dict[str, str]:
         parameters = {"labelSelector": self.labels} if self.labels else {}
-        if self.name:
-            escaped = self.name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
-            parameters["fieldSelector"] = f"metadata.name={escaped}"
+        escaped = self.name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
+        if fields := ",".join(filter(None, (escaped and f"metadata.name={escaped}", self.fields))):
+            parameters["fieldSelector"] = fields
         return parameters
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
+from controller.cli.support import kubectl_flags
 from controller.cli.support.impersonation import impersonation
 from controller.cli.support.terminal import failure
 
@@ -23,8 +24,9 @@ def with_cluster(
 
     import uvloop
 
-    from controller.kube.auth.kubeconfig import load
+    from controller.kube.auth.kubeconfig import Overrides, load
     from controller.kube.cluster import Cluster
+    from controller.kube.transport import Options
     from controller.policy.outcome import EXPECTED
     from controller.runtime import garbage, loop_errors
 
@@ -33,8 +35,10 @@ def with_cluster(
 
     async def connected() -> None:
         asyncio.get_running_loop().set_exception_handler(loop_errors.report)
-        credentials = load(kubeconfig, context, impersonation())
-        async with Cluster(credentials, asyncio.create_task) as cluster:
+        flags = dict(kubectl_flags.given())
+        options = Options(timeout=flags.pop("request_timeout", Options.timeout))
+        credentials = load(kubeconfig, context, impersonation(), Overrides(**flags))
+        async with Cluster(credentials, asyncio.create_task, options) as cluster:
             results.append(await work(cluster))
 
     garbage.tune()
@@ -56,27 +60,35 @@ async def find_kind(cluster: "Cluster", word: str) -> "Resource":
     name, _, qualifier = word.lower().partition(".")
     if not name:  # It would match a resource that has no singular name.
         raise click.UsageError(f"{word!r} names no kind")
-    resources = [
-        each
-        for each in cluster.discovery
-        if qualifier in ("", each.group, f"{each.version}.{each.group}")
-    ]
-    for each in resources:
-        if name in (each.kind.lower(), each.plural, each.singular):
-            return each
-    for each in resources:
-        if name in each.short_names:
-            return each
-    if members := [str(each) for each in resources if name in each.categories]:
+    version, _, group = qualifier.partition(".")
+    served = list(cluster.discovery)
+    in_version = (cluster.discovery.lookup(each.group_kind, version) for each in served)
+    for resources in (
+        [each for each in in_version if each and (each.version, each.group) == (version, group)],
+        [each for each in served if qualifier in ("", each.group)],
+        [each for each in served if each.group.startswith(qualifier)],
+    ):
+        for each in resources:
+            if name in (each.kind.lower(), each.plural, each.singular):
+                return each
+        for each in resources:
+            if name in each.short_names:
+                return each
+    if members := [str(each) for each in served if name in each.categories]:
         raise failure(
-            f"{word!r} is a category of kinds, and categories are not supported; name the kinds "
-            f"that you mean, out of {','.join(members)}"
+            f"{word!r} is a category of kinds, which cannot stand here; name the kind that you "
+            f"mean, out of {','.join(members)}"
         )
     close = get_close_matches(name, [each.kind.lower() for each in cluster.discovery], 1)
     hint = f"; did you mean {close[0]}?" if close else ""
     if stale := ", ".join(cluster.discovery.stale):
         hint += f" (no answer from the APIService of {stale}; run `teardown why`)"
     raise failure(f"the server has no kind {word!r}{hint}")
+
+
+def category(cluster: "Cluster", word: str) -> "list[Resource]":
+    """The kinds in a category such as `all`. Empty if the word is no category."""
+    return [each for each in cluster.discovery if word in each.categories]
 
 
 def kind_and_name(words: Sequence[str]) -> tuple[str, str]:

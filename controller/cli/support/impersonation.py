@@ -1,4 +1,4 @@
-"""kubectl's --as, --as-group and --as-uid, accepted before or after the subcommand."""
+"""kubectl's --as, --as-group, --as-uid and --as-user-extra, accepted before or after the subcommand."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -24,6 +24,7 @@ def _remember(context: click.Context, flag: click.Parameter, value: Any) -> None
 def impersonation_options(function: F) -> F:
     """The command's function does not receive these flags: `impersonation` returns them."""
     for flag, name, metavar, text in (
+        ("--as-user-extra", "as_user_extra", "KEY=VALUE", "An extra field. Can be repeated."),
         ("--as-uid", "as_uid", "UID", "The UID to impersonate."),
         ("--as-group", "as_groups", "GROUP", "A group to impersonate. Can be repeated."),
         ("--as", "as_user", "USER", "The user or service account to impersonate."),
@@ -32,7 +33,8 @@ def impersonation_options(function: F) -> F:
             flag,
             name,
             metavar=metavar,
-            multiple=name == "as_groups",
+            multiple=name in ("as_groups", "as_user_extra"),
+            hidden=name == "as_user_extra",
             expose_value=False,
             callback=_remember,
             help=text,
@@ -47,4 +49,11 @@ def impersonation() -> "Impersonation":
     context = click.get_current_context(silent=True)
     if not context or all(each.name != "as_user" for each in context.command.params):
         return Impersonation()
-    return Impersonation(**context.meta.get(_IMPERSONATION, {}))
+    given = dict(context.meta.get(_IMPERSONATION, {}))
+    extra: dict[str, tuple[str, ...]] = {}
+    for pair in given.pop("as_user_extra", ()):
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE", param_hint="--as-user-extra")
+        extra[key] = (*extra.get(key, ()), value)
+    return Impersonation(**given, as_user_extra=extra)

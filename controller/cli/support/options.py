@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from controller.cli.support.impersonation import impersonation_options
+from controller.cli.support.kubectl_flags import global_options
 from controller.cli.support.namespaces import namespace_name
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -72,7 +73,7 @@ target_argument = click.argument(
 
 
 def cluster_options(function: F) -> F:
-    function = impersonation_options(function)
+    function = impersonation_options(global_options(function))
     function = click.option("--context", metavar="NAME", help="Default: the current one.")(function)
     return click.option(
         "--kubeconfig",

@@ -13,6 +13,7 @@ import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import lru_cache, partial
 from typing import Annotated, Any, Literal, NamedTuple
@@ -344,7 +345,9 @@ def _seconds_until(retry_after: str) -> float:
     with suppress(ValueError, OverflowError):
         if retry_after.isdecimal():
             return float(retry_after)
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+        date = parsedate_to_datetime(retry_after)
+        # HTTP's dates are in GMT, though the asctime form does not say so.
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()
     return 0.0
 
 

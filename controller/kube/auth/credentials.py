@@ -185,24 +185,39 @@ def in_pod() -> bool:
     return bool(os.environ.get("KUBERNETES_SERVICE_HOST"))
 
 
-def in_cluster(impersonation: Sequence[tuple[str, str]] = ()) -> Credentials:
-    """The service account of the Pod that this process runs in."""
+def _account_directory() -> Path:
+    return Path(os.environ.get("TEARDOWN_SERVICE_ACCOUNT_DIR") or SERVICE_ACCOUNT_DIR)
+
+
+def default_namespace() -> str:
+    """For when no context names one. In a Pod, kubectl takes the Pod's, whatever the cluster."""
+    directory = _account_directory()
+    if not (in_pod() and os.path.isfile(directory / "token")):
+        return "default"
+    if namespace := os.environ.get("POD_NAMESPACE"):
+        return namespace
+    try:
+        return read_file(directory / "namespace", "namespace").decode(errors="replace")
+    except CredentialsError:
+        return "default"
+
+
+def in_cluster(impersonation: Sequence[tuple[str, str]] = (), token: str = "") -> Credentials:
+    """The service account of the Pod that this process runs in, or `token` in its place."""
     if not in_pod():
         raise CredentialsError("not running in a Pod: KUBERNETES_SERVICE_HOST is not set")
     host = os.environ["KUBERNETES_SERVICE_HOST"].strip("[]")
     port = os.environ.get("KUBERNETES_SERVICE_PORT") or "443"
-    directory = Path(os.environ.get("TEARDOWN_SERVICE_ACCOUNT_DIR") or SERVICE_ACCOUNT_DIR)
-    token = Files(lambda: Grant(bearer(read_file(directory / "token", "service account token"))))
-    try:
-        namespace = read_file(directory / "namespace", "namespace").decode(errors="replace")
-    except CredentialsError:
-        namespace = "default"
+    directory = _account_directory()
+    files = Files(
+        lambda: Grant(bearer(token or read_file(directory / "token", "service account token")))
+    )
     return Credentials(
         f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
-        namespace=namespace,
+        namespace=default_namespace(),
         trust=Trust(read_file(directory / "ca.crt", "certificate authority")),
-        grant=token.latest,
-        refresh=token,
+        grant=files.latest,
+        refresh=files,
         impersonation=impersonation,
     )
 

@@ -18,12 +18,13 @@ from controller.kube.auth.credentials import (
     Refresh,
     bearer,
     checked_proxy,
+    default_namespace,
     in_cluster,
     in_pod,
     read_file,
 )
 from controller.kube.auth.exec_plugin import ExecPlugin
-from controller.kube.auth.kubeconfig_format import Cluster, Entry, Kubeconfig, User, parse
+from controller.kube.auth.kubeconfig_format import Cluster, Context, Entry, Kubeconfig, User, parse
 from controller.kube.auth.tls import Trust
 from controller.kube.errors import CredentialsError
 
@@ -32,11 +33,54 @@ LARGEST_UNTRUSTED_BYTES = 128 * 1024
 
 
 class Impersonation(NamedTuple):
-    """kubectl's --as, --as-group and --as-uid. Each that is set replaces the kubeconfig's field."""
+    """kubectl's --as flags. Each that is set replaces the kubeconfig's field."""
 
     as_user: str = ""
     as_groups: tuple[str, ...] = ()
     as_uid: str = ""
+    as_user_extra: dict[str, tuple[str, ...]] | None = None
+
+
+class Overrides(NamedTuple):
+    """kubectl's other flags that replace a part of the kubeconfig. Paths are absolute."""
+
+    cluster: str = ""
+    user: str = ""
+    server: str = ""
+    tls_server_name: str = ""
+    insecure_skip_tls_verify: bool = False
+    certificate_authority: str = ""
+    client_certificate: str = ""
+    client_key: str = ""
+    token: str = ""
+    username: str = ""
+    password: str = ""
+
+    def __repr__(self) -> str:
+        return "Overrides(...)"
+
+    def apply(self, cluster: Cluster, user: User) -> None:
+        """A flag also clears the fields that would otherwise win over it."""
+        if self.certificate_authority or self.insecure_skip_tls_verify:
+            cluster.certificate_authority = cluster.certificate_authority_data = ""
+            cluster.insecure_skip_tls_verify = False
+        if self.server:
+            cluster.tls_server_name = ""
+        if self.client_certificate:
+            user.client_certificate_data = ""
+        if self.client_key:
+            user.client_key_data = ""
+        if self.token:
+            user.token_file = ""
+        if self.username:
+            user.token = user.token_file = ""
+        for section in (cluster, user):
+            for field in section.__struct_fields__:
+                if value := getattr(self, field, None):
+                    setattr(section, field, value)
+
+
+_NO_OVERRIDES = Overrides()
 
 
 class _Found(NamedTuple):
@@ -59,22 +103,32 @@ class _Found(NamedTuple):
 
 
 def load(
-    path: str | None = None, context: str | None = None, impersonate: Impersonation | None = None
+    path: str | None = None,
+    context: str | None = None,
+    impersonate: Impersonation | None = None,
+    overrides: Overrides = _NO_OVERRIDES,
 ) -> Credentials:
     """Uses `path`, else the files in KUBECONFIG, else ~/.kube/config, else the Pod's account."""
     listed = path or os.environ.get("KUBECONFIG") or "~/.kube/config"
     names = [path] if path else filter(None, listed.split(os.pathsep))
     files = [Path(os.path.expanduser(name)).absolute() for name in names]
     configs = {file: _read(file) for file in files if path or os.path.exists(file)}
-    if not path and not context and not any(c.contexts for c in configs.values()):
+    names_a_cluster = path or context or overrides.server or overrides.cluster
+    if not names_a_cluster and not any(c.contexts for c in configs.values()):
+        if in_pod() and any(overrides._replace(token="")):
+            raise CredentialsError(
+                "with no kubeconfig, only --token can change how this Pod signs in; pass --server"
+            )
         if in_pod():
-            return in_cluster(_impersonation_headers(User(), impersonate))
+            return in_cluster(_impersonation_headers(User(), impersonate), overrides.token)
         raise CredentialsError(
             f"no cluster is configured in {listed!r}, and this is not a Pod; "
             "pass --kubeconfig or set KUBECONFIG"
         )
     try:
-        return _build(*_choose(configs, context, trusted=True), impersonate)
+        cluster, user, namespace = _choose(configs, context, overrides, trusted=True)
+        overrides.apply(cluster.entry.cluster, user.entry.user)
+        return _build(cluster, user, namespace or default_namespace(), impersonate)
     except CredentialsError as error:
         raise CredentialsError(f"kubeconfig {listed!r}: {error}") from None
 
@@ -86,7 +140,7 @@ def untrusted(data: bytes) -> Credentials:
             raise CredentialsError(f"the file is larger than {LARGEST_UNTRUSTED_BYTES // 1024} KiB")
         cluster, user, namespace = _choose({Path(): parse(data, trusted=False)}, trusted=False)
         _refuse_outside_references(cluster.entry.cluster, user.entry.user)
-        return _build(cluster, user, namespace)
+        return _build(cluster, user, namespace or "default")
     except CredentialsError as error:
         raise CredentialsError(f"the kubeconfig is refused: {error}") from None
 
@@ -101,7 +155,11 @@ def _read(file: Path) -> Kubeconfig:
 
 
 def _choose(
-    configs: dict[Path, Kubeconfig], name: str | None = None, *, trusted: bool
+    configs: dict[Path, Kubeconfig],
+    name: str | None = None,
+    overrides: Overrides = _NO_OVERRIDES,
+    *,
+    trusted: bool,
 ) -> tuple[_Found, _Found, str]:
     """The context's cluster, user and namespace. The first file to define a name wins."""
 
@@ -120,12 +178,16 @@ def _choose(
         raise CredentialsError(f"there is no {section} {wanted!r}; it has {known}")
 
     name = name or next((c.current_context for c in configs.values() if c.current_context), None)
-    if not name:
+    if not (name or overrides.server or overrides.cluster):
         advice = "; pass --context, or run `kubectl config use-context`" if trusted else ""
         raise CredentialsError(f"current-context is not set{advice}")
-    context = find("context", name).entry.context
-    user = find("user", context.user) if context.user else _Found(Entry(), Path())
-    return find("cluster", context.cluster), user, context.namespace or "default"
+    context = find("context", name).entry.context if name else Context()
+    cluster, user = overrides.cluster or context.cluster, overrides.user or context.user
+    return (
+        find("cluster", cluster) if cluster or not overrides.server else _Found(Entry(), Path()),
+        find("user", user) if user else _Found(Entry(), Path()),
+        context.namespace,
+    )
 
 
 def _refuse_outside_references(cluster: Cluster, user: User) -> None:

@@ -1,4 +1,7 @@
-"""Reads which objects a file of manifests names. No message quotes the rest of an object."""
+"""Reads which objects a file of manifests, or a report of `teardown scan`, names.
+
+No message quotes the rest of an object.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -21,9 +24,16 @@ class Manifest(NamedTuple):
     labels: dict[str, str]
     place: str
     """The file and the line."""
+    uid: str = ""
+    """Only a finding has one. A saved object stands for whatever has its name, as for kubectl."""
 
 
-def read(file: str, content: bytes) -> list[Manifest]:
+class ManifestFile(NamedTuple):
+    manifests: list[Manifest]
+    is_scan_report: bool
+
+
+def read(file: str, content: bytes) -> ManifestFile:
     """Raises `ManifestError` if any document is not an object with a kind and a name."""
     try:
         parsed = documents.parse(content)
@@ -38,7 +48,26 @@ def read(file: str, content: bytes) -> list[Manifest]:
                 f"{file}:{duplicate.line}: {field} is also on line {duplicate.first_line}; "
                 "separate objects with a line of ---"
             )
-    return [each for document in parsed.documents for each in _in_document(file, document)]
+    found: list[Manifest] = []
+    for document in parsed.documents:
+        found += (_in_scan_report if _is_scan_report(document) else _in_document)(file, document)
+    return ManifestFile(found, any(map(_is_scan_report, parsed.documents)))
+
+
+def _is_scan_report(document: Node) -> bool:
+    fields = _mapping(document.value)
+    return "kind" not in fields and isinstance(fields.get("findings"), list)
+
+
+def _in_scan_report(file: str, report: Node) -> Iterator[Manifest]:
+    for finding in report.parts()[".findings"].parts().values():
+        place, fields = f"{file}:{finding.line}", _mapping(_mapping(finding.value).get("object"))
+        for field in ("apiVersion", "kind", "name", "uid"):
+            if not (fields.get(field) and isinstance(fields[field], str)):
+                raise ManifestError(f"{place}: this finding has no object.{field}")
+        kind = GroupKind.of(fields["apiVersion"], fields["kind"])
+        name, namespace = (_name(place, fields, field) for field in ("name", "namespace"))
+        yield Manifest(kind, namespace, name, {}, place, fields["uid"])
 
 
 def _in_document(file: str, document: Node) -> Iterator[Manifest]:
@@ -57,7 +86,7 @@ def _in_document(file: str, document: Node) -> Iterator[Manifest]:
         metadata = _mapping(fields.get("metadata"))
         name, namespace = (_name(place, metadata, field) for field in ("name", "namespace"))
         if not name:
-            hint = "; pipe the output of `kubectl kustomize` to -f -" * (kind == "Kustomization")
+            hint = "; give its directory to -k" * (kind == "Kustomization")
             raise ManifestError(f"{place}: this {kind} has no metadata.name{hint}")
         labels = _mapping(metadata.get("labels"))
         yield Manifest(GroupKind.of(api_version, kind), namespace, name, labels, place)
