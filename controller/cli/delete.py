@@ -4,7 +4,9 @@ from typing import Any
 
 import click
 
-from controller.cli.support.options import cluster_options, dry_run_option, duration
+from controller.cli.support.deletion_flags import dry_run_option, request_options
+from controller.cli.support.kubectl_flags import refused_option
+from controller.cli.support.options import cluster_options, duration
 from controller.cli.support.plan_options import (
     allow_option,
     full_option,
@@ -14,7 +16,7 @@ from controller.cli.support.plan_options import (
 )
 from controller.cli.support.snapshot_options import snapshot_options
 from controller.cli.support.targets import Targets, target_options
-from controller.cli.support.terminal import output_option, yes_option
+from controller.cli.support.terminal import yes_option
 
 
 def _annotations(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -26,6 +28,10 @@ def _annotations(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
 
 @click.command("delete")
 @target_options
+@request_options
+@click.option("--wait/--no-wait", default=True, help="Wait for the last layer too. Default: yes.")
+@click.option("-i", "--interactive", is_flag=True, hidden=True)
+@refused_option("--raw", reason="a path says nothing of what would go; name the kind and object")
 @yes_option
 @allow_option
 @dry_run_option
@@ -49,9 +55,14 @@ def _annotations(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
 @snapshot_options
 @keep_volumes_option
 @full_option
-@output_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["json", "yaml", "name"]),
+    help="Print data, or the names as kubectl does, instead of text.",
+)
 @cluster_options
-def command(targets: Targets, **flags: Any) -> None:
+def command(targets: Targets, interactive: bool, **flags: Any) -> None:
     """Plan, confirm, delete in a safe order, and show the progress.
 
     It needs nothing installed. If it is interrupted, run it again. Where policies are installed,
@@ -66,11 +77,15 @@ def command(targets: Targets, **flags: Any) -> None:
       teardown delete --helm shop -n team-a --with-crds
       teardown delete -f operator.yaml --strict --yes
       teardown delete deploy,svc -l app=shop -n team-a
+      teardown delete -k overlays/preview --ignore-not-found --wait=false --yes
+      teardown scan --proven -o json | teardown delete -f -
       teardown delete shop/a --annotate example.com/clean=true --yes --timeout 10m
     """
     from controller.cli.support.delete_command import DeleteCommand
 
     if flags["dry_run"] and flags["annotations"]:
         raise click.UsageError("--annotate changes the object, so it cannot be part of --dry-run")
+    if interactive and flags["yes"]:
+        raise click.UsageError("give --interactive or --yes, not both")
     targets.check()
     DeleteCommand(targets, **flags).run()

@@ -26,7 +26,7 @@ AS_JSON = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}
     ],
 )
 def test_manifests_as_people_save_them_name_their_objects(content):
-    (found,) = manifests.read("f", content)
+    (found,) = manifests.read("f", content).manifests
     assert (found.kind, found.namespace, found.name) == (("", "ConfigMap"), "", "a")
 
 

@@ -147,3 +147,13 @@ def test_retry_after_is_seconds_or_a_date():
 
     assert 3000 < http._seconds_until(in_an_hour) <= 3600
     assert [http._seconds_until(text) for text in ("7", "", "soon", "-1")] == [7, 0, 0, 0]
+
+
+def test_a_date_with_no_zone_in_retry_after_is_gmt(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "EAST-9")
+        time.tzset()
+        seconds = http._seconds_until(time.asctime(time.gmtime(time.time() + 3600)))
+    time.tzset()
+
+    assert 3000 < seconds <= 3600

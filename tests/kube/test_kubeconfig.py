@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from controller.kube.auth.credentials import in_cluster
-from controller.kube.auth.kubeconfig import load, untrusted
+from controller.kube.auth.kubeconfig import Overrides, load, untrusted
 from controller.kube.errors import CredentialsError
 
 SECRET = "hunter2"
@@ -161,3 +161,46 @@ def test_a_bad_guest_kubeconfig_is_refused_in_one_line_that_quotes_nothing(cause
         untrusted(text.encode())
     assert SECRET not in str(refusal.value)
     assert str(refusal.value).isprintable()
+
+
+def test_in_a_pod_a_context_with_no_namespace_means_that_of_the_pod(tmp_path, monkeypatch):
+    path = write(tmp_path / "config", config())
+    explicit = config()
+    explicit["contexts"][0]["context"]["namespace"] = "default"
+    monkeypatch.setenv("TEARDOWN_SERVICE_ACCOUNT_DIR", str(tmp_path))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.delenv("POD_NAMESPACE", raising=False)
+    (tmp_path / "namespace").write_text("ci\n")
+    assert load(path).namespace == "default", "kubectl knows a Pod by its token"
+
+    (tmp_path / "token").write_text(SECRET)
+    assert load(path).namespace == "ci"
+    monkeypatch.setenv("POD_NAMESPACE", "preview")
+    assert load(path).namespace == "preview"
+    assert load(write(tmp_path / "explicit", explicit)).namespace == "default"
+    assert untrusted(yaml.safe_dump(config(user={"token": "t"})).encode()).namespace == "default"
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST")
+    assert load(path).namespace == "default"
+
+
+async def test_flags_replace_parts_of_a_kubeconfig_or_stand_in_for_it(tmp_path, monkeypatch):
+    document = config({"tls-server-name": "a.test"}, {"tokenFile": "absent"})
+    for section in ("clusters", "users"):
+        document[section] += config(user={"token": "b"}, name="b")[section]
+    path = write(tmp_path / "config", document)
+    flags = Overrides(server="https://c.test", token=SECRET)
+
+    async def used(credentials):
+        token = (await credentials.headers()).get("Authorization")
+        return credentials.server, credentials.server_hostname, token
+
+    named = load(path, overrides=Overrides(cluster="b", user="b"))
+    assert await used(named) == ("https://b.test", None, "Bearer b")
+    for each in (path, None):
+        assert await used(load(each, overrides=flags)) == (flags.server, None, f"Bearer {SECRET}")
+    assert SECRET not in repr(flags)
+
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    assert await used(load(overrides=flags._replace(token=""))) == (flags.server, None, None)
+    with pytest.raises(CredentialsError, match="pass --server"):
+        load(overrides=Overrides(user="b"))

@@ -24,6 +24,7 @@ from controller.cli.support.terminal import (
     say,
 )
 from controller.cli.support.why_tree import draw_why
+from controller.engine.deleter import Result
 from controller.engine.reader import GraphReader
 from controller.engine.snapshots.format import SnapshotError
 from controller.kube.cluster import Cluster
@@ -37,6 +38,7 @@ from controller.ops.delete.progress import Progress
 from controller.ops.delete.volumes import retain
 from controller.ops.delete.waiting import HookCannotRunError, StillHeldError
 from controller.ops.phrases import command, count
+from controller.ops.plan.checks.refusals import by_dry_run
 from controller.ops.plan.deletion_plan import OTHERS, DeletionPlan
 from controller.ops.plan.documents import document_of, is_clear
 from controller.ops.plan.harms import how_to_allow, not_allowed
@@ -55,7 +57,8 @@ class DeleteCommand:
     targets: Targets
     yes: bool
     allowed: frozenset[str]
-    dry_run: bool
+    dry_run: str | None
+    wait: bool
     strict: bool
     ordered: bool
     annotations: dict[str, str]
@@ -68,6 +71,8 @@ class DeleteCommand:
     context: str | None
     _plan: DeletionPlan | None = field(default=None, init=False)
     _deletion: Deletion | None = field(default=None, init=False)
+    _has_passed: bool = field(default=False, init=False)
+    """Whether a dry run has found nothing that would stop the command."""
     _finished: bool = field(default=False, init=False)
 
     def run(self) -> None:
@@ -81,7 +86,9 @@ class DeleteCommand:
             say(f"Interrupted. {self._what_continues()}", err=True)
             raise click.exceptions.Exit(INTERRUPTED) from None
         finally:
-            if self.output and self._plan:
+            if self.output == "name":
+                self._print_names()
+            elif self.output and self._plan:
                 dump(self._data(self._plan), self.output)
             if self._plan and self._finished:
                 opt_in.forget(self._plan.uids)
@@ -107,6 +114,8 @@ class DeleteCommand:
             raise failure(f"{plan.refusals[0].message.rstrip('.')}. {_NOTHING_DELETED}")
         if self.dry_run or not (plan.layers or plan.target.before or plan.target.after):
             show_harms()
+            self._has_passed = True
+            self._fail_if_not_found(plan)
             return
         if "-" in self.targets.files:
             answer_on_terminal()
@@ -129,13 +138,17 @@ class DeleteCommand:
             say(f"Error: {names} {verb} still held. {self._what_continues(held[0])}", err=True)
             raise click.exceptions.Exit(HELD)
         self._say_how_it_ended(plan)
+        self._fail_if_not_found(plan)
 
     async def _make_plan(self, cluster: Cluster, opt_in: OptIn) -> DeletionPlan:
         reader = await GraphReader.open(cluster)
         options = PlanOptions(self.ordered, keeps_volumes=self.keep_volumes, allowed=self.allowed)
         target = await self.targets.resolve(reader)
         if self.dry_run:
-            return await plan_deletion(reader, target, options, await Policies.read(cluster))
+            plan = await plan_deletion(reader, target, options, await Policies.read(cluster))
+            if self.dry_run == "server" and not plan.refusals:
+                plan.refusals += await by_dry_run(cluster, plan.deleted_directly, every=True)
+            return plan
         try:
             return await prepare(reader, target, options, opt_in, self.timeout)
         except HeldError as error:
@@ -161,7 +174,7 @@ class DeleteCommand:
         with progress_display() as display:
             progress = Progress(plan, display, full=self.full)
             save = partial(self.saver.save, cluster.client, plan.target.title)
-            deletion = Deletion(cluster, plan, progress, self.timeout, save, has_asked=not self.yes)
+            deletion = Deletion(cluster, plan, progress, self.timeout, save, has_asked=not self.yes, waits=self.wait)
             self._deletion = deletion
             try:
                 await deletion.check()
@@ -177,7 +190,8 @@ class DeleteCommand:
                 self._finished = True
             finally:
                 progress.draw(now=True)
-                draw_report(self._report(plan), single=plan.target.single, full=self.full)
+                if self.wait or not self._finished:
+                    draw_report(self._report(plan), single=plan.target.single, full=self.full)
 
     def _question(self, plan: DeletionPlan) -> str:
         if plan.target.single:
@@ -186,6 +200,9 @@ class DeleteCommand:
 
     def _say_how_it_ended(self, plan: DeletionPlan) -> None:
         outcome = self._report(plan)
+        if not self.wait and (going := [e for e in outcome.left if e.note != report.CREATED_AGAIN]):
+            say(f"Not waiting for {count(len(going), 'object')} to go.", bold=True)
+            return
         if self._deletion and (hidden := self._deletion.remaining.hidden):
             unseen = [each for each in outcome.left if each.uid in hidden]
             say(
@@ -205,6 +222,20 @@ class DeleteCommand:
         else:
             kept = f"; {len(outcome.kept):,} kept" if outcome.kept else ""
             say(f"Deleted {count(len(outcome.deleted), 'object')}{kept}.", bold=True)
+
+    def _fail_if_not_found(self, plan: DeletionPlan) -> None:
+        if self.targets.ignore_not_found is False and (absent := sorted(plan.target.absent)):
+            raise failure(f"not found: {listing(absent, len(absent))}")
+
+    def _print_names(self) -> None:
+        """The objects of the target that have gone or begun to, or in a dry run would."""
+        plan, deletion = self._plan, self._deletion
+        for item in self.targets.matched if plan else ():
+            uid, kind = item.meta.uid, item.resource
+            is_sure = plan and uid in plan.uids and (self._has_passed or self._finished)
+            is_begun = deletion and deletion.sender.result(item) == Result.TERMINATING
+            if is_sure or is_begun or (deletion and uid in deletion.remaining.gone):
+                say(f"{kind.kind.lower()}{kind.group and '.'}{kind.group}/{item.meta.name}")
 
     def _what_continues(self, held: Item | None = None) -> str:
         if not (self._deletion and self._deletion.started):

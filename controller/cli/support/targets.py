@@ -14,6 +14,7 @@ from controller.cli.support.terminal import failure, warn
 
 if TYPE_CHECKING:
     from controller.engine.reader import GraphReader
+    from controller.graph.cascade import Propagation
     from controller.kube.cluster import Cluster
     from controller.kube.item import Item
     from controller.kube.objects import Key, Resource
@@ -96,6 +97,8 @@ class Targets:
     with_crds: bool
     no_hooks: bool
     trust_hooks: bool
+    propagation: "Propagation | None" = field(default=None, init=False)
+    grace_seconds: int | None = field(default=None, init=False)
     matched: "list[Item]" = field(default_factory=list, init=False)
     """What `resolve` has found, in kubectl's order. It may have more than the members."""
     _manifests: "list[Manifest]" = field(default_factory=list, init=False)
@@ -145,19 +148,17 @@ class Targets:
         if self._has_manifests:
             self._manifests = self._read_manifests()
 
-    async def resolve(self, reader: "GraphReader", *, orphans: bool = False) -> "ObjectSet":
-        """Reads the live objects. `orphans` says that no dependent goes with its owner.
-
-        Raises `KubeError`.
-        """
+    async def resolve(self, reader: "GraphReader") -> "ObjectSet":
+        """Reads the live objects. Raises `KubeError`."""
         from controller.ops.plan.targets import resolving
 
         target = await self._find(reader)
+        target.propagation, target.grace_seconds = self.propagation, self.grace_seconds
         self.matched = list(target.members)
         if self.words and self._selects:
             words = self.words[0].split(",")
             if self.all_objects or any(category(reader.cluster, word) for word in words):
-                resolving.leave_out_what_comes_back(target, orphans=orphans)
+                resolving.leave_out_what_comes_back(target)
         return target
 
     async def _find(self, reader: "GraphReader") -> "ObjectSet":

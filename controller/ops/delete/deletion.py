@@ -9,16 +9,16 @@ from controller.api import names
 from controller.api.record import Reason
 from controller.engine.deleter import Result
 from controller.engine.reader import GraphReader
-from controller.graph.cascade import DeleteRequest
 from controller.graph.edges import Edge
 from controller.graph.keep import keep_mark
 from controller.graph.kinds import runs_pods
 from controller.graph.order.emptying import deleted_directly
+from controller.graph.relations import ownership
 from controller.graph.relations.containment import is_container
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
 from controller.kube.item import Item
-from controller.kube.objects import Resource
+from controller.kube.objects import POD, Resource
 from controller.ops.delete import late_harms, newcomers
 from controller.ops.delete.garbage_collection import GarbageCollection, waits_for_its_users
 from controller.ops.delete.guards import Guards
@@ -48,8 +48,10 @@ class Deletion:
         save: Save,
         *,
         has_asked: bool,
+        waits: bool = True,
     ) -> None:
-        """`has_asked` says that the plan has waited for a person's answer."""
+        """`has_asked` says that the plan has waited for a person's answer. Without `waits`, the
+        last layer is only asked to go."""
         self.plan, self.progress = plan, progress
         self.started = False
         """Whether anything may have been changed."""
@@ -58,7 +60,7 @@ class Deletion:
         guards = Guards(cluster, plan.previews.policies, timeout)
         self._recheck = Recheck(cluster, plan, guards, remaining)
         self._snapshot = snapshot = SnapshotUpdater(plan, save)
-        self.sender = Sender(cluster, guards, self._recheck, remaining, snapshot)
+        self.sender = Sender(cluster, guards, self._recheck, remaining, snapshot, plan.target)
         self.gc = GarbageCollection(remaining.present.__contains__)
         self._cluster, self._guards, self._timeout = cluster, guards, timeout
         subjects = [
@@ -69,6 +71,8 @@ class Deletion:
             cluster, remaining, self.sender, snapshot, self.gc, self._teardowns, progress, timeout
         )
         self._waiter.has_waited = has_asked
+        hooks_come_last = plan.target.after and plan.first_layer_after_hooks == len(plan.layers)
+        self._not_awaited = None if waits or hooks_come_last or not plan.layers else plan.layers[-1]
         self._lists: GraphReader | None = None
         """Lists from after the latest wait. None while the plan's own are that recent."""
         self._direct = {item.ref: item for item in plan.deleted_directly}
@@ -144,6 +148,11 @@ class Deletion:
         await self.sender.delete(remaining.among(layer))
         if plan.target.single and plan.members[0].meta.uid in uids:
             self._announce(plan.members[0])
+        if layer is self._not_awaited:
+            # A DELETE that was refused as in use has begun nothing, and has to be repeated.
+            if refused := [i for i in layer if self.sender.result(i) == Result.IN_USE]:
+                await self._wait_for(refused, workloads_deleted_later=False)
+            return
         await self._wait_for(layer, workloads_deleted_later=workloads_deleted_later)
         remaining.mark_contents_gone(layer)
         await self._wait_for(
@@ -175,7 +184,7 @@ class Deletion:
         if self._lists:
             subjects = [i for i in layer if (own := plan.plans.get(i.meta.uid)) and own.policies]
             selected = await newcomers.selected_by_steps(cluster, plan, subjects)
-            owners = [DeleteRequest(item) for item in layer if not is_container(item)]
+            owners = plan.target.requests(item for item in layer if not is_container(item))
             edges = await newcomers.dependents(self._lists, remaining, plan, [*owners, *selected])
             new = [*(edge.dependent for edge in edges), *(each.item for each in selected)]
         if containers := [item for item in layer if is_container(item)]:
@@ -276,11 +285,17 @@ class Deletion:
         if refs := [item.ref for item in self.created_again]:
             message = f"something has created {listing(refs, len(refs))} again"
             # The named object did go. Deleting a Pod to have it replaced is an everyday thing.
-            if self.plan.target.single and not is_container(self.plan.members[0]):
+            is_named = self.plan.target.single and not is_container(self.plan.members[0])
+            if is_named or all(map(self._is_a_replacement, self.created_again)):
                 self.progress.say(f"Warning: {message}.")
             else:
                 message += "; stop it, and run the command again"
                 raise HeldError(blocked(Reason.CONTENDED, message))
+
+    def _is_a_replacement(self, new: Item) -> bool:
+        """Whether it is a Pod whose controller stays, as under `delete pods --all`."""
+        owner = ownership.controller_of(new.meta) if new.resource.group_kind == POD else None
+        return bool(owner and owner.uid not in self.plan.uids)
 
 
 def _not_terminating(items: Sequence[Item]) -> list[Item]:

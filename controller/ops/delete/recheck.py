@@ -10,6 +10,7 @@ from controller.graph.keep import keep_mark
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
+from controller.kube.editing import same
 from controller.kube.errors import ForbiddenError, NotFoundError
 from controller.kube.item import Item
 from controller.kube.objects import Meta
@@ -56,6 +57,7 @@ class Recheck:
         planned = self._planned.get(item.meta.uid)
         if not planned or planned.resource_version != item.meta.resource_version:
             self.check_marks_and_membership(item)
+            await self._check_fields(item)
             guarded = await self._guards.wait_for(item)
             self._guards.check_as_planned(guarded, self._plan.plans.get(item.meta.uid))
 
@@ -70,6 +72,13 @@ class Recheck:
             raise outdated(
                 f"{item.ref} has changed since the plan (it no longer belongs to the target)"
             )
+
+    async def _check_fields(self, item: Item) -> None:
+        if (fields := self._plan.target.fields) and item.meta.uid in self._members:
+            client, meta = self._cluster.client, item.meta
+            query = Query(item.resource, meta.namespace, name=meta.name, fields=fields)
+            if not (await client.list_meta(query))[0] and await same(client, item.resource, meta):
+                raise outdated(f"{item.ref} has changed since the plan (it fails {fields})")
 
     def _check_policies(self, item: Item) -> None:
         then, now = self._plan.previews.policies, self._guards.policies

@@ -22,6 +22,7 @@ from controller.ops.delete.guards import Guards
 from controller.ops.delete.recheck import Recheck, outdated
 from controller.ops.delete.remaining import Remaining
 from controller.ops.delete.snapshot import SnapshotUpdater
+from controller.ops.plan.targets.object_set import ObjectSet
 from controller.policy.outcome import HeldError
 
 # How often an object that keeps changing is saved and tried, before the command gives up.
@@ -53,12 +54,21 @@ class Sender:
         recheck: Recheck,
         remaining: Remaining,
         snapshot: SnapshotUpdater,
+        target: ObjectSet,
     ) -> None:
         self._cluster, self._guards, self._recheck = cluster, guards, recheck
         self._remaining, self._snapshot = remaining, snapshot
         self._plain = Deleter()
         # Foreground would have the collector delete what a subject owns ahead of the steps.
         self._of_subjects = Deleter(propagation="Background")
+        self._members = {item.meta.uid for item in target.members}
+        grace, orphans = target.grace_seconds, target.propagation == "Orphan"
+        self._of_members = Deleter(propagation=target.propagation, grace_seconds=grace)
+        self._of_member_subjects = Deleter(
+            propagation="Orphan" if orphans else "Background", grace_seconds=grace
+        )
+        if not target.propagation and grace is None:
+            self._members.clear()  # Then a layer is sent in as few batches as possible.
 
     def result(self, item: Item) -> Result | None:
         return self._deleter_for(item).result(item.meta.uid)
@@ -73,7 +83,7 @@ class Sender:
         def must_request(target: Target) -> bool:
             return any(self._guards.governing.get(target.meta.uid, {}).values())
 
-        for deleter in (self._of_subjects, self._plain):
+        for deleter in (self._of_member_subjects, self._of_subjects, self._of_members, self._plain):
             due = [i for i in items if self._deleter_for(i) is deleter and deleter.is_due(i.meta)]
             failures = await self._save_and_send(deleter, due, check, must_request)
             for item in due:
@@ -129,8 +139,10 @@ class Sender:
 
     def _deleter_for(self, item: Item) -> Deleter:
         is_subject = any(map(names.policy_of, item.meta.finalizers))
-        was_subject = self._of_subjects.result(item.meta.uid)
-        return self._of_subjects if is_subject or was_subject else self._plain
+        of_subjects, plain = self._of_subjects, self._plain
+        if item.meta.uid in self._members:
+            of_subjects, plain = self._of_member_subjects, self._of_members
+        return of_subjects if is_subject or of_subjects.result(item.meta.uid) else plain
 
     def _note_result(self, target: Target, result: Result) -> None:
         if result == Result.DELETED:

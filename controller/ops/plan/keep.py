@@ -12,9 +12,10 @@ from controller.ops.plan.targets.object_set import Kept
 
 
 def spared_members(
-    graph: ObjectGraph, members: Sequence[Item], kept: Sequence[Kept], options: PlanOptions
+    graph: ObjectGraph, requests: Sequence[DeleteRequest], kept: Sequence[Kept], options: PlanOptions
 ) -> list[Kept]:
     """`kept` are the objects that stay for other reasons. One may have only a name."""
+    members = [each.item for each in requests]
     if not (options.dependents or kept or any(is_container(i) or why_kept(i) for i in members)):
         return []
     containers = {ref: each.item for each in kept for ref in container_refs(each.item)}
@@ -24,5 +25,5 @@ def spared_members(
         if (inside := containers.get(item.ref))
     }
     staying = [*(each.item for each in kept), *(i for i in members if i.meta.uid in reasons)]
-    reasons |= spare(cascade(graph, map(DeleteRequest, members), is_cut=options.cuts), staying)
+    reasons |= spare(cascade(graph, requests, is_cut=options.cuts), staying)
     return [Kept(item, reasons[item.meta.uid]) for item in members if item.meta.uid in reasons]

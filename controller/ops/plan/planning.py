@@ -7,7 +7,7 @@ policy's steps delete more. Once they no longer do, the forecast and the checks 
 from functools import partial
 
 from controller.engine.reader import GraphReader
-from controller.ops.plan.checks import admission, outages, refusals
+from controller.ops.plan.checks import admission, kubectl_flags, outages, refusals
 from controller.ops.plan.checks.caller import Caller
 from controller.ops.plan.deletion_plan import DeletionPlan, PlanOptions
 from controller.ops.plan.draft import ServerAnswers, draft
@@ -37,6 +37,7 @@ async def plan_deletion(
         plan = await drafter.settle()
 
     subjects, direct = drafter.subjects, {item.meta.uid: item for item in plan.deleted_directly}
+    kubectl_flags.add_to_plan(plan)
     plan.refusals += refusals.by_locks(plan.deleted_directly, plan.along)
     # The preview of a policy that is not installed should need nothing but read access.
     tried = [item for item in direct.values() if not plan.previews.has_policy_from_file(item)]

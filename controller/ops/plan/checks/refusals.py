@@ -62,7 +62,9 @@ async def by_rights(caller: Caller, items: Sequence[Item]) -> list[Hold]:
     ]
 
 
-async def by_dry_run(cluster: Cluster, items: Sequence[Item]) -> list[Hold]:
+async def by_dry_run(cluster: Cluster, items: Sequence[Item], *, every: bool = False) -> list[Hold]:
+    """Without `every`, it tries only the objects that are deleted after much else."""
+
     async def refusal(item: Item) -> Hold | None:
         if item.ref in UNDELETABLE:
             return _hold(Reason.REJECTED, f"the API server never deletes {item.ref}", [item])
@@ -82,7 +84,7 @@ async def by_dry_run(cluster: Cluster, items: Sequence[Item]) -> list[Hold]:
     tried = [
         item
         for item in items
-        if _is_tried(item)
+        if (every or _is_tried(item))
         and not (item.meta.terminating or why_locked(item.meta, item.ref.group_kind))
     ]
     return [hold for hold in await concurrently(refusal, tried) if hold]

@@ -1,9 +1,10 @@
 """What a command's target resolves to, whichever form it has: names, labels, files or a release."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from controller.graph.cascade import DeleteRequest, Moment, Propagation
 from controller.kube.cluster import Cluster
 from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Meta, ObjectRef
@@ -56,6 +57,11 @@ class ObjectSet:
     """What the target's hooks create. They are no members, but nobody else's either."""
     still_member: Callable[[Meta], bool] = lambda _: True
     """Asked about a member that has changed since the plan. If false, the command stops."""
+    fields: str = ""
+    """The field selector that the members match. Only the server can say whether one still does."""
+    propagation: Propagation | None = None
+    grace_seconds: int | None = None
+    """What the user asked for. They apply to the members, and not to what those contain or own."""
     kept: list[Kept] = field(default_factory=list)
     """Objects that must stay. A member that is the Namespace or CRD of one stays too."""
     absent: set[ObjectRef] = field(default_factory=set)
@@ -68,3 +74,13 @@ class ObjectSet:
     """Reasons not to start. `plan` shows them as holds, and `delete` touches nothing."""
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def requests(self, items: Iterable[Item], moment: Moment = (0,)) -> list[DeleteRequest]:
+        """The DELETE of each of these, which need not be members."""
+        chosen = {i.meta.uid: self.propagation for i in self.members} if self.propagation else {}
+        return [DeleteRequest(i, chosen.get(i.meta.uid) or "Background", moment) for i in items]
+
+    def cuts_grace_period(self, member: Item) -> bool:
+        """Whether another DELETE would make a terminating member go sooner."""
+        left = member.meta.deletion_grace_period_seconds or 0
+        return self.grace_seconds is not None and self.grace_seconds < left

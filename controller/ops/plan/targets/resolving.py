@@ -69,12 +69,13 @@ async def by_selector(
         title,
         members,
         by_selector=by_labels,
+        fields=fields,
         brings=() if by_labels else (NAMESPACE, CRD),
         still_member=lambda meta: selector.matches(meta.labels),
     )
 
 
-def leave_out_what_comes_back(target: ObjectSet, *, orphans: bool) -> None:
+def leave_out_what_comes_back(target: ObjectSet) -> None:
     """Drops the members that Kubernetes keeps in being, and those that go along with another.
 
     A Pod whose owner stays is still deleted, since whoever asks for that wants it replaced.
@@ -84,7 +85,7 @@ def leave_out_what_comes_back(target: ObjectSet, *, orphans: bool) -> None:
         target.notes.append(
             f"Left out, as Kubernetes would only create it again: {listing(always, len(always))}."
         )
-    going = set() if orphans else {item.meta.uid for item in members}
+    going = set() if target.propagation == "Orphan" else {item.meta.uid for item in members}
     target.members = deleted_directly(members, going)
 
 
