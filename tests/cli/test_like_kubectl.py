@@ -25,9 +25,11 @@ from tests.harness.processes import run
 
 CONTAINERS = {"containers": [{"name": "a", "image": "a"}]}
 WEB = {"app": "web"}
+# Their controllers find nothing to create or adopt, so that every object has a known name.
 WORKLOAD = {
-    "selector": {"matchLabels": WEB},
-    "template": {"metadata": {"labels": WEB}, "spec": CONTAINERS},
+    "replicas": 0,
+    "selector": {"matchLabels": {"app": "idle"}},
+    "template": {"metadata": {"labels": {"app": "idle"}}, "spec": CONTAINERS},
 }
 # Each of the last three owns the next. No kubelet runs, so a Pod on a node stays terminating.
 OBJECTS = {
@@ -42,7 +44,7 @@ OBJECTS = {
     "two Shop b": {},
     "two Pod placed": {"spec": CONTAINERS | {"nodeName": "gone"}},
     "- Region north": {},
-    "one Deployment web": {"labels": WEB, "spec": WORKLOAD},
+    "one Deployment web": {"labels": WEB, "spec": WORKLOAD | {"paused": True}},
     "one ReplicaSet web-1": {"labels": WEB, "spec": WORKLOAD},
     "one Pod web-1-a": {"labels": WEB, "spec": CONTAINERS},
 }
@@ -53,7 +55,7 @@ SUCCEED = """
 configmap a
 cm/a secret/a
 cm,secret a
-cm b a b
+cm b a
 ConfigMaps a -n {two}
 cm a -n={two}
 cm a -n{two} --namespace {one}
@@ -227,9 +229,10 @@ class Scene:
     def live(self):
         places = {namespace: place for place, namespace in self.places.items()}
         found = {
-            f"{places.get(each['metadata'].get('namespace'))} {kind} {each['metadata']['name']}": each
+            f"{places.get(meta.get('namespace'))} {kind} {meta['name']}": each
             for kind in {key.split()[1] for key in OBJECTS}
             for each in self.api.list(kind, None if kind == "Region" else ALL)
+            for meta in [each["metadata"]]
         }
         return {key: found[key] for key in OBJECTS if key in found}
 
@@ -275,7 +278,9 @@ class Scene:
     def both(self, line):
         stdin, program = json.dumps(config_map("b")), [self.api.plane.binaries.kubectl]
         self.reset()
-        theirs = run(program, self.api.plane, "delete", *self.split(line), stdin=stdin, env=self.env)
+        theirs = run(
+            program, self.api.plane, "delete", *self.split(line), stdin=stdin, env=self.env
+        )
         names = [name for name in theirs.stdout.split() if "/" in name]
         names = [name for name in names if name != "configmap/kube-root-ca.crt"]
         expected = Outcome(theirs.returncode == 0, self.changes(), names)

@@ -174,7 +174,9 @@ class DeleteCommand:
         with progress_display() as display:
             progress = Progress(plan, display, full=self.full)
             save = partial(self.saver.save, cluster.client, plan.target.title)
-            deletion = Deletion(cluster, plan, progress, self.timeout, save, has_asked=not self.yes, waits=self.wait)
+            deletion = Deletion(
+                cluster, plan, progress, self.timeout, save, has_asked=not self.yes, waits=self.wait
+            )
             self._deletion = deletion
             try:
                 await deletion.check()

@@ -1,4 +1,4 @@
-"""kubectl's --as, --as-group, --as-uid and --as-user-extra, accepted before or after the subcommand."""
+"""kubectl's --as and the flags that go with it, accepted before or after the subcommand."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar

@@ -6,13 +6,15 @@ from controller.graph.cascade import DeleteRequest, cascade
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations.containment import container_refs, is_container
 from controller.graph.spare import spare, why_kept
-from controller.kube.item import Item
 from controller.ops.plan.deletion_plan import PlanOptions
 from controller.ops.plan.targets.object_set import Kept
 
 
 def spared_members(
-    graph: ObjectGraph, requests: Sequence[DeleteRequest], kept: Sequence[Kept], options: PlanOptions
+    graph: ObjectGraph,
+    requests: Sequence[DeleteRequest],
+    kept: Sequence[Kept],
+    options: PlanOptions,
 ) -> list[Kept]:
     """`kept` are the objects that stay for other reasons. One may have only a name."""
     members = [each.item for each in requests]
