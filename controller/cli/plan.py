@@ -6,6 +6,7 @@ import click
 
 from controller.cli.support import policy_files
 from controller.cli.support.connection import with_cluster
+from controller.cli.support.deletion_flags import request_options
 from controller.cli.support.options import cluster_options
 from controller.cli.support.plan_options import (
     allow_option,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 @click.command("plan")
 @target_options
+@request_options
 @click.option(
     "-o", "--output", type=click.Choice(["json", "yaml", "mermaid"]), help="Default: a tree."
 )

@@ -84,8 +84,8 @@ def test_a_missing_argument_exits_as_a_wrong_flag_does(teardown, words):
     assert "KIND NAME" in result.stderr.splitlines()[-1]
 
 
-def test_a_category_is_refused_with_the_kinds_that_it_stands_for(teardown):
-    line = one_line(teardown("delete", "all", "-l", "app=shop", "--yes"))
+def test_a_category_is_refused_where_one_kind_is_needed(teardown):
+    line = one_line(teardown("why", "all", "shop"))
     assert "'all' is a category" in line
     assert "deployments.apps" in line
 

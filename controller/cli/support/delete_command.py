@@ -98,9 +98,9 @@ class DeleteCommand:
     def _plan_and_delete(self, opt_in: OptIn) -> None:
         plan = with_cluster(self.kubeconfig, self.context, lambda c: self._make_plan(c, opt_in))
         self._plan, document = plan, document_of(plan)
-        draw_plan(document, full=self.full)
         # Whoever began a deletion that is under way has already accepted what it does.
-        harms = [] if plan.is_under_way else document.harms
+        harms = document.harms = [] if plan.is_under_way else document.harms
+        draw_plan(document, full=self.full, ambiguous_kinds=plan.ambiguous_kinds)
         show_harms = partial(draw_harms, harms, self.allowed, full=self.full)
         missing = not_allowed(harms, self.allowed)
         if missing and (self.strict or (self.yes and not plan.refusals)):
@@ -108,9 +108,11 @@ class DeleteCommand:
             say(f"Error: {how_to_allow(missing)} {_NOTHING_DELETED}", err=True)
             raise click.exceptions.Exit(STRICT)
         if self.strict and not is_clear(document, self.allowed):
+            show_harms()
             say(f"Error: --strict found a problem in the plan. {_NOTHING_DELETED}", err=True)
             raise click.exceptions.Exit(STRICT)
         if plan.refusals:
+            show_harms()
             raise failure(f"{plan.refusals[0].message.rstrip('.')}. {_NOTHING_DELETED}")
         if self.dry_run or not (plan.layers or plan.target.before or plan.target.after):
             show_harms()
@@ -193,11 +195,16 @@ class DeleteCommand:
             finally:
                 progress.draw(now=True)
                 if self.wait or not self._finished:
-                    draw_report(self._report(plan), single=plan.target.single, full=self.full)
+                    draw_report(
+                        self._report(plan),
+                        single=plan.target.single,
+                        full=self.full,
+                        ambiguous_kinds=plan.ambiguous_kinds,
+                    )
 
     def _question(self, plan: DeletionPlan) -> str:
         if plan.target.single:
-            return f"Delete {plan.target.title}?"
+            return f"Delete {plan.name_of(plan.members[0])}?"
         return f"Delete {count(len(plan.items), 'object')}?"
 
     def _say_how_it_ended(self, plan: DeletionPlan) -> None:
@@ -220,7 +227,7 @@ class DeleteCommand:
                 f"Kubernetes has not deleted {listing(left, len(left))}; run `teardown why`"
             )
         if plan.target.single:
-            say(f"{plan.target.title} is gone.", bold=True)
+            say(f"{plan.name_of(plan.members[0])} is gone.", bold=True)
         else:
             kept = f"; {len(outcome.kept):,} kept" if outcome.kept else ""
             say(f"Deleted {count(len(outcome.deleted), 'object')}{kept}.", bold=True)

@@ -110,4 +110,4 @@ class DeletionPlan:
     def is_under_way(self) -> bool:
         """Whether the one named object is already being deleted, so that there is only waiting."""
         own = self.plans.get(self.members[0].meta.uid) if self.target.single else None
-        return bool(own and own.under_way)
+        return bool(own and own.under_way and not self.target.cuts_grace_period(self.members[0]))

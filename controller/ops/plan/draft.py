@@ -47,7 +47,7 @@ def draft(
     members = _without(target.members, [each.item for each in kept])
     kept[:0] = target.kept
     if not target.named:
-        kept += spared_members(graph, members, kept, options)
+        kept += spared_members(graph, target.requests(members), kept, options)
         members = _without(members, [each.item for each in kept[len(target.kept) :]])
 
     emptied = [item for item in members if options.ordered and _can_be_emptied(item, previews)]
@@ -62,7 +62,7 @@ def draft(
     layers = _by_kind(items, refusals)
 
     def follow(layers: Sequence[Sequence[Item]]) -> Cascade:
-        requests = list(_requests([*layers, *closing], previews))
+        requests = list(_requests(target, [*layers, *closing], previews))
         if not options.dependents:
             return _RequestsOnly(graph, requests)
         return cascade(graph, requests, target.absent, options.cuts)
@@ -139,11 +139,11 @@ def _by_kind(items: list[Item], refusals: list[Hold]) -> list[list[Item]]:
 
 
 def _requests(
-    layers: Sequence[Sequence[Item]], previews: PolicyPreviews
+    target: ObjectSet, layers: Sequence[Sequence[Item]], previews: PolicyPreviews
 ) -> Iterator[DeleteRequest]:
     numbers = {item.meta.uid: number for number, layer in enumerate(layers) for item in layer}
     for number, layer in enumerate(layers):
-        yield from (DeleteRequest(item, moment=(number, _AFTER_THE_STEPS)) for item in layer)
+        yield from target.requests(layer, (number, _AFTER_THE_STEPS))
     moments = {
         planned.uid: (len(before[step.name]), position)
         for plan in previews.plans.values()
