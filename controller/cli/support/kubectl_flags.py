@@ -69,7 +69,11 @@ def _remember_timeout(context: click.Context, flag: click.Parameter, text: str |
 
 
 def _option(*spellings: str, **settings: Any) -> Callable[[F], F]:
-    defaults = {"callback": _remember, "expose_value": False, "hidden": "help" not in settings}
+    defaults: dict[str, Any] = {
+        "callback": _remember,
+        "expose_value": False,
+        "hidden": "help" not in settings,
+    }
     return click.option(*spellings, **defaults | settings)
 
 
