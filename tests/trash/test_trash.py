@@ -15,7 +15,7 @@ from tests.clusters.props import CLAIM_SPEC
 from tests.examples.scenes.hypershift import volume_spec
 from tests.harness import Api, eventually
 from tests.harness.kinds import CRD, TEST_CRDS
-from tests.helm.charts import deployment, new_crd
+from tests.helm.charts import Helm, config_map, deployment, new_crd
 from tests.snapshots.comparing import assert_restored, essences, restore
 
 pytestmark = pytest.mark.server
@@ -92,7 +92,9 @@ def noise(size):
     return base64.b64encode(os.urandom(size)).decode()
 
 
-def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(api, plane, trash, teardown):
+def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(
+    api, plane, trash, teardown, tmp_path
+):
     api.delete(api.create("ConfigMap", "before-the-trash"))
     controller = trash.start("--trash=1h")
     crd = api.create_doc(new_crd())
@@ -114,6 +116,10 @@ def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(api, plan
     large = api.create("Secret", "large", namespace=watched, data={"a": noise(1_000_000)})
     scenes[watched].append(large)
     scenes["crd"] = [crd, api.create(widget, "defined")]
+    helm = Helm(api, tmp_path)
+    for _ in range(2):
+        helm.install("shop", config_map("menu"))
+    scenes["release"] = [api.get("ConfigMap", "menu"), *api.list("Secret", labels="owner=helm")]
     originals = {name: essences(api, scene) for name, scene in scenes.items()}
 
     api.create_doc(deployment("stays"))
@@ -123,6 +129,7 @@ def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(api, plan
     api.delete("Namespace", watched)
     api.gone("Namespace", watched)
     trash.has(f"Namespace {watched}", watched, "corner", "first", "keys", "late-kind", "large")
+    helm("uninstall", "shop")
     api.delete(crd)
     of_crd = f"CustomResourceDefinition {crd['metadata']['name']}"
     trash.has(of_crd, "defined")
@@ -137,6 +144,7 @@ def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(api, plan
     assert set(trash.deletions()) == {
         *(f"Namespace {watched}", f"Namespace {missed}", of_crd),
         f"ConfigMap {watched}/on-purpose",
+        f"Helm release {api.namespace}/shop",
     }
 
     plane.compact_etcd()
@@ -145,6 +153,7 @@ def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(api, plan
     shown = [teardown("restore", trash.flag).stdout]
     assert f"Namespace {missed}" in shown[0]
     restore(teardown, "crd", crd["metadata"]["name"], trash.flag)
+    restore(teardown, "secret", "sh.helm.release.v1.shop.v2", "-n", api.namespace, trash.flag)
     restore(teardown, "secret", "keys", "-n", missed, trash.flag)
     assert api.names("Shop", missed) == []
     for name in (watched, missed):
