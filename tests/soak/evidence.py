@@ -16,7 +16,7 @@ from tests.soak.promises import UNSAVED, UNWARNED, Breach
 
 def breaches(api, witness, state_home=None):
     """`state_home` is the commands' XDG_STATE_HOME."""
-    secrets = api.list("Secret", SNAPSHOT_NAMESPACE)
+    secrets = api.list("Secret", SNAPSHOT_NAMESPACE, labels="teardown.dev/snapshot")
     in_secrets = [
         (each, _revision(secret))
         for secret in secrets

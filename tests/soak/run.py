@@ -130,6 +130,7 @@ def _round_in_a_new_cluster(seed, faults, number):
         endpoint = stack.enter_context(Endpoint())
         proxy = stack.enter_context(closing(Proxy(plane)))
         program, flags = (sys.executable, "-m", "tests.soak.launcher"), ("--log-level", "debug")
+        flags += ("--trash=1h",)
         controller = Controller(plane, *flags, kubeconfig=proxy.kubeconfig, program=program).start()
         chaos = Chaos(plane, proxy, controller)
         _round(World(api, proxy, chaos, endpoint), f"{seed}/{number}", f"r{number}", faults, result)
@@ -137,6 +138,7 @@ def _round_in_a_new_cluster(seed, faults, number):
         result.counts["requests through the proxy"] = len(proxy.requests)
         result.problems += filter(None, [controller.complaint()])
         result.log = controller.logs
+        result.counts["entries saved in the trash"] = result.log.count("is in the trash")
         result.counts["times that a subject was parked"] = result.log.count('"subject parked"')
     return result
 

@@ -15,7 +15,7 @@ from controller.graph.kinds import has_finished
 from controller.graph.objects import FinalizerRule, ObjectGraph, whole_object
 from controller.graph.relations import containment, helm, ownership
 from controller.kube import clock, decoding
-from controller.kube.objects import POD, GroupKind, ObjectRef, Resource
+from controller.kube.objects import POD, SECRET, GroupKind, ObjectRef, Resource
 
 _JOB = GroupKind("batch", "Job")
 # Kubernetes and our controller make and remove these as part of their work.
@@ -75,6 +75,7 @@ def is_routine(deleted: DeletedObject) -> bool:
     return (
         kind in _BOOKKEEPING
         or _REGISTERED_FOR_A_CRD in meta.labels
+        or (kind == SECRET and names.TRASH_LABEL in meta.labels)
         or ownership.is_made_by_controller(kind, meta)
         or helm.is_hook(meta)
         or (helm.is_superseded(kind, meta) and not deleted.uninstalls)
