@@ -155,6 +155,29 @@ def test_a_gitops_object_that_appears_after_the_plan_stops_the_command(api):
     assert is_untouched(api, made)
 
 
+def test_what_a_gitops_object_deploys_after_the_plan_stops_the_command(api):
+    api.install_crd("Application", group="argoproj.io")
+    name = api.new_namespace()
+    store = api.create(
+        "Application.argoproj.io",
+        "store",
+        namespace=name,
+        finalizers=["resources-finalizer.argocd.argoproj.io"],
+        spec={"destination": {"name": "in-cluster"}},
+    )
+
+    with Running(api, "delete", "namespace", name) as command:
+        command.says("[y/N]")
+        api.create("Database", "late")
+        entry = {"group": "example.com", "kind": "Database", "namespace": api.namespace}
+        api.patch(store, {"status": {"resources": [entry | {"name": "late"}]}})
+        command.answer("y")
+        assert command.ends() == 1, command.output
+
+    assert "late is not in the plan, but would be deleted by the finalizer" in command.output
+    assert is_untouched(api, store)
+
+
 def test_an_operators_manifest_stops_while_others_have_objects_of_its_crd(api, run):
     crd = api.install_crd("Gadget", group="operated.example.com")
     api.create("ServiceAccount", "operator")

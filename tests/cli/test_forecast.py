@@ -179,6 +179,26 @@ def test_what_goes_without_an_owner_reference_is_saved_and_waited_for(api, teard
     assert api.get("Endpoints", "db")["subsets"][0]["addresses"] == subsets[0]["addresses"]
 
 
+def test_a_volume_that_is_retained_after_the_plan_is_kept_and_not_waited_for(api):
+    claim = api.create("PersistentVolumeClaim", "data", spec=CLAIM_SPEC)
+    reference = {key: claim["metadata"][key] for key in ("namespace", "name", "uid")}
+    volume = api.create(
+        "PersistentVolume",
+        unique("disk"),
+        annotations={"pv.kubernetes.io/provisioned-by": "disks.example.com"},
+        spec=volume_spec("Delete") | {"claimRef": reference},
+    )
+
+    with Running(api, "delete", "pvc/data", "-n", api.namespace, "--timeout", "20s") as command:
+        command.says("[y/N]")
+        api.patch(volume, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
+        command.answer("y")
+        assert command.ends() == 0, command.output
+
+    assert "set to Retain since the plan" in command.output
+    assert api.exists(volume)
+
+
 def test_the_roles_that_olm_deletes_with_an_operator_come_back(api, teardown):
     api.install_crd("ClusterServiceVersion", group="operators.coreos.com")
     version = api.create(

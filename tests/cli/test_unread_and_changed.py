@@ -9,9 +9,10 @@ from controller.ops.delete.garbage_collection import retained
 from controller.ops.fix.consequences import taken_along
 from controller.ops.plan.draft import ServerAnswers
 from controller.ops.plan.harms import HARMS
-from tests.cli.test_plan_in_memory import named, plan_of
+from controller.ops.plan.others import deployed_since
+from tests.cli.test_plan_in_memory import application, from_file, named, plan_of
 from tests.graph.building import graph_of, item, names, obj
-from tests.graph.workloads import bound_claim
+from tests.graph.workloads import bound_claim, pods_of, workload
 
 BROKEN = ApiError(500, "InternalError", "etcdserver: request timed out")
 
@@ -64,3 +65,18 @@ def test_a_volume_or_a_snapshots_content_may_be_retained_after_the_plan():
         "PersistentVolume/pv-retain",
         "VolumeSnapshotContent/Retain",
     ]
+
+
+def test_what_a_gitops_tool_deploys_after_the_plan_is_a_harm_unless_its_object_was_named():
+    web, late, settings = workload("web"), workload("late"), obj("ConfigMap", "settings")
+    before = application(web)
+    after = application(web, late, settings) | {"metadata": before["metadata"]}
+    new = [late, settings, *pods_of(web)]
+
+    def harmed(target):
+        plan = plan_of(graph_of(before, web), target)
+        edges = deployed_since(graph_of(after, web, *new), plan, [*map(item, new)])
+        return names(edge.dependent for edge in edges)
+
+    assert harmed(from_file(before)) == ["Deployment/late"]
+    assert harmed(named(before)) == []

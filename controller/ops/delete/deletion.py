@@ -179,7 +179,8 @@ class Deletion:
         going_later: list[Item] = []
         if self._waiter.has_waited:
             self._lists, self._waiter.has_waited = GraphReader(cluster), False
-            if later := [i for i in remaining.among(plan.emptied) if i not in layer]:
+            now = {item.meta.uid for item in layer}
+            if later := [i for i in remaining.among(plan.emptied) if i.meta.uid not in now]:
                 going_later = await newcomers.inside(self._lists, remaining, later)
         if self._lists:
             subjects = [i for i in layer if (own := plan.plans.get(i.meta.uid)) and own.policies]

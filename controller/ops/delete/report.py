@@ -35,6 +35,8 @@ def report_of(deletion: Deletion) -> Report:
             report.kept.append(planned(item, mark))
         elif uid in gc.due and gc.has_new_owners(item):
             report.kept.append(planned(item, "its owners have changed since the plan"))
+        elif uid in gc.retained:
+            report.kept.append(planned(item, "it has been set to Retain since the plan"))
         elif uid in gc.uncertain:
             report.left.append(planned(item, MAY_GO_LATER))
         else:

@@ -15,7 +15,11 @@ from controller.engine.reader import GraphReader
 from controller.engine.target import Target
 from controller.kube.cluster import Cluster
 from controller.kube.item import Item
-from controller.ops.delete.garbage_collection import GarbageCollection, waits_for_its_users
+from controller.ops.delete.garbage_collection import (
+    GarbageCollection,
+    retained,
+    waits_for_its_users,
+)
 from controller.ops.delete.progress import Progress
 from controller.ops.delete.remaining import Remaining
 from controller.ops.delete.sender import Sender
@@ -75,6 +79,8 @@ class Waiter:
     _suspected: set[tuple[str, str]] = field(default_factory=set)
     """The UIDs and causes that needed a person at the last look."""
     _blocked_since: dict[str, float] = field(default_factory=dict)
+    _checked_at: dict[str, str] = field(default_factory=dict)
+    """By UID, the resourceVersion at which an object was last found not to be retained."""
 
     async def until_gone(
         self,
@@ -100,6 +106,8 @@ class Waiter:
             if silence >= _SILENT_SECONDS and announced != progress.waiting_for:
                 progress.say(announced := progress.waiting_for)
             progress.draw()
+            if silence >= _SILENT_SECONDS and await self._give_up_on_retained(awaited):
+                continue
             await self._stop_if_held(awaited)
             began = time.monotonic()
             await remaining.update([*followed, *items, *self._due()])
@@ -121,6 +129,24 @@ class Waiter:
                     f"the hook {root.message.rstrip('.')}. Next: {root.advice}; then run the "
                     f"command again, or {WAY_OUT}."
                 )
+
+    async def _give_up_on_retained(self, awaited: Sequence[Item]) -> bool:
+        """Returns whether any that should go with its claim has since been set to Retain."""
+        changed = [
+            item
+            for item in awaited
+            if item.meta.uid in self.gc.due
+            and not item.meta.terminating
+            and self._checked_at.get(item.meta.uid) != item.meta.resource_version
+        ]
+        if not changed:
+            return False
+        self._checked_at |= {item.meta.uid: item.meta.resource_version for item in changed}
+        found = await GraphReader(self.cluster).ask(lambda graph: retained(graph, changed))
+        for item in found:
+            self.gc.note_retained(item.meta.uid)
+            self.progress.say(f"{item.ref} stays: it has been set to Retain since the plan.")
+        return bool(found)
 
     def _due(self) -> list[Item]:
         current = self.remaining.among(item for item, _ in self.gc.due.values())

@@ -1,18 +1,19 @@
 """The objects of others that a deletion would take: those in a Namespace or CRD that a file or a
 chart brought, and those that the finalizer of a GitOps tool deletes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+from controller.graph import spare
 from controller.graph.cascade import Cascade, DeleteRequest, cascade
 from controller.graph.edges import Edge, Relation
 from controller.graph.kinds import is_builtin, is_workload
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations import containment, finalizers, ownership
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, NAMESPACE, POD, Resource
+from controller.kube.objects import CLAIM, NAMESPACE, POD, ObjectRef, Resource
 from controller.kube.resources import CONFIG_MAPS, SECRETS
 from controller.ops.phrases import name_of
-from controller.ops.plan.deletion_plan import PlanOptions
+from controller.ops.plan.deletion_plan import DeletionPlan, PlanOptions
 from controller.ops.plan.targets.object_set import Kept, ObjectSet
 from controller.policy.outcome import listing
 
@@ -91,8 +92,7 @@ def by_gitops_finalizers(
     graph: ObjectGraph, target: ObjectSet, deletion: Cascade, options: PlanOptions
 ) -> Iterator[tuple[Item, str]]:
     """What the finalizers of the GitOps objects that the user did not choose would destroy."""
-    chosen = {item.ref for item in target.members} if target.by_selector else target.typed
-    holders = set()
+    chosen, holders = _chosen(target), set()
     for holder in (i for i in deletion.items if i.meta.finalizers and i.ref not in chosen):
         rules = finalizers.gitops_rules(graph, holder)
         subject = f"{name_of(graph, holder.ref)} would go, and its finalizer"
@@ -117,6 +117,30 @@ def by_gitops_finalizers(
                 name = name_of(graph, item.ref)
                 yield item, f"{name} is not part of the target, but would be {edge.how}."
                 break
+
+
+def deployed_since(graph: ObjectGraph, plan: DeletionPlan, new: Sequence[Item]) -> list[Edge]:
+    """The same harm among objects that the plan lacks: the edges to the GitOps objects whose
+    finalizers would destroy them."""
+    chosen, kinds = _chosen(plan.target), {r.kind for r in graph.finalizer_rules if r.is_gitops}
+    deployers = {
+        i.meta.uid for i in plan.items if i.ref.group_kind in kinds and i.ref not in chosen
+    }
+    if not deployers:
+        return []
+    # The plan has shown an object that the tool has only created again.
+    unplanned = {item.ref for item in new} - {item.ref for item in plan.items}
+    return [
+        edge
+        for item in filter(is_someones_work, new)
+        for edge in spare.holders(graph, item)
+        if edge.finalizer and edge.dependent.ref in unplanned
+        if edge.dependency.meta.uid in deployers
+    ]
+
+
+def _chosen(target: ObjectSet) -> Collection[ObjectRef]:
+    return {item.ref for item in target.members} if target.by_selector else target.typed
 
 
 def _may_be_work(resource: Resource) -> bool:
