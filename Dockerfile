@@ -18,7 +18,7 @@ RUN /opt/uv/bin/uv pip install --no-deps --python /opt/teardown/bin/python --pre
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title="kube-teardown" \
-      org.opencontainers.image.description="Kubernetes deletion you can declare, preview and explain."
+      org.opencontainers.image.description="Kubernetes deletion you can preview, explain and take back."
 COPY --from=dependencies /opt/teardown /opt/teardown
 COPY --from=project /project /opt/teardown
 ENV PATH=/opt/teardown/bin:$PATH

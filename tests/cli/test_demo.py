@@ -67,7 +67,7 @@ def test_it_shows_a_plan_a_hold_and_a_teardown_in_order():
     assert "gone        Shop retail/corner" in output
     assert "keep Database data/corner-ledger" in output
     _, used, waiting = output.split("$ teardown why")
-    assert "order-1042" in used.partition("\n5. ")[0]
+    assert "order-1042" in used.partition("\n6. ")[0]
     assert "example.com/final-backup" in waiting
     assert "backup-operator" in waiting
     readme = re.search(r"(?s)```console\n(.*?)```", (ROOT / "README.md").read_text())[1]

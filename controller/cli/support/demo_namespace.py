@@ -1,4 +1,4 @@
-"""The demo's first part: a namespace with an operator in it, which no policy governs.
+"""The demo's namespaces that no policy governs: one with an operator, and one that is restored.
 
 The sandbox has no nodes, so the demo plays the kubelet and the operator.
 """
@@ -14,6 +14,7 @@ from controller.kube.objects import GroupKind
 from controller.kube.resources import DEPLOYMENTS, PODS
 
 NAME = "staging"
+ACCIDENT = "prod"
 OPERATOR = "backup-operator"
 _PAUSE_SECONDS = 0.1
 
@@ -55,15 +56,28 @@ _OBJECTS = f"""
   kind: {DATABASES.kind}
   metadata: {{name: orders, finalizers: [{BACKUP_FINALIZER}]}}
 """
+_ACCIDENT_OBJECTS = f"""
+- {{apiVersion: v1, kind: Namespace, metadata: {{name: {ACCIDENT}}}}}
+- {{apiVersion: v1, kind: Secret, metadata: {{name: keys}}, stringData: {{password: example}}}}
+- {{apiVersion: v1, kind: Service, metadata: {{name: web}}, spec: {{ports: [{{port: 80}}]}}}}
+"""
 
 
 async def stage(cluster: Cluster) -> None:
-    for document in yaml.safe_load(_OBJECTS):
+    await _create(cluster, _OBJECTS, NAME)
+
+
+async def stage_accident(cluster: Cluster) -> None:
+    await _create(cluster, _ACCIDENT_OBJECTS, ACCIDENT)
+
+
+async def _create(cluster: Cluster, objects: str, namespace: str) -> None:
+    for document in yaml.safe_load(objects):
         resource = await cluster.discovery.resolve(
             GroupKind.of(document["apiVersion"], document["kind"])
         )
         assert resource, "the sandbox serves all of these kinds"
-        document["metadata"] |= {"namespace": NAME} if resource.namespaced else {}
+        document["metadata"] |= {"namespace": namespace} if resource.namespaced else {}
         await cluster.client.create(resource, document)
 
 

@@ -38,6 +38,7 @@ class Story:
 
     async def play(self) -> None:
         await self._delete_a_namespace()
+        await self._undo_an_accident()
         await self._tear_down_a_shop()
 
     async def _delete_a_namespace(self) -> None:
@@ -54,6 +55,12 @@ class Story:
             await self._run(*words, "--allow", "breaks")
         finally:
             operator.cancel()
+
+    async def _undo_an_accident(self) -> None:
+        await namespace.stage_accident(self._cluster)
+        await self._part("Someone deletes the wrong namespace, with kubectl. It can be undone.")
+        await self._run("delete", "namespace", namespace.ACCIDENT, kubectl=True)
+        await self._run("restore", "namespace", namespace.ACCIDENT, "--yes")
 
     async def _tear_down_a_shop(self) -> None:
         shop = "shop", scene.SHOP.key[1], "-n", scene.SHOP.key[0]
@@ -96,20 +103,20 @@ class Story:
         self._parts += 1
         self._screen.print(f"\n{self._parts}. {title}\n", style="bold")
 
-    async def _run(self, *words: str, status: int = 0) -> None:
-        self._screen.print(f"$ teardown {' '.join(words)}", style="cyan")
-        plane = self._sandbox.plane
+    async def _run(self, *words: str, status: int = 0, kubectl: bool = False) -> None:
+        plane, name = self._sandbox.plane, "kubectl" if kubectl else "teardown"
+        program = [str(plane.binaries.kubectl)] if kubectl else [sys.executable, "-m", "controller"]
+        self._screen.print(f"$ {name} {' '.join(words)}", style="cyan")
         environment = os.environ | {
             "KUBECONFIG": str(plane.kubeconfig),
             "XDG_STATE_HOME": str(plane.directory),
+            "KUBECACHEDIR": str(plane.directory / "kubectl"),
             "XDG_CONFIG_HOME": str(plane.directory / "config"),
         }
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-m", "controller", *words, env=environment
-        )
+        process = await asyncio.create_subprocess_exec(*program, *words, env=environment)
         try:
             if await process.wait() != status:
-                raise failure(f"the demo has failed: `teardown {words[0]}` did not succeed")
+                raise failure(f"the demo has failed: `{name} {words[0]}` did not succeed")
         finally:
             if process.returncode is None:
                 process.kill()
