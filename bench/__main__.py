@@ -20,6 +20,7 @@ MODULES = (
     "plan_crds",
     "plan_scale",
     "delete",
+    "delete_one",
     "snapshots",
     "history",
     "trash",

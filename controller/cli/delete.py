@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from controller.cli.support.deletion_flags import dry_run_option, request_options
+from controller.cli.support.imports import importing_quickly
 from controller.cli.support.kubectl_flags import refused_option
 from controller.cli.support.options import cluster_options, duration
 from controller.cli.support.plan_options import (
@@ -81,7 +82,8 @@ def command(targets: Targets, interactive: bool, **flags: Any) -> None:
       teardown scan --proven -o json | teardown delete -f -
       teardown delete shop/a --annotate example.com/clean=true --yes --timeout 10m
     """
-    from controller.cli.support.delete_command import DeleteCommand
+    with importing_quickly():
+        from controller.cli.support.delete_command import DeleteCommand
 
     if flags["dry_run"] and flags["annotations"]:
         raise click.UsageError("--annotate changes the object, so it cannot be part of --dry-run")

@@ -55,6 +55,7 @@ def command(
 
     from controller.api.names import PROTECT_RULE
     from controller.engine.reader import GraphReader
+    from controller.graph.order.emptying import is_generated
     from controller.kube.errors import ForbiddenError
     from controller.ops.protect import locking, survey
     from controller.ops.protect.rule import is_installed
@@ -71,7 +72,14 @@ def command(
 
     async def protect(cluster: "Cluster") -> None:
         target = await targets.resolve(await GraphReader.open(cluster))
-        items = [*target.members, *(each.item for each in target.kept)]
+        # --all leaves out what would go along with an owner, but that can be deleted by itself.
+        chosen = {item.meta.uid for item in target.members}
+        items = [
+            item
+            for item in targets.matched
+            if item.meta.uid in chosen or not is_generated(item.resource, item.meta)
+        ]
+        items += (each.item for each in target.kept)
         if not items:
             raise failure("there is no such object, so nothing was protected")
         for line in () if target.named else (*target.warnings, *target.notes):

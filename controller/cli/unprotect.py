@@ -44,7 +44,7 @@ def command(targets: Targets, dry_run: bool, kubeconfig: str | None, context: st
             items = await reader.find(named)
         else:
             target = await targets.resolve(reader)
-            items = [*target.members, *(each.item for each in target.kept)]
+            items = [*targets.matched, *(each.item for each in target.kept)]
         present = {(item.resource, item.meta.key) for item in items}
         gone = [(resource, key) for resource, key in named if (resource, key) not in present]
         of_gone = [Lock(str(resource), *key) for resource, key in gone]

@@ -3,11 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-import structlog
-
 from controller.kube.objects import Meta, Resource
-
-log = structlog.get_logger()
 
 Change = Literal["deleted", "patched", "created"]
 OnChange = Callable[[Change, Resource, Meta], None]
@@ -15,5 +11,8 @@ OnChange = Callable[[Change, Resource, Meta], None]
 
 def log_change(change: Change, resource: Resource, meta: Meta, **why: str) -> None:
     """`why` has whichever apply of subject, policy, step, cluster and detail."""
+    import structlog  # A command never logs, and this takes a third of its time to import.
+
+    log = structlog.get_logger()
     given = {key: value for key, value in why.items() if value}
     log.info(f"object {change}", object=str(resource.ref(*meta.key)), uid=meta.uid, **given)

@@ -32,6 +32,9 @@ _FEW_OBJECTS = 8
 # A kind behind a dead conversion webhook answers "come back later" for minutes. A healthy one
 # lists a hundred thousand objects well within this.
 _LIST_SECONDS = 90.0
+# Most lists are short, so round trips decide how long hundreds of kinds take. Each of these costs
+# a connection and its handshake.
+_KINDS_AT_ONCE = 64
 
 
 class GraphReader:
@@ -84,7 +87,7 @@ class GraphReader:
         by_kind = defaultdict(list)
         for read in lacking:
             by_kind[read.resource].append(read)
-        await concurrently(self._read_kind, list(by_kind.values()))
+        await concurrently(self._read_kind, list(by_kind.values()), _KINDS_AT_ONCE)
 
     async def _read_kind(self, reads: Sequence[Read]) -> None:
         """It tries the widest read that is worthwhile first, and then whatever is still lacking."""
@@ -140,7 +143,7 @@ class GraphReader:
                 query = Query(resource, namespace, label)
                 if extractors and all(isinstance(each, SelectiveExtractor) for each in extractors):
                     return await self._fetch_selectively(query, extractors)
-                return (await client.list_meta(query, extractors))[0]
+                return (await client.list_meta(query, extractors, large_pages=True))[0]
         except NotFoundError:
             return []  # The kind is not served any more.
         except TimeoutError:

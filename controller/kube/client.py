@@ -22,6 +22,8 @@ JSON = "application/json"
 _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 _METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _PAGE_SIZE = 500
+# A large page is sized by the objects of the one before it.
+_LARGE_PAGE_BYTES = 4 << 20
 # A list restarts when its continue token expires. More often than this, it will never finish.
 _LIST_TRIES = 3
 
@@ -105,11 +107,13 @@ class Client:
         *,
         identities: bool = False,
         not_older_than: str = "",
+        large_pages: bool = False,
     ) -> tuple[list[Meta], str]:
         """A consistent read of the collection, and the resourceVersion to watch it from.
 
         With `identities`, it keeps only each object's name, namespace, UID and resourceVersion.
         With `not_older_than`, it is only as fresh as that resourceVersion.
+        With `large_pages`, many small objects take fewer round trips, and more memory.
         """
         accept = JSON if extractors else _METADATA_LIST
         decode = decoding.identity if identities else lambda raw: decoding.meta(raw, extractors)
@@ -117,7 +121,7 @@ class Client:
             found: list[Meta] = []
             version = ""
             try:
-                async for page in self._pages(query, accept, not_older_than):
+                async for page in self._pages(query, accept, not_older_than, large_pages):
                     items = page.items or ()
                     found += await compute_each(decode, items) if extractors else map(decode, items)
                     version = page.metadata.resource_version
@@ -258,7 +262,7 @@ class Client:
         return decoding.page(raw)
 
     async def _pages(
-        self, query: Query, accept: str, not_older_than: str = ""
+        self, query: Query, accept: str, not_older_than: str = "", large: bool = False
     ) -> AsyncIterator[decoding.Page]:
         path = path_of(query.resource, query.namespace)
         parameters = query.parameters() | {"limit": str(_PAGE_SIZE)}
@@ -272,6 +276,9 @@ class Client:
             if not page.metadata.next:
                 return
             start = {"continue": page.metadata.next}
+            if large:
+                fitting = len(page.items or ()) * _LARGE_PAGE_BYTES // len(raw)
+                parameters["limit"] = str(max(fitting, _PAGE_SIZE))
 
     def _headers(self, accept: str) -> dict[str, str]:
         if self.user:

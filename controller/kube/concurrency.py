@@ -11,7 +11,9 @@ R = TypeVar("R")
 _AT_ONCE = 16
 
 
-async def concurrently(work: Callable[[T], Awaitable[R]], items: Sequence[T]) -> list[R]:
+async def concurrently(
+    work: Callable[[T], Awaitable[R]], items: Sequence[T], at_once: int = _AT_ONCE
+) -> list[R]:
     """The results in order. After a failure nothing more starts, and the first one is raised
     once those under way have ended."""
     if len(items) == 1:
@@ -30,7 +32,7 @@ async def concurrently(work: Callable[[T], Awaitable[R]], items: Sequence[T]) ->
                 failures.append(error)
 
     async with asyncio.TaskGroup() as group:
-        for _ in range(min(_AT_ONCE, len(items))):
+        for _ in range(min(at_once, len(items))):
             group.create_task(drain())
     if failures:
         raise failures[0]

@@ -1,10 +1,12 @@
 """Which kinds a cluster serves. A group that did not answer is unknown, never empty."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
 from controller.kube.client import Client
+from controller.kube.concurrency import concurrently
 from controller.kube.discovery_documents import Version, read_groups
 from controller.kube.errors import ApiError, UnknownKindError
 from controller.kube.informer import Spawn
@@ -53,6 +55,10 @@ class Discovery:
     async def refresh(self) -> None:
         await self._reads.ask(None, None, self._read)
 
+    def copy_from(self, other: "Discovery") -> None:
+        """Takes over what another connection to the same cluster has just read."""
+        self._kinds, self.stale, self._complete = other._kinds, other.stale, other._complete
+
     def stop(self) -> None:
         self._reads.stop()
 
@@ -60,8 +66,8 @@ class Discovery:
         kinds: dict[GroupKind, list[Resource]] = {}
         stale: dict[str, list[str]] = {}
         complete = await self._is_ready()
-        for root in ("/api", "/apis"):
-            for group, version in await read_groups(self._client, root):
+        for groups in await concurrently(partial(read_groups, self._client), ("/api", "/apis")):
+            for group, version in groups:
                 if version.freshness != "Current":
                     stale.setdefault(group, []).append(version.version)
                 for resource in _resources(group, version):

@@ -200,7 +200,7 @@ class Scene:
         a, b, c = (json.dumps(config_map(name)) for name in "abc")
         secret = json.dumps(config_map("a") | {"kind": "Secret"})
         labelled = [config_map("a", labels=WEB), config_map("b")]
-        both = yaml.safe_dump_all([config_map("a"), None, config_map("b")])
+        both = "---\n---\n".join(yaml.safe_dump(config_map(name)) for name in "ab")
         for name, content in {
             "kubeconfig": json.dumps(config),
             "empty": "",
@@ -419,6 +419,17 @@ def test_an_object_that_stops_matching_the_field_selector_stays(scene, start_pro
     assert (result.exit_code, scene.changes()) == (1, {})
     assert "has changed since the plan" in result.stderr
     scene.api.delete(pod)
+
+
+def test_protect_takes_the_same_targets_and_covers_what_they_own(scene):
+    scene.reset()
+    owned = scene.api.create("Secret", "owned", owner=scene.live()["one ConfigMap a"])
+
+    output = scene.teardown("protect", "cm,secrets", "--all", "--dry-run").stdout
+    scene.api.delete(owned)
+
+    protected = [line.split()[1] for line in output.splitlines() if "would be protected" in line]
+    assert sorted(each.partition("/")[2] for each in protected) == ["a", "a", "b", "c", "owned"]
 
 
 def test_every_flag_of_kubectl_is_known(scene):

@@ -85,6 +85,8 @@ class Credentials:
         self._grant = grant or Grant()
         self._headers = self._headers_for(self._grant)
         self.ssl = self._trust.context(self._grant.key_pair) if self._trust else None
+        if not self.ssl and self.proxy and urlsplit(self.proxy).scheme == "https":
+            self.ssl = Trust().context()
         self._fresh_until = -math.inf if refresh and not grant else self._expiry(self._grant)
         self._refreshing = asyncio.Lock()
         self._changed = False
