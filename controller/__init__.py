@@ -1,3 +1,3 @@
-"""kube-teardown: Kubernetes deletion you can declare, preview and explain."""
+"""kube-teardown: Kubernetes deletion you can preview, explain and take back."""
 
 __version__ = "0.2.0"

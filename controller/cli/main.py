@@ -79,7 +79,7 @@ def _fail_if_output_was_lost() -> None:
 @namespace_option
 @click.pass_context
 def main(ctx: click.Context, /, **flags: str | None) -> None:
-    """Kubernetes deletion you can declare, preview and explain.
+    """Kubernetes deletion you can preview, explain and take back.
 
     \b
     Examples:
