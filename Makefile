@@ -33,22 +33,13 @@ test: $(VENV) ## Run the tests; ARGS goes to pytest
 test-fast: $(VENV) ## Run only the tests that need no server
 	$(BIN)/pytest -n $(JOBS) --dist worksteal -m 'not server' $(ARGS)
 
-READS_OWNERS := controller/graph/relations/ownership.py
-# These have yet to move onto the object graph.
-READS_OWNERS += controller/ops/restore/documents.py \
-  controller/ops/restore/planner.py \
-  controller/ops/why/dependents.py \
-  controller/ops/why/dry_runs.py \
-  controller/ops/why/reader.py \
-  controller/ops/why/removal.py
-
 lint: $(VENV) ## Check style, types, import layers and who reads ownerReferences
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	@! grep -rnE --include='*.py' '\.owner_references|get\("ownerReferences"|\["ownerReferences"\]($$|[^ ]| [^=])' controller \
-	  | grep -vF $(addprefix -e ,$(addsuffix :,$(READS_OWNERS))) \
+	  | grep -vF controller/graph/relations/ownership.py: \
 	  || { echo "Ask graph/relations/ownership.py instead of reading ownerReferences."; exit 1; }
 
 format: $(VENV) ## Format the code

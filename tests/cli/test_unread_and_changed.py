@@ -6,7 +6,7 @@ from controller.graph.cascade import DeleteRequest
 from controller.graph.objects import Read
 from controller.kube.errors import ApiError, ForbiddenError
 from controller.ops.delete.garbage_collection import retained
-from controller.ops.fix.consequences import taken_along
+from controller.ops.fix.consequences import taken_along, unseen_data_loss
 from controller.ops.plan.draft import ServerAnswers
 from controller.ops.plan.harms import HARMS
 from controller.ops.plan.others import deployed_since
@@ -37,6 +37,15 @@ def test_a_failing_api_server_does_not_make_a_deletion_look_harmless(
     refusals = plan_of(graph, named(settings), allowed=frozenset(allowed)).refusals
 
     assert [str(hidden) in each.message for each in refusals] == [True] * is_refused
+
+
+@pytest.mark.parametrize(("kind", "harms"), [("PersistentVolumeClaim", ["data-loss"]), ("Job", [])])
+def test_fix_needs_consent_if_the_server_fails_to_list_claims(kind, harms):
+    shop = obj("Shop", "a")
+    graph = graph_of(shop)
+    graph.note_failed(Read(item(obj(kind, "hidden")).resource, "shop"), BROKEN)
+
+    assert [each.harm for each in unseen_data_loss(graph, item(shop))] == harms
 
 
 def test_fix_saves_what_the_steps_of_an_approved_subject_delete():

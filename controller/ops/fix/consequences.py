@@ -13,13 +13,14 @@ from controller.graph.edges import Edge, Relation
 from controller.graph.objects import ObjectGraph
 from controller.graph.spare import spare
 from controller.kube.cluster import Cluster
+from controller.kube.errors import ForbiddenError
 from controller.kube.item import Item
-from controller.kube.objects import ObjectRef
+from controller.kube.objects import CLAIM, ObjectRef
 from controller.ops.plan.checks import refusals
 from controller.ops.plan.data_loss import DataAtRisk
-from controller.ops.plan.deletion_plan import DeletionPlan
+from controller.ops.plan.deletion_plan import DATA_LOSS, DeletionPlan
 from controller.ops.plan.harms import harms_of
-from controller.ops.plan.output import Harm
+from controller.ops.plan.output import Harm, planned
 from controller.ops.plan.planning import PlanOptions, plan_deletion
 from controller.ops.plan.policies.governing import Policies
 from controller.ops.plan.targets.object_set import ObjectSet
@@ -74,7 +75,20 @@ async def consequences_of(
     for objection in await reader.ask(lambda graph: objections(graph, remedies, stuck)):
         raise refusal(objection)
     dependents = [*by_steps, *(edge.dependent for edge in edges)]
-    return Consequences(harms_of(plan), dependents, plan.data_at_risk)
+    harms = [*harms_of(plan), *unseen_data_loss(reader.graph, target.members[0])]
+    return Consequences(harms, dependents, plan.data_at_risk)
+
+
+def unseen_data_loss(graph: ObjectGraph, item: Item) -> list[Harm]:
+    """`delete` refuses a plan that a failing server has left incomplete. `fix` has to work in a
+    cluster that is unwell, so it asks for consent, and only if data could be lost."""
+    return [
+        Harm(
+            DATA_LOSS, planned(item), f"Claims may go with {item.ref}, but cannot be read: {error}"
+        )
+        for resource, error in graph.unread.items()
+        if resource.group_kind == CLAIM and not isinstance(error, ForbiddenError)
+    ]
 
 
 def taken_along(plan: DeletionPlan, removed: Collection[str]) -> tuple[list[Item], list[Edge]]:
