@@ -19,7 +19,8 @@ from tests.harness import Api, Controller, eventually
 from tests.harness.kinds import CRD
 
 SAVED = "teardown_trash_saved_objects_total"
-DELETERS = 16
+REQUESTS = "rest_client_requests_total"
+DELETERS, IDLE_SECONDS = 16, 10
 
 
 def peak_megabytes(controller: Controller) -> int:
@@ -27,8 +28,8 @@ def peak_megabytes(controller: Controller) -> int:
     return round(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000)
 
 
-def flood(api: Api, objects: int, flags: tuple[str, ...]) -> tuple[float, int, int]:
-    """Its seconds, and the controller's peak memory before and after it."""
+def flood(api: Api, objects: int, flags: tuple[str, ...]) -> tuple[float, int, int, int]:
+    """Its seconds, the controller's peak memory before and after, and its requests while idle."""
     names = [f"flood-{n}" for n in range(objects)]
     made = api.create_many("ConfigMap", names, namespace=api.new_namespace(), data=SPEC)
     controller = Controller(api.plane, *flags).start()
@@ -40,12 +41,16 @@ def flood(api: Api, objects: int, flags: tuple[str, ...]) -> tuple[float, int, i
     try:
         api.delete(api.create("ConfigMap", "probe"))
         wait_for(1)
+        time.sleep(IDLE_SECONDS / 2)
+        before = controller.metric(REQUESTS)
+        time.sleep(IDLE_SECONDS)
+        requests = round(controller.metric(REQUESTS) - before)
         idle, began = peak_megabytes(controller), time.perf_counter()
         with ThreadPoolExecutor(DELETERS) as pool:
             list(pool.map(api.delete, made))
         seconds = time.perf_counter() - began
         wait_for(objects + 1)
-        return seconds, idle, peak_megabytes(controller)
+        return seconds, idle, peak_megabytes(controller), requests
     finally:
         controller.stop()
 
@@ -71,6 +76,7 @@ def measure(objects: int = 5_000, cluster: int = 50_000, crds: int = 150, runs: 
         "seconds_without": round(without, 2),
         "seconds": round(with_trash, 2),
         "slowdown_percent": round(100 * (with_trash / without - 1), 1),
+        "idle_requests": max(each[3] for each in on),
         "mb_without": max(each[2] for each in off),
         "mb_idle": max(each[1] for each in on),
         "mb": max(each[2] for each in on),
