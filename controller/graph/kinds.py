@@ -32,6 +32,9 @@ _BUILTIN_GROUPS = frozenset(
     }
 )
 
+# These store no objects, and their servers are often down.
+METRICS_GROUPS = frozenset({"metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io"})
+
 WORKLOADS = frozenset(
     {
         GroupKind("", "ReplicationController"),

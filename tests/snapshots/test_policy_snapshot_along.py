@@ -65,7 +65,8 @@ def test_a_role_that_cannot_see_what_goes_along_holds_the_teardown(api, start_co
     api.gone(owned)
     api.gone(claim)
     restored = teardown("restore", "--last", "--yes", *flags)
-    assert "could not read persistentvolumes" in restored.stdout + restored.stderr
+    assert restored.returncode == 1
+    assert "may lack persistentvolumes (the policy's serviceAccount" in restored.stderr
     assert api.exists(api.get("Secret", "keys"))
 
     api.policy(shops(snapshot={"onlySelected": True}, serviceAccount={"name": "other"}))

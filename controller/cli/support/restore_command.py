@@ -51,6 +51,7 @@ class RestoreCommand:
     """The namespaces whose volumes have been looked at."""
     _plan: RestorePlan | None = None
     _unseen: dict[str, str] = field(default_factory=dict)
+    _is_from_history: bool = False
     _listed: RecentDeletions | None = None
 
     def list_sources(self) -> None:
@@ -147,10 +148,8 @@ class RestoreCommand:
             others = f", and {count(len(lost) - 1, 'other object')}" if lost[1:] else ""
             raise failure(f"the restore is not whole ({lost[0]}{others})")
         if not self.dry_run and self._unseen:
-            raise failure(
-                f"the restore may lack {'; '.join(by_cause(self._unseen))}. "
-                f"{WHAT_WOULD_HAVE_HELPED}"
-            )
+            advice = f". {WHAT_WOULD_HAVE_HELPED}" if self._is_from_history else ""
+            raise failure(f"the restore may lack {'; '.join(by_cause(self._unseen))}{advice}")
 
     async def _save_recent(
         self, cluster: Cluster, sources: Sources
@@ -218,6 +217,7 @@ class RestoreCommand:
             lambda cluster: plan_restore(cluster, snapshot, with_status=self.with_status)
         )
         self._unseen = {k: cause for each in snapshot.unseen.values() for k, cause in each.items()}
+        self._is_from_history = any(each.place is None for each in snapshot.sources)
         notes = [*self._notes] if is_last else []
         notes += (f"This may lack {each}." for each in by_cause(self._unseen))
         if copies := list(dict.fromkeys(snapshot.copies)):

@@ -16,13 +16,14 @@ from controller.engine.history.exact_lists import CompactionPoint, EarlierDeleti
 from controller.engine.history.replay import replay
 from controller.engine.history.timeline import DeletedObject, Timeline, copy_of, is_ending
 from controller.engine.snapshots.stored_version import in_stored_version
+from controller.graph.kinds import METRICS_GROUPS, is_builtin
 from controller.graph.relations import containment
 from controller.kube import clock, decoding
 from controller.kube.client import Client, Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, ForbiddenError, KubeError, UnreachableError
-from controller.kube.objects import CRD, NAMESPACE, Resource
+from controller.kube.objects import CLAIM, CRD, NAMESPACE, GroupKind, Resource
 from controller.kube.resources import LEASES
 
 # Each watch takes a second and a connection. macOS gives a process 256 open files by default.
@@ -30,6 +31,8 @@ _WATCHES_AT_ONCE = 220
 # For one kind. One that is behind a dead conversion webhook must not use up the others' history.
 _KIND_SECONDS = 45.0
 EVERY_KIND = "objects of any kind"
+WITHOUT_CRD = "they cannot be read until their CRD is restored"
+_STATEFUL_SET = GroupKind("apps", "StatefulSet")
 _EXPIRED = "the server's history of them does not reach back that far"
 
 
@@ -74,30 +77,33 @@ class History:
         return max((gap.reach or 0 for gap in self.gaps.values() if not gap.error), default=0)
 
     def unseen(self, root: DeletedObject) -> dict[str, str]:
-        """The kinds that the deletion of `root` takes, and that may be missing, with the causes."""
+        """The kinds that may have gone with `root` and may be missing, with the causes."""
         kind, meta = root.resource.group_kind, root.saved.meta
         is_release = root.uninstalls is not None
-        if not (is_release or containment.is_container(root.item)):
-            return {}
-        if root.is_late:
+        is_container = containment.is_container(root.item)
+        # Nothing says which kinds these had, and hardly any user may read every kind.
+        allowed = (k for k, gap in self.gaps.items() if not isinstance(gap.error, ForbiddenError))
+        kinds = _kinds_in(root, self.gaps) if is_container else _kinds_taken_by(root, allowed)
+        if root.is_late and (kinds or is_container):
             return {EVERY_KIND: "the deletion began before the server's history does"}
-        kinds = _kinds_in(root, self.gaps)
-        if is_release:
-            # Nothing says which kinds it had, and Helm cannot delete what its user may not read.
-            kinds = [k for k, gap in self.gaps.items() if not isinstance(gap.error, ForbiddenError)]
         found = {
             str(each): self.gaps[each].cause
             for each in kinds
             if self.gaps[each].hides(root.intact_at) and (meta.uid, each) not in self.listed
         }
         if kind == NAMESPACE:
-            found |= dict.fromkeys(self.silent_groups, "their API server is not answering")
-        for crd in self.absent_definitions():
+            found |= self.unanswered()
+        for crd in self.absent_definitions() if is_container or is_release else ():
             is_namespaced = decoding.document(crd.saved.raw)["spec"]["scope"] == "Namespaced"
             went_later = crd.intact_at > root.intact_at
             if crd is root or (went_later and kind != CRD and (is_namespaced or is_release)):
-                found[crd.saved.meta.name] = "they cannot be read until their CRD is restored"
+                found[crd.saved.meta.name] = WITHOUT_CRD
         return found
+
+    def unanswered(self) -> dict[str, str]:
+        """The API groups that may have had objects, and whose kinds are unknown, with the cause."""
+        groups = (each for each in self.silent_groups if each not in METRICS_GROUPS)
+        return dict.fromkeys(groups, "their API server is not answering")
 
     def absent_definitions(self) -> list[DeletedObject]:
         served = set(map(str, self.resources))
@@ -109,6 +115,19 @@ def _kinds_in(container: DeletedObject, resources: Iterable[Resource]) -> list[R
     if container.resource.group_kind == NAMESPACE:
         return [each for each in resources if each.namespaced]
     return [each for each in resources if str(each) == container.saved.meta.name]
+
+
+def _kinds_taken_by(root: DeletedObject, resources: Iterable[Resource]) -> list[Resource]:
+    """What any other built-in kind owns is made again by its controller."""
+    resource = root.resource
+    if root.uninstalls:
+        return list(resources)
+    if resource.group_kind == _STATEFUL_SET:
+        return [each for each in resources if each.group_kind == CLAIM]
+    if is_builtin(resource.group):
+        return []
+    reaches_out = root.saved.meta.finalizers or not resource.namespaced
+    return [each for each in resources if each.namespaced or reaches_out]
 
 
 def _stored_versions(history: History) -> Iterator[tuple[str, Resource]]:

@@ -6,8 +6,9 @@ a compaction of etcd, but not a restart of the server.
 
 import asyncio
 import re
-import time
 from collections.abc import Callable
+
+import aiohttp
 
 from controller.engine.history.exact_lists import as_number, latest_version
 from controller.kube import decoding
@@ -29,6 +30,28 @@ class _TooOldError(Exception):
         self.oldest = oldest
 
 
+class _Silence:
+    """Whether a watch has stayed open for a while after its last event, if it had any.
+
+    A clock read at its end would also count the time in which we were busy with other kinds. A
+    timer does not, since the event loop reads its sockets before it runs one.
+    """
+
+    def __init__(self, stream: aiohttp.StreamReader) -> None:
+        self.is_long_enough = True
+        self._stream = stream
+        self._timer: asyncio.TimerHandle | None = None
+
+    def start_again(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self.is_long_enough = False
+        self._timer = asyncio.get_running_loop().call_later(_SILENCE, self._look)
+
+    def _look(self) -> None:
+        self.is_long_enough = not self._stream.is_eof()
+
+
 async def replay(client: Client, query: Query, observe: Callable[[decoding.Event], object]) -> int:
     """Gives `observe` each event up to the present, and returns the version after which it has
     seen them all. Raises `KubeError`."""
@@ -38,10 +61,10 @@ async def replay(client: Client, query: Query, observe: Callable[[decoding.Event
     async def watch() -> bool:
         """Whether it has caught up."""
         nonlocal position
-        heard_at = None
         async with client.watch(
             query, str(position), metadata_only=False, seconds=_WATCH_SECONDS
         ) as stream:
+            silence = _Silence(stream)
             async for lines in lines_of(stream):
                 for event in map(decoding.event, lines):
                     if event.type == "ERROR":
@@ -49,8 +72,8 @@ async def replay(client: Client, query: Query, observe: Callable[[decoding.Event
                     position = as_number(decoding.identity(event.object).resource_version)
                     if event.type != "BOOKMARK":
                         observe(event)
-                        heard_at = time.monotonic()
-            return heard_at is None or time.monotonic() - heard_at > _SILENCE
+                        silence.start_again()
+            return silence.is_long_enough
         raise UnreachableError("the watch was cut off")
 
     while present is None or position < present:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from controller.engine.reader import GraphReader
 from controller.engine.snapshots.format import SnapshotError
 from controller.graph.cascade import DeleteRequest, cascade
+from controller.graph.kinds import METRICS_GROUPS
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations import ownership
 from controller.kube.cluster import Cluster
@@ -22,8 +23,6 @@ from controller.kube.sharing import SharedReads
 from controller.policy.outcome import listing
 
 _Requests = Sequence[DeleteRequest]
-# These store no objects, and their servers are often down.
-_METRICS_GROUPS = {"metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io"}
 
 
 class Along(NamedTuple):
@@ -51,7 +50,7 @@ class AlongFinder:
 
 async def _read(cluster: Cluster, questions: list[_Requests]) -> _Reading:
     await cluster.discovery.refresh()
-    for group in sorted(cluster.discovery.stale.keys() - _METRICS_GROUPS) or [""]:
+    for group in sorted(cluster.discovery.stale.keys() - METRICS_GROUPS) or [""]:
         cluster.discovery.lookup(GroupKind(group, "any kind"))  # Raises if kinds may be missing.
     reader = GraphReader(cluster)
     along = await reader.ask(lambda graph: {id(each): may_go(graph, each) for each in questions})

@@ -66,8 +66,10 @@ class Header(Report, frozen=True):
     """For each `Kind.group`, its plural and then its other names, which outlive its CRD."""
     deleted_uid: str = ""
     """In a snapshot of anyone's deletion, made afterwards: the object with which that began."""
+    deleted_at: str = ""
+    """In such a snapshot: when the deletion began, or shortly before, if that is known."""
     unseen: dict[str, str] = {}
-    """The kinds of which such a snapshot may lack objects, each with the cause."""
+    """The kinds of which the snapshot may lack objects, each with the cause."""
 
     @classmethod
     def now(cls, cluster: ClusterIdentity, target: str, kinds: Iterable[Resource]) -> "Header":
@@ -177,7 +179,8 @@ def _parts(stream: BufferedIOBase) -> Iterator[Header | Saved]:
     if (version := msgspec.json.decode(listed.snapshot, type=_Version).version) != VERSION:
         raise SnapshotError(f"its format is version {version}, which needs a newer teardown")
     header = msgspec.json.decode(listed.snapshot, type=Header)
-    clock.moment(header.saved_at)  # It raises ValueError for anything but a time.
+    for stamp in (header.saved_at, header.deleted_at):
+        clock.moment(stamp)  # It raises ValueError for anything but a time.
     yield header
     yield from map(parse_object, _lines(text) if in_lines else map(bytes, listed.items))
 

@@ -123,6 +123,11 @@ class StoredSnapshot:
         return sorted({each.labels.get(names.POLICY_LABEL, "") for each in self.secrets})
 
     @property
+    def unread(self) -> set[str]:
+        """The `Batch.unread` of each batch that has one."""
+        return {each.annotations.get(_UNREAD, "") for each in self.secrets} - {""}
+
+    @property
     def saved_at(self) -> float:
         return min(int(each.labels[_BATCH]) for each in self.secrets) / 1e9
 
@@ -132,11 +137,6 @@ class StoredSnapshot:
         for each in self.secrets:
             batches[int(each.labels[_BATCH])][each.annotations.get(_PART, "")] = each
         name, found = f"the snapshot of {self.subject}", []
-        for kinds in sorted({each.annotations.get(_UNREAD, "") for each in self.secrets} - {""}):
-            notes.append(
-                f"The policy's serviceAccount could not read {kinds} outside its namespaces, so "
-                f"any that went along there are not in {name}."
-            )
         for _, parts in sorted(batches.items()):
             if not any(_PARTS in each.annotations for each in parts.values()):
                 first = SECRETS.ref(*next(iter(parts.values())).key)

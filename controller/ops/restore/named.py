@@ -1,6 +1,5 @@
 """`restore KIND NAME`: finds the latest deletion of each object, in whichever source has it."""
 
-import time
 from collections.abc import Sequence
 
 from controller.engine.history.grouping import Deletion
@@ -95,8 +94,9 @@ class _Finder:
         deletion = next((each for each, found in self._in_history.items() if has_it(found)), None)
         holders = list(filter(has_it, self._saved))
         trashed = [each for each in holders if isinstance(each.sources[0].place, TrashedDeletion)]
-        times = [each.sources[0].saved_at or 0 for each in trashed]
-        since = min(times, default=time.time() if deletion else 0) - SAME_DELETION_SECONDS
+        times = [each.sources[0].deleted_at for each in holders]
+        times.append(self._recent.began(deletion) if deletion else None)
+        since = min(filter(None, times), default=0) - SAME_DELETION_SECONDS
         planned = [
             each
             for each in holders

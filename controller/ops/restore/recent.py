@@ -1,6 +1,7 @@
 """Makes snapshots of the deletions in the server's history, and saves them before that runs out."""
 
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -10,11 +11,12 @@ from pathlib import Path
 import msgspec
 
 from controller.engine.history.grouping import Deletion, is_routine, separate_deletions
-from controller.engine.history.reader import EVERY_KIND, History, read_history, time_of
+from controller.engine.history.reader import EVERY_KIND, WITHOUT_CRD, History, read_history, time_of
 from controller.engine.history.timeline import DeletedObject
 from controller.engine.snapshots.collect import holds_secret_values
 from controller.engine.snapshots.format import Header, SnapshotError, names_of
 from controller.graph.relations import containment
+from controller.kube import clock
 from controller.kube.access import Permission, denied
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
@@ -123,10 +125,20 @@ class RecentDeletions:
             for kind, gap in history.gaps.items()
             if gap.error and (kind.namespaced or not self.namespace)
         }
-        causes |= dict.fromkeys(history.silent_groups, "their API server is not answering")
+        causes |= history.unanswered()
         for crd in history.absent_definitions():
-            causes[crd.saved.meta.name] = "they cannot be read until their CRD is restored"
+            causes[crd.saved.meta.name] = WITHOUT_CRD
         return [f"The history may lack {each}." for each in by_cause(causes)]
+
+    def began(self, deletion: Deletion) -> float | None:
+        """Its time, or one shortly before. None if it is older than most of the history.
+
+        The watch cache of a quiet kind can have a deletion of days ago.
+        """
+        root, history = deletion.root, self.history
+        if root.deleted_at or root.intact_at < history.reach:
+            return root.deleted_at
+        return history.since or time.time()
 
     def snapshot(self, deletion: Deletion) -> Snapshot:
         root, saved = deletion.root, [each.saved for each in deletion.objects]
@@ -152,9 +164,12 @@ class RecentDeletions:
                 snapshot.sources.remove(source)
                 snapshot.unseen[uid] = still_unseen(snapshot.unseen[uid], earlier.unseen[uid])
                 path = source.place if isinstance(source.place, Path) else None
-        header = Header.now(sources.cluster, deletion.title, ())
         header = msgspec.structs.replace(
-            header, kinds=snapshot.kinds, deleted_uid=uid, unseen=snapshot.unseen[uid]
+            Header.now(sources.cluster, deletion.title, ()),
+            kinds=snapshot.kinds,
+            deleted_uid=uid,
+            deleted_at=clock.stamp(self.began(deletion)),
+            unseen=snapshot.unseen[uid],
         )
         try:
             path = self._write(header, deletion, path)

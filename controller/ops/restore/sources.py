@@ -27,10 +27,11 @@ from controller.ops.snapshots import files, merging
 
 # An older snapshot of an object that is being deleted is from a deletion that was given up.
 SAME_DELETION_SECONDS = 3600
+_NOT_FOR_THE_ACCOUNT = "the policy's serviceAccount could not read them outside its namespaces"
 
 
 class Source(NamedTuple):
-    """One deletion, and where its objects are. A new sort of place is read in `Sources.read`."""
+    """One deletion, and where its objects are."""
 
     saved_at: float | None
     """For the server's history: when the deletion began, if that is known."""
@@ -39,6 +40,8 @@ class Source(NamedTuple):
     """None stands for the server's history."""
     deleted_uid: str = ""
     """Empty for a command's or a policy's snapshot. Otherwise, what somebody deleted."""
+    deleted_at: float | None = None
+    """For the trash, or a copy from the history: about when that was, if it is known."""
 
     @property
     def origin(self) -> str:
@@ -166,7 +169,7 @@ class Sources:
             stored = await in_secrets.stored(self._client, self._namespace)
             found += (Source(each.saved_at, each.subject, each) for each in stored)
             trashed = await in_trash.trashed(self._client, self._namespace, self.notes)
-            found += (Source(each.saved_at, each.target, each, each.uid) for each in trashed)
+            found += (Source(e.saved_at, e.target, e, e.uid, e.saved_at) for e in trashed)
         except KubeError as error:
             self.notes.append(f"The snapshots of policies and the trash are left out: {error}.")
         return sorted(found, key=lambda each: each.saved_at or 0, reverse=True)
@@ -267,6 +270,7 @@ class Sources:
             await self._read_trash(source.place, snapshot)
         elif source.place:
             root = source.place.subject_uid
+            snapshot.unseen[root] = dict.fromkeys(source.place.unread, _NOT_FOR_THE_ACCOUNT)
             for header, batch in await source.place.read(self._client, self.notes):
                 if self.cluster.uid:  # The controller knows the server by another address.
                     self._check_cluster(header, f"the snapshot of {source.target}")
@@ -320,7 +324,8 @@ class Sources:
 
 
 def _file(path: Path, header: Header) -> Source:
-    return Source(clock.moment(header.saved_at) or 0, header.target, path, header.deleted_uid)
+    saved_at, deleted_at = clock.moment(header.saved_at) or 0, clock.moment(header.deleted_at)
+    return Source(saved_at, header.target, path, header.deleted_uid, deleted_at)
 
 
 def _uids(snapshot: Snapshot) -> set[str]:
