@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from controller import __version__
-from controller.cli.support import kubectl_flags, kubectl_syntax
+from controller.cli.support import helm_options, kubectl_flags, kubectl_syntax
 from controller.cli.support.options import cluster_options, namespace_option
 from controller.cli.support.streams import guard_streams, require_output
 from controller.cli.support.terminal import INTERRUPTED
@@ -39,6 +39,7 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
+        rest = helm_options.in_kubectl_spelling(rest)
         return name, command, kubectl_syntax.for_click(ctx, command, rest) if command else rest
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

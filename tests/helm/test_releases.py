@@ -13,6 +13,7 @@ from tests.harness.kinds import definition
 from tests.helm.charts import (
     KEEP,
     PASSWORD,
+    RECORD,
     Helm,
     config_map,
     deployment,
@@ -21,27 +22,10 @@ from tests.helm.charts import (
     job,
     manifest,
     new_crd,
+    rewrite_record,
 )
 from tests.scan.scanning import scan, verdicts
 from tests.snapshots.comparing import assert_restored, essences, restore
-
-RECORD = "sh.helm.release.v1.shop.v1"
-
-
-@pytest.fixture
-def helm(api, tmp_path):
-    return Helm(api, tmp_path)
-
-
-@pytest.fixture
-def on_release(api, teardown):
-    def on_release(command, *flags, code=0):
-        result = teardown(command, "--helm", "shop", "-n", api.namespace, "-o", "json", *flags)
-        assert result.returncode == code, result.stderr
-        assert PASSWORD not in result.stdout + result.stderr
-        return json.loads(result.stdout) if result.stdout else result.stderr
-
-    return on_release
 
 
 def notes(objects):
@@ -104,8 +88,8 @@ def test_hooks_run_by_weight_and_a_kill_or_a_failure_is_resumed(api, helm, on_re
     with Running(api, *words, "--timeout", "1s") as first:
         assert first.ends() == 1
         assert "has not finished within --timeout" in first.output
-    drawn = re.findall(r"── (\S+ hook|layer \d)", first.output)
-    assert drawn == [*["pre-delete hook"] * 2, "layer 1", "post-delete hook", "layer 2"]
+    drawn = re.findall(r"── (\S+ hook|Layer \d)", first.output)
+    assert drawn == [*["pre-delete hook"] * 2, "Layer 1", "post-delete hook", "Layer 2"]
     with Running(api, *words) as killed:
         killed.says("Waiting for Job")
     backup = api.get("Job", "backup")
@@ -160,7 +144,7 @@ def test_a_record_cannot_reach_past_its_namespace(api, helm, on_release):
     assert api.exists(abroad)
 
 
-def test_a_hook_replaces_no_kept_object_and_each_unreadable_object_is_reported(
+def test_a_hook_replaces_no_kept_object_and_an_unreadable_object_keeps_the_record(
     api, helm, on_release
 ):
     script = config_map("script", annotations=hook("pre-install,pre-delete"))
@@ -171,7 +155,8 @@ def test_a_hook_replaces_no_kept_object_and_each_unreadable_object_is_reported(
 
     (hold,) = on_release("plan")["holds"]
     assert "not replaced because it is marked to be kept" in hold["message"]
-    report = on_release("delete", "--no-hooks", "--yes", "--kubeconfig", user.kubeconfig)
+    report = on_release("delete", "--no-hooks", "--yes", "--kubeconfig", user.kubeconfig, code=1)
+    assert api.exists("Secret", RECORD)
     assert set(notes(report["kept"])) == {"first", "second"}
 
 
@@ -238,3 +223,76 @@ def test_flux_is_warned_of_and_a_damaged_record_deletes_nothing(api, helm, on_re
     api.patch("Secret", RECORD, {"stringData": {"release": PASSWORD}})
     assert "not in the format that Helm" in on_release("delete", "--yes", code=1)
     assert api.exists("ConfigMap", "settings")
+
+
+def test_a_record_in_another_namespace_goes_with_its_release_or_not_at_all(api, helm, teardown):
+    storage, elsewhere = api.new_namespace(), api.new_namespace()
+    ingress = manifest(
+        "Ingress",
+        "web",
+        "networking.k8s.io/v1",
+        spec={"defaultBackend": {"service": {"name": "web", "port": {"number": 80}}}},
+    )
+    helm.install("shop", config_map("settings"), ingress)
+
+    def age(release):
+        release["manifest"] = release["manifest"].replace(
+            ingress["apiVersion"], "extensions/v1beta1"
+        )
+
+    rewrite_record(api, age, to=storage)
+    words = "delete", "--helm", "shop", "--yes", "-n"
+    flags = f"-n {api.namespace} --storage-namespace {storage}"
+    for wrong in (
+        [storage],
+        [api.namespace, "--purge"],
+        [elsewhere, "--storage-namespace", storage],
+    ):
+        refused = teardown(*words, *wrong)
+        assert (refused.returncode, flags in refused.stderr) == (1, True), refused.stderr
+    assert api.exists("Secret", RECORD, namespace=storage)
+    assert api.exists("ConfigMap", "settings")
+
+    result = teardown(*words[:-1], *flags.split())
+    assert result.returncode == 0, result.stderr
+    assert not api.exists("Secret", RECORD, namespace=storage)
+    assert not api.exists("ConfigMap", "settings")
+    assert api.names("Ingress") == []
+
+
+def test_with_crds_takes_those_with_a_keep_policy_and_names_those_of_subcharts(
+    api, helm, on_release
+):
+    by_policy, marked, of_subchart, by_hand = (new_crd() for _ in range(4))
+    for crd in (by_policy, marked):
+        crd["metadata"]["annotations"] = dict(KEEP)
+    api.install_crd(by_hand)
+    helm.install("shop", by_policy, marked, subchart_crds=[of_subchart])
+    api.made += [
+        api.get(by_policy),
+        api.annotate(marked, {"kapp.k14s.io/delete-strategy": "orphan"}),
+    ]
+
+    assert direct(on_release("plan")) == [RECORD]
+    (warning,) = on_release("plan", "--with-crds")["warnings"]
+    assert warning.endswith(f"`teardown delete crd {of_subchart['metadata']['name']}`.")
+    on_release("delete", "--with-crds", "--yes")
+    assert [api.exists(each) for each in (by_policy, marked, of_subchart)] == [False, True, True]
+
+
+@pytest.mark.parametrize(("major", "driver"), [(3, "secret"), (4, "configmap")])
+def test_helm_rolls_back_a_release_whose_history_was_kept(api, tmp_path, teardown, major, driver):
+    helm, env = Helm(api, tmp_path, major), {"HELM_DRIVER": driver}
+    helm.install("shop", config_map("settings"), env=env)
+    helm.install("shop", config_map("settings"), manifest("Service", "Bad"), env=env, fails=True)
+
+    words = "--helm", "shop", "-n", api.namespace, "--keep-history", "--description", "On leave"
+    result = teardown("delete", *words, "--yes", env=env)
+
+    assert result.returncode == 0, result.stderr
+    assert not api.exists("ConfigMap", "settings")
+    history = json.loads(helm("history", "shop", "-o", "json", env=env))
+    assert [each["status"] for each in history] == ["superseded", "uninstalled"]
+    assert history[-1]["description"] == "On leave"
+    helm("rollback", "shop", "1", env=env)
+    assert api.get("ConfigMap", "settings")["data"] == {"password": PASSWORD}

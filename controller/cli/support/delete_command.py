@@ -2,7 +2,8 @@
 
 import shlex
 import sys
-from contextlib import nullcontext, redirect_stdout
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -27,6 +28,7 @@ from controller.cli.support.why_tree import draw_why
 from controller.engine.deleter import Result
 from controller.engine.reader import GraphReader
 from controller.engine.snapshots.format import SnapshotError
+from controller.graph.relations.operates.finder import unknown_finalizers
 from controller.kube.cluster import Cluster
 from controller.kube.item import Item
 from controller.kube.objects import Json
@@ -73,6 +75,7 @@ class DeleteCommand:
     _deletion: Deletion | None = field(default=None, init=False)
     _has_passed: bool = field(default=False, init=False)
     """Whether a dry run has found nothing that would stop the command."""
+    _with_unknown_finalizers: list[Item] = field(default_factory=list, init=False)
     _finished: bool = field(default=False, init=False)
 
     def run(self) -> None:
@@ -152,15 +155,20 @@ class DeleteCommand:
                 plan.refusals += await by_dry_run(cluster, plan.deleted_directly, every=True)
             return plan
         try:
-            return await prepare(reader, target, options, opt_in, self.timeout)
+            plan = await prepare(reader, target, options, opt_in, self.timeout)
         except HeldError as error:
             raise refusal(f"{error}. {_NOTHING_DELETED}") from None
+        self._with_unknown_finalizers = await reader.ask(
+            lambda g: [i for i in plan.items if i.meta.finalizers and unknown_finalizers(g, i)]
+        )
+        return plan
 
     async def _delete(self, cluster: Cluster, plan: DeletionPlan) -> list[Item]:
         """Returns the objects that are still held."""
         await cluster.discovery.refresh()
         try:
-            await self._run(cluster, plan)
+            async with self._looking_for_side_effects(cluster):
+                await self._run(cluster, plan)
         except StillHeldError as error:
             explainer = Explainer(GraphReader(cluster))
             if explanation := await explainer.explain_named(error.items[0].ref):
@@ -171,6 +179,31 @@ class DeleteCommand:
             say(f"Error: {error}", err=True)
             raise click.exceptions.Exit(HELD) from None
         return []
+
+    @asynccontextmanager
+    async def _looking_for_side_effects(self, cluster: Cluster) -> AsyncIterator[None]:
+        """It looks after a failure too, since the history will not last until the next run."""
+        if not (holders := self._with_unknown_finalizers):
+            yield
+            return
+        from controller.ops.restore.side_effects import SideEffects
+
+        async def look() -> None:
+            if deletion := self._deletion:
+                remaining = deletion.remaining
+                left = remaining.among(holders)
+                if len(left) < len(holders) or any(item.meta.terminating for item in left):
+                    await effects.save_and_report({*remaining.present, *remaining.gone}, say)
+
+        effects = SideEffects(cluster, holders, self.saver)
+        await effects.note_start()
+        try:
+            yield
+        except (StillHeldError, HeldError):
+            await look()
+            raise
+        if self.wait:
+            await look()
 
     async def _run(self, cluster: Cluster, plan: DeletionPlan) -> None:
         with progress_display() as display:
@@ -233,7 +266,8 @@ class DeleteCommand:
             say(f"Deleted {count(len(outcome.deleted), 'object')}{kept}.", bold=True)
 
     def _fail_if_not_found(self, plan: DeletionPlan) -> None:
-        if self.targets.ignore_not_found is False and (absent := sorted(plan.target.absent)):
+        is_strict = self.targets.ignore_not_found is False and not self.targets.release
+        if is_strict and (absent := sorted(plan.target.absent)):
             raise failure(f"not found: {listing(absent, len(absent))}")
 
     def _print_names(self) -> None:

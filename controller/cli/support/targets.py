@@ -9,6 +9,7 @@ import click
 
 from controller.cli.support import input_files
 from controller.cli.support.connection import category, find_kind, kinds_and_names
+from controller.cli.support.helm_options import HelmFlags, helm_options
 from controller.cli.support.options import namespace_option, refuse_empty_namespace, target_argument
 from controller.cli.support.terminal import failure, warn
 
@@ -70,12 +71,7 @@ _OPTIONS = (
         default=None,
         help="Whether a missing object is fine. By default, one of the names must exist.",
     ),
-    click.option("--helm", "release", metavar="RELEASE", help="The objects of a Helm release."),
-    click.option("--with-crds", is_flag=True, help="With --helm, add its CRDs and their objects."),
-    click.option("--no-hooks", is_flag=True, help="With --helm, skip its delete hooks."),
-    click.option(
-        "--trust-hooks", is_flag=True, help="With --helm, allow hooks outside its namespace."
-    ),
+    helm_options,
 )
 
 
@@ -94,9 +90,7 @@ class Targets:
     kustomize: str | None
     ignore_not_found: bool | None
     release: str | None
-    with_crds: bool
-    no_hooks: bool
-    trust_hooks: bool
+    helm: HelmFlags
     propagation: "Propagation | None" = field(default=None, init=False)
     grace_seconds: int | None = field(default=None, init=False)
     matched: "list[Item]" = field(default_factory=list, init=False)
@@ -124,12 +118,11 @@ class Targets:
 
     def check(self) -> None:
         """Refuses flags that contradict each other, and reads the manifests."""
-        if self.release is None and (self.with_crds or self.no_hooks or self.trust_hooks):
-            raise click.UsageError("--with-crds, --no-hooks and --trust-hooks need --helm RELEASE")
+        self.helm.check(self.release, self.words)
         if self.release is not None and (
-            self.words or self._has_manifests or self._selects or self.all_namespaces
+            self._has_manifests or self._selects or self.all_namespaces
         ):
-            raise click.UsageError("--helm cannot be combined with a kind, -f, -k, -l, -A or --all")
+            raise click.UsageError("--helm cannot be combined with -f, -k, -l, -A or --all")
         if not (self.words or self._has_manifests or self.release):
             raise click.UsageError(f"say which objects are meant, as {_FORMS}")
         if self.words and self._has_manifests:
@@ -169,15 +162,9 @@ class Targets:
         cluster = reader.cluster
         namespace = self.namespace or cluster.client.transport.credentials.namespace
         if self.release:
-            from controller.ops.helm import resolve_release
-
-            return await resolve_release(
-                reader,
-                namespace,
-                self.release,
-                with_crds=self.with_crds,
-                run_hooks=not self.no_hooks,
-                trust_hooks=self.trust_hooks,
+            missing_ok = bool(self.ignore_not_found)
+            return await self.helm.resolve(
+                reader, namespace, self.release, ignore_not_found=missing_ok
             )
         if self._has_manifests:
             try:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import msgspec
+
 from controller.graph.objects import ObjectGraph, Read
 from controller.kube.item import Item
 from controller.kube.objects import SECRET, GroupKind, Meta
@@ -63,6 +65,12 @@ def is_superseded(kind: GroupKind, meta: Meta) -> bool:
 
 def is_kept(meta: Meta) -> bool:
     return RESOURCE_POLICY in meta.annotations
+
+
+def without_resource_policy(meta: Meta) -> Meta:
+    """A copy that shows whether the object has any other keep mark."""
+    annotations = {key: text for key, text in meta.annotations.items() if key != RESOURCE_POLICY}
+    return msgspec.structs.replace(meta, raw_annotations=annotations)
 
 
 def is_hook(meta: Meta) -> bool:

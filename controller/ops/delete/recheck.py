@@ -49,7 +49,8 @@ class Recheck:
 
     async def check_release(self) -> None:
         target = self._plan.target
-        if target.last and (new := await storage.changed_since(self._cluster.client, target.last)):
+        client = self._cluster.client
+        if target.records and (new := await storage.changed_since(client, target.records)):
             raise outdated(f"{target.title} has changed since the plan (revision {new.revision})")
 
     async def check_object(self, item: Item) -> None:

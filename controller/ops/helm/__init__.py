@@ -4,6 +4,6 @@
 uninstalling a release deletes, and run its hooks.
 """
 
-from controller.ops.helm.uninstall import resolve_release
+from controller.ops.helm.uninstall import UninstallOptions, resolve_release
 
-__all__ = ["resolve_release"]
+__all__ = ["UninstallOptions", "resolve_release"]

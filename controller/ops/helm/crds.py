@@ -1,12 +1,15 @@
 """Which of a release's CRDs may go. Deleting one deletes every object of its kind, anywhere."""
 
+import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from controller.engine.reader import GraphReader
 from controller.graph.cascade import DeleteRequest, cascade
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations.containment import contents, is_container, kind_defined_by
 from controller.graph.relations.helm import ReleaseName, release_of
+from controller.kube import clock
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError
@@ -14,9 +17,14 @@ from controller.kube.item import Item
 from controller.kube.objects import CRD
 from controller.ops.helm import storage
 from controller.ops.helm.members import Lookup
-from controller.ops.helm.release import DamagedRecordError
+from controller.ops.helm.release import DamagedRecordError, Release
 from controller.ops.plan.targets.object_set import Kept, ObjectSet
 from controller.policy.outcome import listing
+
+_CRD_WAIT = 60.0
+"""For how many seconds Helm waits for a chart's CRDs before it installs the rest."""
+_CLOCK_SKEW = 5.0
+_HELM_MANAGERS = ("helm", "helm-controller")
 
 
 def add_chart_crds(
@@ -33,12 +41,72 @@ def add_chart_crds(
             target.members.append(item)
         else:
             target.kept.append(Kept(item, "a CRD from the chart's crds/ needs --with-crds"))
-    target.kept += (Kept(item, "you may not read it") for item in lookup.forbidden)
+    target.kept += (Kept(item, "you may not read it") for item, _ in lookup.forbidden)
     target.refusals += lookup.failures
 
 
+def override_resource_policy(target: ObjectSet, release: ReleaseName) -> None:
+    """Charts mark their CRDs to be kept as a rule, and --with-crds asks for exactly those."""
+    for kept in list(target.kept):
+        if kept.item.ref.group_kind == CRD and release_of(kept.item.meta) == release:
+            target.kept.remove(kept)
+            target.members.append(kept.item)
+    target.despite_resource_policy = {i.meta.uid for i in target.members if i.ref.group_kind == CRD}
+
+
+async def name_crds_of_subcharts(
+    target: ObjectSet, reader: GraphReader, stored_as: ReleaseName, release: Release
+) -> None:
+    """Helm does not record the crds/ of subcharts, and puts no mark of the release on them. It
+    does create them just before it installs, which is a hint, and too little to delete them by."""
+    installed = 0.0
+    with suppress(ValueError):
+        installed = clock.moment(release.info.first_deployed) or 0
+    used = {each.group_kind for each in release.objects()}
+    decided = {item.ref for item in (*target.members, *(kept.item for kept in target.kept))}
+
+    def likely(graph: ObjectGraph) -> list[Item]:
+        found = []
+        for crd in graph.objects(CRD):
+            age = installed - (clock.moment(crd.meta.creation_timestamp) or 0)
+            is_used = (kind := kind_defined_by(graph, crd)) and kind.group_kind in used
+            is_recent = -_CLOCK_SKEW <= age <= _CRD_WAIT + _CLOCK_SKEW
+            if (is_used or is_recent) and crd.ref not in decided and not release_of(crd.meta):
+                found.append(crd)
+        return found
+
+    async def is_by_helm(crd: Item) -> bool:
+        with suppress(KubeError):
+            document = await reader.cluster.client.get(crd.resource, *crd.meta.key) or {}
+            managers = document.get("metadata", {}).get("managedFields") or ()
+            return any(each.get("manager") in _HELM_MANAGERS for each in managers)
+        return False
+
+    crds = await reader.ask(likely)
+    verdicts = await concurrently(is_by_helm, crds)
+    names = {crd.meta.name for crd, by_helm in zip(crds, verdicts, strict=True) if by_helm}
+    if names:
+        names -= (await _shipped_by_others(reader.cluster, stored_as, names, [])).keys()
+    if names:
+        target.warnings.append(
+            "Helm does not record the crds/ directories of subcharts, so those CRDs stay. These "
+            "are likely to be among them, and once you have checked that, this deletes them: "
+            f"`{shlex.join(['teardown', 'delete', 'crd', *sorted(names)])}`."
+        )
+    elif release.has_subcharts:
+        target.notes.append(
+            "Helm does not record the crds/ directories of subcharts, so any such CRDs stay; "
+            "`helm show crds CHART | teardown delete -f -` deletes them."
+        )
+
+
 async def keep_shared_crds(
-    target: ObjectSet, reader: GraphReader, release: ReleaseName, *, with_crds: bool
+    target: ObjectSet,
+    reader: GraphReader,
+    release: ReleaseName,
+    stored_as: ReleaseName,
+    *,
+    with_crds: bool,
 ) -> None:
     """Moves the CRDs that another release depends on from `target.members` to `target.kept`."""
     crds = {item.meta.name: item for item in target.members if item.ref.group_kind == CRD}
@@ -50,7 +118,7 @@ async def keep_shared_crds(
         if owners:
             reasons[name] = f"it has objects of {listing(owners, len(owners))}"
     if undecided := crds.keys() - reasons.keys():
-        reasons |= await _shipped_by_others(reader.cluster, release, undecided, target.notes)
+        reasons |= await _shipped_by_others(reader.cluster, stored_as, undecided, target.notes)
     kept = {crds[name].ref for name in reasons}
     target.members = [item for item in target.members if item.ref not in kept]
     target.kept += (Kept(crds[name], reason) for name, reason in sorted(reasons.items()))

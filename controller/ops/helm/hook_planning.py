@@ -1,31 +1,43 @@
 """Decides which of a release's hooks would run, and whether it is safe to run them."""
 
 import hashlib
+from collections.abc import Iterable
 
 from controller.api.record import Reason
 from controller.engine.reader import GraphReader
 from controller.graph.keep import keep_mark
-from controller.graph.relations.helm import ReleaseName, release_of
+from controller.graph.relations.binds import STORAGE
+from controller.graph.relations.helm import (
+    RESOURCE_POLICY,
+    ReleaseName,
+    is_hook,
+    is_kept,
+    release_of,
+)
 from controller.kube.cluster import Cluster
+from controller.kube.decoding import meta_of
 from controller.kube.errors import KubeError
 from controller.kube.item import Item
-from controller.kube.objects import CRD, ObjectRef
+from controller.kube.objects import CRD, NAMESPACE, ObjectRef
 from controller.ops.helm.hooks import (
     BEFORE_CREATION,
+    FAILED,
+    PURGED,
     WAY_OUT,
     HelmHook,
     HookEvent,
     finished_annotation,
 )
 from controller.ops.helm.members import key_of, look_up
-from controller.ops.helm.release import Release
+from controller.ops.helm.release import Manifest, Release
 from controller.ops.plan.output import Hold
 from controller.ops.plan.targets.object_set import ObjectSet
 from controller.policy.outcome import explain, listing
 
 UNTRUSTED = "UntrustedHook"
 _PRE_DELETE, _POST_DELETE = _EVENTS = "pre-delete", "post-delete"
-_HOOK_ANNOTATION = "helm.sh/hook"
+# No snapshot has the object that a hook replaces, let alone what these hold.
+_HOLDS_DATA = {NAMESPACE, *STORAGE, *(each.claim for each in STORAGE.values())}
 # The server's own limit for the part of a generated name that it is given.
 _LONGEST_PREFIX = 58
 
@@ -41,27 +53,40 @@ class HookPlanner:
         if count := sum(len(self._release.hooks_for(event)) for event in _EVENTS):
             self._target.notes.append(f"--no-hooks skips the release's delete hooks: {count:,}.")
 
-    async def plan(self, cluster: Cluster, *, trusted: bool) -> None:
+    async def plan(self, cluster: Cluster, *, trusted: bool, purge: bool) -> None:
+        planned: list[HelmHook] = []
         for event, hooks in zip(_EVENTS, (self._target.before, self._target.after), strict=True):
             for hook in self._event(cluster, event).hooks:
                 hooks.append(hook)
+                planned.append(hook)
                 self._planned.add(hook.ref)
-                if not trusted and hook.key[0] != self._name.namespace:
+                if not (trusted or self.is_at_home(hook.key[0])):
                     self._refuse_as_untrusted(hook)
                 if not hook.event.finished:
                     await self._check_name_is_free(cluster, hook)
+        for hook in planned if purge else ():
+            kind, meta = hook.resource.group_kind, meta_of(hook.manifest.document())
+            if kind not in _HOLDS_DATA and not keep_mark(meta, kind):
+                hook.policies |= {PURGED}
+                planned[-1].event.purges.append(hook)
 
-    async def note_leftovers(self, reader: GraphReader) -> None:
-        """Hooks' objects do not get the release's annotations, so they are never members."""
-        manifests = (each for hook in self._release.hooks or () for each in hook.objects())
-        found = await look_up(reader, self._name, manifests)
-        live = {item.ref for item, _ in found.live if _HOOK_ANNOTATION in item.meta.annotations}
-        self._target.hook_objects = live | self._planned
-        if left := sorted(live - self._planned):
+    def is_at_home(self, namespace: str) -> bool:
+        """Whether whoever wrote the record could have written there too."""
+        return namespace == self._record.meta.namespace
+
+    async def leftovers(self, reader: GraphReader, older: Iterable[Manifest]) -> list[Item]:
+        """What hooks have left, and no delete hook replaces. `older` are of earlier revisions.
+
+        Hooks' objects do not get the release's annotations, so they are never members.
+        """
+        found = await look_up(reader, self._name, [*self._release.hook_objects(), *older])
+        live = [i for i, _ in found.live if is_hook(i.meta) and not release_of(i.meta)]
+        self._target.hook_objects = {item.ref for item in live} | self._planned
+        if unread := [item.ref for item, _ in found.forbidden if item.ref not in self._planned]:
             self._target.notes.append(
-                "The objects that earlier hooks have left are not part of the release, and stay: "
-                f"{listing(left, len(left))}."
+                f"Hooks may have left what you may not read: {listing(unread, len(unread))}."
             )
+        return sorted((i for i in live if i.ref not in self._planned), key=lambda i: i.ref)
 
     def _event(self, cluster: Cluster, name: str) -> HookEvent:
         event = HookEvent(name, self._record, self._has_finished(name))
@@ -108,15 +133,17 @@ class HookPlanner:
         if not existing or hook.resource.group_kind == CRD or hook.was_created_here(existing):
             return
         is_member = any(item.meta.uid == existing.uid for item in self._target.members)
-        is_a_hook = _HOOK_ANNOTATION in existing.annotations and not release_of(existing)
-        if mark := keep_mark(existing, hook.resource.group_kind):
+        is_a_hook = is_hook(existing) and not release_of(existing)
+        if mark := hook.foreign_mark(existing):
             cause = f"it is marked to be kept ({mark})"
+        elif is_kept(existing) and not (is_a_hook and hook.manifest.is_kept):
+            cause = f"it is marked to be kept ({RESOURCE_POLICY})"
         elif is_member and hook.event.name == _POST_DELETE:
             return
         elif not (is_member or is_a_hook):
             cause = "no hook made that object"
-        elif BEFORE_CREATION not in hook.policies:
-            cause = f"the hook's delete policy is not {BEFORE_CREATION}"
+        elif hook.resource.group_kind in _HOLDS_DATA and hook.policies - {FAILED}:
+            cause = "its data would be lost"
         else:
             hook.replaces = existing.uid
             return
@@ -131,8 +158,8 @@ class HookPlanner:
         self._refuse(
             UNTRUSTED,
             f"The {hook.event.name} hook {hook.ref} would be created {place} with your rights, and "
-            f"anyone who can write to namespace {self._name.namespace} could have added it; read "
-            "it with `helm get hooks`, and then pass --trust-hooks",
+            f"anyone who can write to namespace {self._record.meta.namespace} could have added it; "
+            "read it with `helm get hooks`, and then pass --trust-hooks",
         )
 
     def _refuse(self, reason: str, message: str) -> None:

@@ -14,6 +14,7 @@ from itertools import count
 from controller.api.record import Reason
 from controller.graph.keep import keep_mark
 from controller.graph.kinds import is_workload
+from controller.graph.relations.helm import without_resource_policy
 from controller.kube import clock, editing
 from controller.kube.client import Client
 from controller.kube.cluster import Cluster
@@ -30,6 +31,8 @@ from controller.policy.outcome import HeldError, blocked
 
 BEFORE_CREATION, SUCCEEDED, FAILED = "before-hook-creation", "hook-succeeded", "hook-failed"
 """Helm's delete policies."""
+PURGED = "--purge"
+"""Stands for a policy that deletes a hook's object once the hooks of both events have run."""
 WAY_OUT = "pass --no-hooks to delete the release without its hooks"
 
 _STAMP = "teardown.dev/helm-hook"
@@ -54,6 +57,8 @@ class HookEvent:
     record: Item
     finished: bool
     hooks: list["HelmHook"] = field(default_factory=list)
+    purges: list["HelmHook"] = field(default_factory=list)
+    """In the last event that has hooks, those of either event that have the policy `PURGED`."""
 
     @property
     def stamp(self) -> str:
@@ -68,6 +73,8 @@ class HookEvent:
                 report(f"You may not annotate {self.record.ref}, so a rerun repeats these hooks.")
         for hook in reversed(self.hooks):
             await hook.clean_up(client, SUCCEEDED, report)
+        for hook in reversed(self.purges):
+            await hook.clean_up(client, PURGED, report)
 
     async def abandon(self, failed: "HelmHook", client: Client, report: Report) -> None:
         await failed.clean_up(client, FAILED, report)
@@ -84,7 +91,7 @@ class HelmHook:
     weight: int
     policies: frozenset[str]
     replaces: str = ""
-    """The UID of the object of this name that the plan showed as being replaced."""
+    """The UID of the object of this name that the plan showed as being replaced or updated."""
 
     @property
     def ref(self) -> ObjectRef:
@@ -96,8 +103,9 @@ class HelmHook:
         if self.event.finished:
             remarks.append("has already run")
         elif self.replaces:
-            remarks.append("replaces the existing one")
-        is_deleted = self._is_deleted_by(SUCCEEDED)
+            verb = "replaces" if BEFORE_CREATION in self.policies else "updates"
+            remarks.append(f"{verb} the existing one")
+        is_deleted = self._is_deleted_by(SUCCEEDED) or self._is_deleted_by(PURGED)
         remarks.append("deleted once the hooks succeed" if is_deleted else "stays afterwards")
         meta = Meta(self.key[1], self.key[0])
         return PlannedHook(
@@ -107,6 +115,13 @@ class HelmHook:
     def was_created_here(self, meta: Meta) -> bool:
         """Whether this command created the object, for either event of this record."""
         return meta.annotations.get(_STAMP, "").startswith(f"{self.event.record.meta.uid}/")
+
+    def foreign_mark(self, existing: Meta) -> str | None:
+        """A keep mark on the object of this name. Helm's own does not protect a hook from Helm."""
+        kind = self.resource.group_kind
+        mark = keep_mark(without_resource_policy(existing), kind)
+        own = keep_mark(without_resource_policy(meta_of(self._body()[0])), kind)
+        return mark if mark != own else None
 
     async def run(self, cluster: Cluster, report: Report, look_at: LookAt) -> None:
         client = cluster.client
@@ -143,11 +158,10 @@ class HelmHook:
                 return existing
             if meta.uid != self.replaces and not self.was_created_here(meta):
                 raise self._held("cannot be created, because another object has taken its name")
-            kind = self.resource.group_kind
-            if (mark := keep_mark(meta, kind)) and mark != keep_mark(
-                meta_of(self._body()[0]), kind
-            ):
+            if mark := self.foreign_mark(meta):
                 raise self._held(f"cannot be replaced, because it is marked to be kept ({mark})")
+            if meta.uid == self.replaces and BEFORE_CREATION not in self.policies:
+                return await self._update(client, meta, report)
             await self._delete(client, meta, report)
         try:
             created = await client.create(self.resource, self._body()[0])
@@ -155,6 +169,15 @@ class HelmHook:
             raise self._held(f"cannot be created: {_without_values(error)}") from None
         report(f"Created {self.ref}, a {self.event.name} hook.")
         return created
+
+    async def _update(self, client: Client, meta: Meta, report: Report) -> Json:
+        """Helm 4 applies a hook to the object that an earlier run of it has left."""
+        try:
+            updated = await client.merge_patch(self.resource, meta, self._body()[0])
+        except ApiError as error:
+            raise self._held(f"cannot be updated: {_without_values(error)}") from None
+        report(f"Updated {self.ref}, a {self.event.name} hook.")
+        return updated
 
     def _body(self) -> tuple[Json, object]:
         """What to create, and a Job's time to live, which is held back until its end is known."""

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from controller.api.record import Reason
 from controller.engine.reader import GraphReader
 from controller.graph.relations.helm import RESOURCE_POLICY, ReleaseName, release_of
 from controller.kube.concurrency import concurrently
@@ -13,7 +14,9 @@ from controller.kube.objects import Key, Meta, ObjectRef, Resource
 from controller.ops.helm.release import Manifest
 from controller.ops.plan.output import Hold
 from controller.ops.plan.targets.object_set import Kept, ObjectSet
-from controller.policy.outcome import explain
+from controller.policy.outcome import explain, listing
+
+_BY_POLICY = f"the release's manifest gives it {RESOURCE_POLICY}"
 
 
 @dataclass
@@ -21,7 +24,7 @@ class Lookup:
     """What became of the objects that some manifests name."""
 
     live: list[tuple[Item, Manifest]] = field(default_factory=list)
-    forbidden: list[Item] = field(default_factory=list)
+    forbidden: list[tuple[Item, Manifest]] = field(default_factory=list)
     """These have only a name, and may not exist."""
     absent: set[ObjectRef] = field(default_factory=set)
     failures: list[Hold] = field(default_factory=list)
@@ -57,15 +60,16 @@ async def look_up(
         try:
             return await reader.find((resource, key) for key in keys)
         except ForbiddenError:
-            lookup.forbidden += (Item(resource, Meta(name, namespace)) for namespace, name in keys)
+            unread = (Item(resource, Meta(name, namespace)) for namespace, name in keys)
+            lookup.forbidden += ((item, wanted[item.ref]) for item in unread)
         except KubeError as error:
             lookup.failures.append(_unreadable(resource, error))
         return []
 
     found = await concurrently(read, list(groups))
     lookup.live = [(item, wanted[item.ref]) for items in found for item in items]
-    lookup.absent = wanted.keys() - {i.ref for items in (*found, lookup.forbidden) for i in items}
-    lookup.forbidden.sort(key=lambda item: item.ref)
+    lookup.absent = wanted.keys() - {item.ref for item, _ in (*lookup.live, *lookup.forbidden)}
+    lookup.forbidden.sort(key=lambda pair: pair[0].ref)
     lookup.failures += (_unreadable(kind, error) for kind, error in unknown.items())
     return lookup
 
@@ -76,8 +80,14 @@ def add_members(target: ObjectSet, release: ReleaseName, lookup: Lookup) -> None
             target.kept.append(Kept(item, reason))
         else:
             target.members.append(item)
-    reason = "you may not read it, so it is not known to belong to the release"
-    target.kept += (Kept(item, reason) for item in lookup.forbidden)
+    for item, manifest in lookup.forbidden:
+        target.kept.append(Kept(item, _BY_POLICY if manifest.is_kept else "you may not read it"))
+    if unread := [item.ref for item, each in lookup.forbidden if not each.is_kept]:
+        message = (
+            f"You may not read {listing(unread, len(unread))}. Without the release's record, "
+            "nothing would remove that later; ask for `get` and `delete` on it."
+        )
+        target.refusals.append(Hold(str(Reason.FORBIDDEN), message))
     target.absent |= lookup.absent
     target.refusals += lookup.failures
 
@@ -88,7 +98,7 @@ def _why_kept(meta: Meta, manifest: Manifest, release: ReleaseName) -> str:
         return "its meta.helm.sh annotations do not name the release"
     if owner != release:
         return f"it belongs to {owner}"
-    return f"the release's manifest gives it {RESOURCE_POLICY}" if manifest.is_kept else ""
+    return _BY_POLICY if manifest.is_kept else ""
 
 
 def _unreadable(kind: object, error: KubeError) -> Hold:

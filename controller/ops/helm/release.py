@@ -6,15 +6,18 @@ values. So its size is bounded, the values are never decoded, and no error quote
 
 import base64
 import copy
+import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from controller.graph.relations import mounts
 from controller.graph.relations.helm import RESOURCE_POLICY
-from controller.kube.objects import CRD, GroupKind, Json, is_path_segment
+from controller.kube.objects import CRD, GroupKind, Json, Meta, is_path_segment
 from controller.policy.files.documents import UnreadableError, parse
 
 MAX_BYTES = 32 << 20
@@ -23,7 +26,16 @@ MAX_BYTES = 32 << 20
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 _DOCUMENT_START = re.compile(r"^---(?=\s|\Z)", re.MULTILINE)
+_SUBCHART_SOURCE = re.compile(r"^# Source: [^/\n]+/charts/", re.MULTILINE)
 _CRD_FILE = re.compile(r"crds/.*\.(?i:yaml|yml|json)")
+# A record keeps the apiVersion that a chart had when it was installed. Its objects have moved on.
+_MOVED_FROM_EXTENSIONS = {
+    "DaemonSet": "apps",
+    "Deployment": "apps",
+    "Ingress": "networking.k8s.io",
+    "NetworkPolicy": "networking.k8s.io",
+    "ReplicaSet": "apps",
+}
 
 
 class DamagedRecordError(Exception):
@@ -44,11 +56,23 @@ class Manifest:
 
     @property
     def group_kind(self) -> GroupKind:
-        return GroupKind.of(self.api_version, self.kind)
+        kind = GroupKind.of(self.api_version, self.kind)
+        moved = kind.group == "extensions" and _MOVED_FROM_EXTENSIONS.get(self.kind)
+        return GroupKind(moved, self.kind) if moved else kind
 
     @property
     def version(self) -> str:
         return self.api_version.rpartition("/")[2]
+
+    def claim_prefixes(self) -> tuple[str, ...]:
+        """For a StatefulSet. One that the server has refused may have any shape, and no claims."""
+        with suppress(AttributeError, KeyError, TypeError):
+            return mounts.claim_prefixes(self._node, Meta(self.name)) or ()
+        return ()
+
+    def match_labels(self) -> Json:
+        labels = _field(self._node, "spec", "selector", "matchLabels")
+        return labels if isinstance(labels, dict) else {}
 
     def document(self) -> Json:
         return copy.deepcopy(self._node)
@@ -86,13 +110,14 @@ class _Chart(msgspec.Struct):
 
 class _Info(msgspec.Struct):
     status: str = ""
+    first_deployed: str | None = None
 
 
 class Release(msgspec.Struct):
     """One revision. Its methods raise `DamagedRecordError`."""
 
     namespace: str = ""
-    """Only a claim. The namespace that counts is the one that the record is in."""
+    """Where it was installed. Whoever wrote the record could have put any namespace here."""
     manifest: str = ""
     hooks: list[StoredHook] | None = None
     info: _Info = msgspec.field(default_factory=_Info)
@@ -103,11 +128,15 @@ class Release(msgspec.Struct):
 
     @property
     def has_subcharts(self) -> bool:
-        return bool(self.chart.metadata and self.chart.metadata.dependencies)
+        declared = self.chart.metadata and self.chart.metadata.dependencies
+        return bool(declared or _SUBCHART_SOURCE.search(self.manifest))
 
     def objects(self) -> list[Manifest]:
         """What the templates rendered, without the hooks."""
         return list(_objects_in(self.manifest, "its manifest"))
+
+    def hook_objects(self) -> list[Manifest]:
+        return [each for hook in self.hooks or () for each in hook.objects()]
 
     def crds(self) -> list[Manifest]:
         """The CRDs of the chart's `crds/` directory. Helm does not store those of subcharts."""
@@ -139,17 +168,30 @@ class Release(msgspec.Struct):
 def decode(stored: str | bytes) -> Release:
     """`stored` is the `release` key of a record: base64 of JSON, which is normally gzipped."""
     try:
-        content = base64.b64decode(stored)
-        if content.startswith(_GZIP_MAGIC):
-            content = zlib.decompressobj(_GZIP_FORMAT).decompress(content, MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise DamagedRecordError(f"it expands to more than the limit of {MAX_BYTES >> 20} MiB")
-        release = msgspec.json.decode(content, type=Release)
+        release = msgspec.json.decode(_unpacked(stored), type=Release)
     except (ValueError, zlib.error, msgspec.DecodeError, RecursionError):
         raise DamagedRecordError("it is not in the format that Helm 3 and 4 write") from None
     if not release.info.status:
         raise DamagedRecordError("it has no status, so it is not a release")
     return release
+
+
+def with_info(stored: str | bytes, info: dict[str, str]) -> bytes:
+    """The `release` key with these fields of `info` changed. All else is copied byte for byte."""
+    decode(stored)
+    fields = msgspec.json.decode(_unpacked(stored), type=dict[str, msgspec.Raw])
+    old = msgspec.json.decode(fields["info"], type=dict[str, msgspec.Raw])
+    content = msgspec.json.encode({**fields, "info": {**old, **info}})
+    return base64.b64encode(gzip.compress(content))
+
+
+def _unpacked(stored: str | bytes) -> bytes:
+    content = base64.b64decode(stored)
+    if content.startswith(_GZIP_MAGIC):
+        content = zlib.decompressobj(_GZIP_FORMAT).decompress(content, MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise DamagedRecordError(f"it expands to more than the limit of {MAX_BYTES >> 20} MiB")
+    return content
 
 
 def _objects_in(text: str, where: str) -> Iterator[Manifest]:
@@ -174,6 +216,9 @@ def _flatten(node: Any, *, in_kept_list: bool) -> Iterator[Manifest]:
     if _text(node, "kind").endswith("List") and "items" in node:
         items = _field(node, "items")
         for item in items if isinstance(items, list) else ():
+            if isinstance(item, dict) and not (item.get("kind") or item.get("apiVersion")):
+                # The items of a list such as ConfigMapList need not repeat their kind.
+                item.update(apiVersion=node.get("apiVersion"), kind=node["kind"][: -len("List")])
             yield from _flatten(item, in_kept_list=in_kept_list or _has_resource_policy(node))
     elif node:
         yield Manifest(node, in_kept_list=in_kept_list)

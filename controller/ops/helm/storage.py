@@ -2,16 +2,18 @@
 
 import base64
 import re
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from controller.graph.relations.helm import ReleaseName
 from controller.kube.client import Client, Query
+from controller.kube.decoding import meta_of
 from controller.kube.item import Item
-from controller.kube.objects import Resource
+from controller.kube.objects import Json, Meta, Resource
 from controller.kube.resources import CONFIG_MAPS, SECRETS
-from controller.ops.helm.release import DamagedRecordError, Release, decode
+from controller.ops.helm.release import DamagedRecordError, Release, decode, with_info
 
 DRIVERS = (SECRETS, CONFIG_MAPS)
 """The kinds that records are stored in. Helm's default comes first."""
@@ -89,9 +91,23 @@ async def changed_since(client: Client, known: Sequence[Item]) -> Record | None:
 
 async def read(client: Client, record: Record) -> Release:
     """Raises `KubeError` or `DamagedRecordError`."""
-    resource, meta = record.item.resource, record.item.meta
-    document = await client.get(resource, *meta.key)
-    if not document:
+    stored, _ = await _stored(client, record.item)
+    return decode(stored)
+
+
+async def status_patch(client: Client, record: Item, info: dict[str, str]) -> tuple[Json, Meta]:
+    """A merge patch that sets these fields of the release's `info`, of which `status` is one, and
+    the state of the record to which it applies."""
+    old, seen = await _stored(client, record)
+    stored = with_info(old, info)
+    text = (base64.b64encode(stored) if record.resource == SECRETS else stored).decode()
+    labels = {"status": info["status"], "modifiedAt": str(int(time.time()))}
+    return {"metadata": {"labels": labels}, "data": {"release": text}}, seen
+
+
+async def _stored(client: Client, record: Item) -> tuple[str | bytes, Meta]:
+    document = await client.get(record.resource, *record.meta.key)
+    if not document or document["metadata"]["uid"] != record.meta.uid:
         raise DamagedRecordError("it has just been deleted")
-    stored = (document.get("data") or {}).get("release", "")
-    return decode(base64.b64decode(stored) if resource == SECRETS else stored)
+    stored: str = (document.get("data") or {}).get("release", "")
+    return base64.b64decode(stored) if record.resource == SECRETS else stored, meta_of(document)

@@ -1,123 +1,264 @@
 """Works out what uninstalling a release deletes. It only reads."""
 
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
 from controller.engine.reader import GraphReader
 from controller.graph.relations.helm import ReleaseName, release_of
 from controller.kube.client import Client
 from controller.kube.errors import ForbiddenError, NoSuchObjectError, UnusableNameError
-from controller.kube.objects import CRD, NAMESPACE
-from controller.ops.helm import crds, storage
+from controller.kube.item import Item
+from controller.kube.objects import CRD, NAMESPACE, Resource
+from controller.ops.helm import crds, purge, storage
 from controller.ops.helm.hook_planning import HookPlanner
+from controller.ops.helm.keep_history import keep_records
 from controller.ops.helm.members import add_members, look_up
 from controller.ops.helm.release import DamagedRecordError, Manifest, Release
-from controller.ops.plan.targets.object_set import ObjectSet
-from controller.policy.outcome import refusal
+from controller.ops.plan.targets.object_set import Kept, ObjectSet
+from controller.policy.outcome import listing, refusal
+
+
+class UninstallOptions(NamedTuple):
+    with_crds: bool = False
+    no_hooks: bool = False
+    trust_hooks: bool = False
+    keep_history: bool = False
+    description: str = ""
+    purge: bool = False
+    ignore_not_found: bool = False
+    storage_namespace: str = ""
+    """Where the records are, if not in the release's own namespace."""
+    drivers: Sequence[Resource] = storage.DRIVERS
 
 
 async def resolve_release(
-    reader: GraphReader,
-    namespace: str,
-    name: str,
-    *,
-    with_crds: bool = False,
-    run_hooks: bool = True,
-    trust_hooks: bool = False,
+    reader: GraphReader, name: ReleaseName, options: UninstallOptions
 ) -> ObjectSet:
-    """Raises `KubeError` if there is no such release, and `HeldError` if its record is damaged."""
-    cluster, release_name = reader.cluster, ReleaseName(namespace, name)
-    target = ObjectSet(str(release_name), brings=(NAMESPACE,) if with_crds else (NAMESPACE, CRD))
-    history = await _find(cluster.client, release_name, target.notes)
-    # The newest goes last, so an interrupted run still finds the revision that it began with.
-    target.last = [record.item for record in history.records]
-    try:
-        release = await storage.read(cluster.client, history.newest)
-        rendered, shipped = release.objects(), release.crds()
-        await _add_older_revisions(cluster.client, history, rendered, target.warnings)
-        add_members(target, release_name, await look_up(reader, release_name, rendered))
-        found = await look_up(reader, release_name, shipped)
-        crds.add_chart_crds(target, release_name, found, with_crds=with_crds)
-        # Only a CRD from crds/ is a member without the release's annotations.
-        owners = {item.meta.uid: release_of(item.meta) for item in target.members}
-        target.still_member = lambda meta: release_of(meta) == owners.get(meta.uid)
-        await crds.keep_shared_crds(target, reader, release_name, with_crds=with_crds)
-
-        hooks = HookPlanner(target, release_name, release, history.newest.item)
-        if not run_hooks:
-            hooks.skip()
-        elif release.info.status != "uninstalled":
-            await hooks.plan(cluster, trusted=trust_hooks)
-        await hooks.note_leftovers(reader)
-    except DamagedRecordError as error:
-        message = f"cannot read {history.newest.item.ref}, because {error}; nothing was deleted"
-        raise refusal(message) from None
-    _describe_state(target, release_name, release, with_crds=with_crds)
+    """Raises `KubeError` if there is no such release, and `HeldError` if its record is unusable."""
+    if not storage.is_release_name(name.name):
+        raise UnusableNameError(
+            f"{name.name!r} cannot be the name of a Helm release, which has at most 53 "
+            "lowercase letters, digits, '-' and '.'"
+        )
+    target = ObjectSet(str(name), brings=(NAMESPACE,) if options.with_crds else (NAMESPACE, CRD))
+    stored_as = name._replace(namespace=options.storage_namespace or name.namespace)
+    history = await _find(reader.cluster.client, stored_as, options.drivers, target.notes)
+    if history:
+        try:
+            await _from_records(target, reader, name, history, options)
+        except DamagedRecordError as error:
+            message = f"cannot read {history.newest.item.ref}, because {error}; nothing was deleted"
+            raise refusal(message) from None
+    else:
+        await _without_records(target, reader, name, options)
+    # A CRD from crds/, and what --purge adds, are members without the release's annotations.
+    owners = {item.meta.uid: release_of(item.meta) for item in target.members}
+    target.still_member = lambda meta: release_of(meta) == owners.get(meta.uid)
     return target
 
 
-async def _find(client: Client, release: ReleaseName, notes: list[str]) -> storage.History:
-    if not storage.is_release_name(release.name):
-        raise UnusableNameError(
-            f"{release.name!r} cannot be the name of a Helm release, which has at most 53 "
-            "lowercase letters, digits, '-' and '.'"
+async def _from_records(
+    target: ObjectSet,
+    reader: GraphReader,
+    name: ReleaseName,
+    history: storage.History,
+    options: UninstallOptions,
+) -> None:
+    client, with_crds = reader.cluster.client, options.with_crds
+    release = await storage.read(client, history.newest)
+    is_uninstalled = release.info.status == "uninstalled"
+    if is_uninstalled and options.keep_history and not (options.purge or with_crds):
+        raise refusal(f"{name} is already uninstalled; without --keep-history, its records go")
+    rendered = release.objects()
+    rendered += await _of_older(client, history.in_effect[1:], Release.objects, target.warnings)
+    add_members(target, name, await look_up(reader, name, rendered))
+    await _check_namespace(client, target, name, history.name, release)
+    if is_uninstalled and not options.purge:
+        reason = "Helm has already uninstalled the release; --purge deletes what is left"
+        target.kept += (Kept(item, reason) for item in target.members)
+        target.members, target.absent = [], set()
+
+    crds.add_chart_crds(
+        target, name, await look_up(reader, name, release.crds()), with_crds=with_crds
+    )
+    if with_crds:
+        crds.override_resource_policy(target, name)
+        await crds.name_crds_of_subcharts(target, reader, history.name, release)
+    await crds.keep_shared_crds(target, reader, name, history.name, with_crds=with_crds)
+
+    hooks = HookPlanner(target, name, release, history.newest.item)
+    if options.no_hooks:
+        hooks.skip()
+    elif is_uninstalled:
+        target.notes.append("Helm has already uninstalled this release, so no hook is run.")
+    else:
+        await hooks.plan(reader.cluster, trusted=options.trust_hooks, purge=options.purge)
+
+    target.records = [record.item for record in history.records]
+    if options.keep_history:
+        await keep_records(client, target, options.description)
+    else:
+        # The newest goes last, so an interrupted run still finds the revision that it began with.
+        target.last = list(target.records)
+
+    older = history.records[:-1] if options.purge else []
+    left = await hooks.leftovers(
+        reader, await _of_older(client, older, Release.hook_objects, target.warnings)
+    )
+    if options.purge:
+        trusted = [i for i in left if options.trust_hooks or hooks.is_at_home(i.meta.namespace)]
+        reason = "a hook made it outside the namespace of the record; --trust-hooks deletes it"
+        target.kept += (Kept(item, reason) for item in left if item not in trusted)
+        target.hook_objects -= {item.ref for item in left if item not in trusted}
+        await _add_purged(target, reader, name, rendered, trusted)
+    elif refs := [item.ref for item in left]:
+        target.notes.append(
+            "The objects that earlier hooks have left are not part of the release, and stay "
+            f"unless you pass --purge: {listing(refs, len(refs))}."
         )
+    if release.info.status.startswith("pending-"):
+        target.warnings.append(
+            "Helm has not finished installing, upgrading or rolling back this release. If it is "
+            "still at work, it may create more objects."
+        )
+
+
+async def _without_records(
+    target: ObjectSet, reader: GraphReader, name: ReleaseName, options: UninstallOptions
+) -> None:
+    missing = f"{name} does not exist"
+    if options.purge or not options.ignore_not_found:
+        await _check_not_stored_elsewhere(reader.cluster.client, name, target.warnings)
+    if options.purge:
+        target.members = await reader.ask(partial(purge.annotated, release=name))
+        missing += ", and no object has its annotations"
+        if claims := await reader.ask(partial(purge.labelled_claims, release=name)):
+            words = ["teardown", "delete", "pvc", *sorted(claim.meta.name for claim in claims)]
+            missing += f" (`{shlex.join([*words, '-n', name.namespace])}` deletes the claims "
+            missing += "that have its name in a label)"
+    if not target.members:
+        if not options.ignore_not_found:
+            message = f"{missing}; `helm list --all-namespaces` shows the releases"
+            raise NoSuchObjectError(404, "NotFound", message)
+        target.notes.append(f"{missing}.")
+        return
+    target.notes.append(
+        "The release has no record, so its objects are found by their annotations. No hook is "
+        "run, and what hooks and the chart's crds/ have made cannot be found."
+    )
+    if unread := sorted({*map(str, reader.graph.unlisted()), *reader.graph.silent_groups}):
+        target.warnings.append(
+            "More of its objects may stay, since these kinds cannot be listed everywhere: "
+            f"{listing(unread, len(unread))}."
+        )
+    if options.with_crds:
+        crds.override_resource_policy(target, name)
+    await crds.keep_shared_crds(target, reader, name, name, with_crds=options.with_crds)
+    await _add_purged(target, reader, name, [], [])
+
+
+async def _add_purged(
+    target: ObjectSet,
+    reader: GraphReader,
+    name: ReleaseName,
+    rendered: Sequence[Manifest],
+    hook_objects: Sequence[Item],
+) -> None:
+    found = await reader.ask(lambda g: purge.purged(g, target, name, rendered, hook_objects))
+    target.members += (*found.claims, *found.namespaces)
+    # A post-delete hook may need what an earlier hook has made, such as its service account.
+    target.last[:0] = found.hook_objects
+    if target.after and not any(each.meta.namespace == name.namespace for each in target.last):
+        target.members = [item for item in target.members if item not in found.namespaces]
+        target.last[:0] = found.namespaces
+    target.kept += found.kept
+    target.warnings += found.warnings
+
+
+async def _find(
+    client: Client, release: ReleaseName, drivers: Sequence[Resource], notes: list[str]
+) -> storage.History | None:
     found: list[storage.History] = []
-    refusal = None
-    for driver in storage.DRIVERS:
+    refused = None
+    for driver in drivers:
         try:
             found += await storage.histories(client, driver, *release)
         except ForbiddenError as error:
-            refusal = refusal or error
-    if not found and refusal:
-        raise ForbiddenError(403, refusal.reason, f"cannot look for {release}: {refusal}")
-    if not found:
-        message = f"{release} does not exist; `helm list --all-namespaces` shows the releases"
-        raise NoSuchObjectError(404, "NotFound", message)
+            refused = refused or error
+    if not found and refused:
+        raise ForbiddenError(403, refused.reason, f"cannot look for {release}: {refused}")
     if len(found) > 1:
         notes.append(
             "ConfigMaps hold the records of a second release of this name. This plan is for the "
-            "one in Secrets; once that has gone, the same command finds the other."
+            "one in Secrets; HELM_DRIVER=configmap chooses the other."
         )
-    return found[0]
+    return found[0] if found else None
 
 
-async def _add_older_revisions(
-    client: Client, history: storage.History, rendered: list[Manifest], warnings: list[str]
+async def _check_namespace(
+    client: Client, target: ObjectSet, name: ReleaseName, stored_as: ReleaseName, release: Release
 ) -> None:
-    """Adds the objects that only an older revision names, which a failed upgrade leaves behind."""
+    """Flux stores a record beside its HelmRelease, wherever it installs. Anyone who can write to
+    a namespace can do the same, so the user has to name both namespaces."""
+    installed_in = release.namespace or stored_as.namespace
+    # Records that were copied to another namespace along with their objects still name the old one.
+    if installed_in != name.namespace and not (stored_as == name and target.members):
+        flags = _flags(name._replace(namespace=installed_in), stored_as.namespace)
+        raise refusal(
+            f"the record of {name.name} in namespace {stored_as.namespace} is of a release that "
+            f"was installed in another one; to delete that, pass {flags}. Nothing was deleted"
+        )
+    if stored_as != name and await _find(client, name, storage.DRIVERS, []):
+        raise refusal(
+            f"namespace {name.namespace} has a record of {name.name} too, so the objects there may "
+            "be that release's; leave out --storage-namespace to delete it. Nothing was deleted"
+        )
 
-    def identity(each: Manifest) -> object:
-        return each.group_kind, each.namespace, each.name
 
-    known = set(map(identity, rendered))
-    for record in history.in_effect[1:]:
+async def _check_not_stored_elsewhere(
+    client: Client, name: ReleaseName, warnings: list[str]
+) -> None:
+    for driver in storage.DRIVERS:
+        found = []
         try:
-            objects = (await storage.read(client, record)).objects()
+            found = await storage.histories(client, driver, "", name.name)
+        except ForbiddenError:
+            warnings.append(f"You may not look for its record among all {driver}.")
+            with suppress(ForbiddenError):
+                found = await storage.histories(client, driver, *name)
+        for history in found:
+            if history.name != name:
+                with suppress(DamagedRecordError, ForbiddenError):
+                    if (await storage.read(client, history.newest)).namespace != name.namespace:
+                        continue
+            raise refusal(
+                f"{name} may have its record in {history.newest.item.ref}; to use that, pass "
+                f"{_flags(name, history.name.namespace)}, with HELM_DRIVER unset or {driver}"
+            )
+
+
+def _flags(name: ReleaseName, storage_namespace: str) -> str:
+    elsewhere = ["--storage-namespace", storage_namespace] * (storage_namespace != name.namespace)
+    return f"`{shlex.join(['--helm', name.name, '-n', name.namespace, *elsewhere])}`"
+
+
+async def _of_older(
+    client: Client,
+    records: Sequence[storage.Record],
+    objects: Callable[[Release], list[Manifest]],
+    warnings: list[str],
+) -> list[Manifest]:
+    """A failed upgrade leaves objects that only an older revision names, and so do its hooks."""
+    found = []
+    for record in records:
+        try:
+            found += objects(await storage.read(client, record))
         except DamagedRecordError as error:
             warnings.append(
                 f"Objects that only revision {record.revision} has will stay: {record.item.ref} "
                 f"cannot be read, because {error}."
             )
-            continue
-        rendered += [each for each in objects if identity(each) not in known]
-        known.update(map(identity, objects))
-
-
-def _describe_state(
-    target: ObjectSet, name: ReleaseName, release: Release, *, with_crds: bool
-) -> None:
-    status = release.info.status
-    if status.startswith("pending-"):
-        target.warnings.append(
-            "Helm has not finished installing, upgrading or rolling back this release. If it is "
-            "still at work, it may create more objects."
-        )
-    elif status == "uninstalled":
-        target.notes.append("Helm has already uninstalled this release, so no hook is run.")
-    if release.namespace not in ("", name.namespace):
-        target.warnings.append(
-            "The release's record says that it was installed in another namespace. Only objects "
-            f"whose annotations name namespace {name.namespace}, where the record is, are deleted."
-        )
-    if with_crds and release.has_subcharts:
-        target.notes.append(
-            "Helm does not record the crds/ directories of subcharts, so any such CRDs stay."
-        )
+    return found

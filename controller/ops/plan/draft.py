@@ -47,7 +47,9 @@ def draft(
     members = _without(target.members, [each.item for each in kept])
     kept[:0] = target.kept
     if not target.named:
-        kept += spared_members(graph, target.requests(members), kept, options)
+        kept += spared_members(
+            graph, target.requests(members), kept, options, target.despite_resource_policy
+        )
         members = _without(members, [each.item for each in kept[len(target.kept) :]])
 
     emptied = [item for item in members if options.ordered and _can_be_emptied(item, previews)]

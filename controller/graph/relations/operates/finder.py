@@ -8,6 +8,7 @@ from typing import NamedTuple
 from controller.api import names
 from controller.graph.kinds import is_builtin
 from controller.graph.objects import ObjectGraph
+from controller.graph.relations.finalizers import foreseen_finalizers
 from controller.graph.relations.operates import evidence
 from controller.graph.relations.operates.evidence import OperatorEvidence, OperatorQuestion
 from controller.graph.relations.operates.rights import (
@@ -84,6 +85,13 @@ def needs_an_operator(finalizer: str, resource: Resource) -> bool:
     is_ours = domain.endswith(f".{names.GROUP}")
     is_the_collectors = finalizer in (FOREGROUND_FINALIZER, ORPHAN_FINALIZER)
     return not (is_ours or is_kubernetes or is_the_collectors or domain == ".external-attacher")
+
+
+def unknown_finalizers(graph: ObjectGraph, item: Item) -> list[str]:
+    """Those of the object's finalizers of which nobody can tell what they delete."""
+    foreseen = foreseen_finalizers(graph, item)
+    others = (each for each in item.meta.finalizers if each not in foreseen)
+    return [each for each in others if needs_an_operator(each, item.resource)]
 
 
 def operators_of_kind(graph: ObjectGraph, resource: Resource, namespace: str = "") -> Operators:

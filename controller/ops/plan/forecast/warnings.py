@@ -10,7 +10,7 @@ from controller.graph.locks import why_locked
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations import finalizers, mounts, ownership
 from controller.graph.relations.binds import STORAGE
-from controller.graph.relations.operates.finder import needs_an_operator
+from controller.graph.relations.operates.finder import unknown_finalizers
 from controller.kube.item import Item
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.policy.outcome import listing
@@ -19,7 +19,7 @@ from controller.policy.outcome import listing
 def _marked_but_named(_: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
     for items, is_contained in ((plan.members, False), (plan.contents, True)):
         by_mark = defaultdict(list)
-        for item in items:
+        for item in (i for i in items if i.meta.uid not in plan.target.despite_resource_policy):
             mark = keep_mark(item.meta, item.resource.group_kind)
             if mark and not why_locked(item.meta, item.resource.group_kind):
                 by_mark[mark].append(item)
@@ -60,10 +60,8 @@ def _finalizers_that_remove_more(graph: ObjectGraph, plan: DeletionPlan) -> Iter
     unknown, outside = defaultdict(list), defaultdict(list)
     harmed = {item.meta.uid for item, _ in plan.of_others}
     for item in (each for each in plan.items if each.meta.finalizers):
-        foreseen = finalizers.foreseen_finalizers(graph, item)
-        for finalizer in item.meta.finalizers:
-            if finalizer not in foreseen and needs_an_operator(finalizer, item.resource):
-                unknown[finalizer].append(item)
+        for finalizer in unknown_finalizers(graph, item):
+            unknown[finalizer].append(item)
         # A harm already says what becomes of a volume's data, and of what others have deployed.
         if item.resource.group_kind not in STORAGE and item.meta.uid not in harmed:
             for rule, _ in finalizers.deleting_rules(graph, item):

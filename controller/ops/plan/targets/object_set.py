@@ -55,6 +55,10 @@ class ObjectSet:
     """Which of Namespace and CRD a file or chart chose. Others' objects keep such a member."""
     hook_objects: set[ObjectRef] = field(default_factory=set)
     """What the target's hooks create. They are no members, but nobody else's either."""
+    despite_resource_policy: set[str] = field(default_factory=set)
+    """The UIDs of the members that Helm's keep mark does not keep."""
+    records: list[Item] = field(default_factory=list)
+    """Those of a Helm release, oldest first. If Helm writes one, the plan is outdated."""
     still_member: Callable[[Meta], bool] = lambda _: True
     """Asked about a member that has changed since the plan. If false, the command stops."""
     fields: str = ""
