@@ -32,9 +32,9 @@ _FEW_OBJECTS = 8
 # A kind behind a dead conversion webhook answers "come back later" for minutes. A healthy one
 # lists a hundred thousand objects well within this.
 _LIST_SECONDS = 90.0
-# Most lists are short, so round trips decide how long hundreds of kinds take. Each of these costs
-# a connection and its handshake.
-_KINDS_AT_ONCE = 64
+# Most lists are short, so round trips decide how long hundreds of kinds take. But each further
+# connection costs about 5 ms of processor time, which pays only if the server is far away.
+_KINDS_AT_ONCE, _KINDS_AT_ONCE_IF_FAR, _FAR_SECONDS = 16, 64, 0.02
 
 
 class GraphReader:
@@ -87,7 +87,9 @@ class GraphReader:
         by_kind = defaultdict(list)
         for read in lacking:
             by_kind[read.resource].append(read)
-        await concurrently(self._read_kind, list(by_kind.values()), _KINDS_AT_ONCE)
+        is_far = self.cluster.client.transport.round_trip_seconds > _FAR_SECONDS
+        at_once = _KINDS_AT_ONCE_IF_FAR if is_far else _KINDS_AT_ONCE
+        await concurrently(self._read_kind, list(by_kind.values()), at_once)
 
     async def _read_kind(self, reads: Sequence[Read]) -> None:
         """It tries the widest read that is worthwhile first, and then whatever is still lacking."""

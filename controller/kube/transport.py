@@ -58,6 +58,8 @@ class Transport:
         self.credentials = credentials
         self.options = options
         self.host = URL(credentials.server).raw_authority.rpartition("@")[2]
+        self.round_trip_seconds = options.timeout
+        """The least time that a request has taken so far."""
         self._slots = Slots()
         self._writes_in_flight = 0
         self._next_turn = 0.0
@@ -152,7 +154,9 @@ class Transport:
         signed = await self._signed(request, headers)
         if request.writes:
             self.check_may_write()
+        began = time.monotonic()
         answer = await self._connections.exchange(method, path, signed, body)
+        self.round_trip_seconds = min(self.round_trip_seconds, time.monotonic() - began)
         self._check(request, method, path, answer)
         return answer.body
 

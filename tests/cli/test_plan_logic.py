@@ -66,3 +66,9 @@ def test_many_kinds_can_be_selected_only_for_deletion_and_in_one_namespace(
     spec = {"subject": {"apiVersion": "v1", "kind": "Namespace"}, "steps": steps}
     with pytest.raises(PolicyError, match=cause):
         Policy.parse({"metadata": {"name": "test"}, "spec": spec}, ACTIONS)
+
+
+def test_documents_that_kubectl_would_not_see_are_refused():
+    one = "apiVersion: v1\rkind: Secret\rmetadata: {name: a}\r"
+    with pytest.raises(manifests.ManifestError, match="bare CR"):
+        manifests.read("f", f"{one}---\r{one}".encode())

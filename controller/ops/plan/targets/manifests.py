@@ -35,6 +35,9 @@ class ManifestFile(NamedTuple):
 
 def read(file: str, content: bytes) -> ManifestFile:
     """Raises `ManifestError` if any document is not an object with a kind and a name."""
+    if b"\r---" in content:
+        # kubectl sees no separator there, so it has never applied the documents after it.
+        raise ManifestError(f"{file}: its lines end in a bare CR; save it with LF or CRLF")
     try:
         parsed = documents.parse(content)
     except documents.UnreadableError as error:
