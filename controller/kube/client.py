@@ -136,11 +136,6 @@ class Client:
         """A resourceVersion that every later change to the collection exceeds."""
         return (await self._first_page(query, {"limit": "1"})).metadata.resource_version
 
-    async def list_at(self, query: Query, version: str) -> list[Meta]:
-        """A small collection as it was at a resourceVersion. A 410 says that is too long ago."""
-        exactly = {"resourceVersion": version, "resourceVersionMatch": "Exact"}
-        return [decoding.meta(raw) for raw in (await self._first_page(query, exactly)).items or ()]
-
     async def list_documents(self, query: Query, *, metadata_only: bool = False) -> list[Json]:
         """Objects as the server sends them, managedFields included. Too large to cache."""
         return [

@@ -36,10 +36,10 @@ async def latest_version(client: Client, query: Query) -> int:
 
 
 async def objects_at(
-    client: Client, query: Query, version: int
+    client: Client, query: Query, version: int | str
 ) -> AsyncIterator[tuple[Meta, bytes]]:
     """Raises `KubeError`, even between two pages."""
-    place = _exactly(version)
+    place = {"resourceVersion": str(version), "resourceVersionMatch": "Exact"}
     while place:
         page = await _page(client, query, place)
         for raw in page.items or ():
@@ -51,10 +51,6 @@ async def _page(client: Client, query: Query, place: dict[str, str]) -> decoding
     path = path_of(query.resource, query.namespace)
     parameters = query.parameters() | {"limit": str(_PAGE_SIZE)} | place
     return decoding.page(await client.request("GET", path, parameters=parameters))
-
-
-def _exactly(version: int) -> dict[str, str]:
-    return {"resourceVersion": str(version), "resourceVersionMatch": "Exact"}
 
 
 def _nothing_of(query: Query) -> Query:

@@ -6,6 +6,7 @@ No finalizer kept its name taken, so an object that its steps select may be a su
 from collections.abc import Sequence
 
 from controller.engine.context import Context
+from controller.engine.history.exact_lists import objects_at
 from controller.engine.selecting.shared_objects import SharedObjects, Sharer
 from controller.engine.target import Target
 from controller.kube.client import Query
@@ -55,13 +56,14 @@ class YoungerObjects:
         if is_later_version(subject.resource_version, meta.resource_version):
             return ""
         query = Query(target.resource, meta.namespace, name=meta.name)
+        client, version = self._context.account().client, subject.resource_version
         try:
-            then = await self._context.account().client.list_at(query, subject.resource_version)
+            then = [each.uid async for each, _ in objects_at(client, query, version)]
         except ApiError as error:
             if error.status not in _NO_HISTORY:
                 raise
             return _IN_DOUBT
-        return "" if any(each.uid == meta.uid for each in then) else _YOUNGER
+        return "" if meta.uid in then else _YOUNGER
 
 
 class SharedOrYoungerObjects(SharedObjects):
