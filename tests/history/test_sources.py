@@ -29,10 +29,11 @@ HERE = ClusterIdentity("https://127.0.0.1")
 KINDS = list(BUILT_IN.values())
 
 
-def save(*documents, age):
+def save(*documents, age, **fields):
     """As `teardown delete` does with the first of them."""
     kinds = names_of(item(each).resource for each in documents)
-    header = Header(1, HERE, clock.stamp(time.time() - age), str(item(documents[0]).ref), kinds)
+    target = str(item(documents[0]).ref)
+    header = Header(1, HERE, clock.stamp(time.time() - age), target, kinds, **fields)
     encoder, path = snapshot.Encoder(header), files.new_path(header.target)
     path.parent.mkdir(exist_ok=True)
     parts = [encoder.add(json.dumps(each).encode()) for each in documents]
@@ -45,15 +46,20 @@ def history_of(events, **gaps):
     return history
 
 
-async def restored(events):
-    """The names of what `restore namespace shop` finds."""
+async def found(events):
+    """What `restore namespace shop` finds."""
     cluster, sources = SimpleNamespace(discovery=KINDS), Sources(None, "")
-    sources.cluster, sources._listed = HERE, [_file(*each) for each in files.headers()]
+    listed = sorted((_file(*each) for each in files.headers()), key=lambda each: -each.saved_at)
+    sources.cluster, sources._listed = HERE, listed
     deletions = separate_deletions(events.deleted, KINDS)
     recent = RecentDeletions(cluster, "shop", history_of(events), deletions)
     wanted = Wanted("namespace", "", "shop")
     finder = _Finder(cluster, sources, recent, await sources.holding([wanted]))
-    return {each.ref.name for each in (await finder.find(wanted, NAMESPACES)).objects.values()}
+    return await finder.find(wanted, NAMESPACES)
+
+
+async def restored(events):
+    return {each.ref.name for each in (await found(events)).objects.values()}
 
 
 def deletion(namespace, *contents, age):
@@ -130,3 +136,11 @@ async def test_a_replay_that_was_cut_short_goes_on_although_we_were_too_busy_to_
     await replay.replay(client, Query(SECRETS), seen.append)
 
     assert len(seen) == 2
+
+
+async def test_a_later_snapshot_of_the_same_object_does_not_hide_what_an_earlier_one_lacks():
+    namespace = obj("Namespace", "shop")
+    save(namespace, age=120, unseen={"secrets": "forbidden"})
+    save(namespace, age=60)
+
+    assert list((await found(Events())).unseen.values()) == [{"secrets": "forbidden"}]

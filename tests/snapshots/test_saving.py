@@ -13,6 +13,7 @@ from controller.kube.resources import CONFIG_MAPS
 from controller.ops.snapshots import Saver
 from controller.ops.snapshots.merging import is_better
 from tests.cli.staging import OTHER, Running
+from tests.harness import rule
 from tests.harness.processes import TEARDOWN, run
 from tests.kube.connecting import connect
 from tests.snapshots.comparing import assert_restored, delete, essences, restore
@@ -155,3 +156,17 @@ BARE = {"annotations": {WITHOUT_VALUES: "true"}}
 )
 def test_the_latest_whole_copy_from_before_the_deletion_is_kept(saved, read, replaces):
     assert is_better(read, saved) == replaces
+
+
+def test_the_restore_of_a_namespace_is_not_whole_if_a_kind_could_not_be_saved(api, teardown):
+    tenant, name = api.service_account("tenant"), api.new_namespace()
+    api.grant(tenant.user, [rule("get list watch delete", "namespaces configmaps")])
+    api.create("ConfigMap", "menu", namespace=name)
+    api.create("Secret", "keys", namespace=name)
+    delete(teardown, "namespace", name, "--allow", "all", "--kubeconfig", tenant.kubeconfig)
+
+    for words in (["--last"], ["namespace", name]):
+        result = teardown("restore", *words, "--yes", "-o", "json")
+        assert (result.returncode, "may lack" in result.stderr) == (1, True), result.stderr
+        assert "secrets" in {each["resource"] for each in json.loads(result.stdout)["unseen"]}
+    assert api.names("ConfigMap", name) == ["menu"]

@@ -128,7 +128,7 @@ class DeleteCommand:
             for line in self.saver.prepare(
                 plan.items,
                 keeps_volumes=self.keep_volumes,
-                has_unread_kinds=bool(plan.unlisted_kinds),
+                unlisted_kinds=plan.unlisted_kinds,
                 unlisted_containers=() if OTHERS in self.allowed else plan.unlisted_containers,
             ):
                 say(line)

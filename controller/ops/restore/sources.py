@@ -270,7 +270,8 @@ class Sources:
             await self._read_trash(source.place, snapshot)
         elif source.place:
             root = source.place.subject_uid
-            snapshot.unseen[root] = dict.fromkeys(source.place.unread, _NOT_FOR_THE_ACCOUNT)
+            if unread := source.place.unread:
+                snapshot.unseen[root] = dict.fromkeys(unread, _NOT_FOR_THE_ACCOUNT)
             for header, batch in await source.place.read(self._client, self.notes):
                 if self.cluster.uid:  # The controller knows the server by another address.
                     self._check_cluster(header, f"the snapshot of {source.target}")
@@ -309,10 +310,11 @@ class Sources:
             self._check_cluster(header, str(path))
             snapshot = Snapshot([_file(path, header)], dict(header.kinds))
             snapshot.add(objects)
-        root = header.deleted_uid
-        snapshot.unseen = {root: header.unseen} if root else {}
         named = (e.meta.uid for e in snapshot.objects.values() if str(e.ref) == header.target)
-        snapshot.went_with[root or next(named, "")] = _uids(snapshot)
+        root = header.deleted_uid or next(named, "")
+        snapshot.went_with[root] = _uids(snapshot)
+        if header.deleted_uid or header.unseen:
+            snapshot.unseen[root] = header.unseen
         return snapshot
 
     def _check_cluster(self, header: Header, name: str) -> None:

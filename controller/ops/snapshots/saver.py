@@ -13,13 +13,16 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 
+import msgspec
+
 from controller.api import names
 from controller.engine.snapshots import collect
 from controller.engine.snapshots.format import Header, Saved, SnapshotError, parse_object
+from controller.graph.kinds import METRICS_GROUPS
 from controller.graph.order.ordering import Node
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
-from controller.kube.objects import CLAIM, VOLUME, is_later_version
+from controller.kube.objects import CLAIM, NAMESPACE, VOLUME, is_later_version
 from controller.ops.snapshots import files, merging
 from controller.ops.snapshots.encryption import KEY_VARIABLE, SnapshotKey
 from controller.policy.outcome import listing
@@ -43,6 +46,7 @@ class Saver:
     _written: Path | None = None
     """Further saves add to this file."""
     _header: Header | None = None
+    _unseen: dict[str, str] = field(default_factory=dict)
     _versions: dict[str, str] = field(default_factory=dict)
     """By UID, the resourceVersion at which each object was last read and saved."""
     _waiting: dict[str, Node] = field(default_factory=dict)
@@ -53,7 +57,7 @@ class Saver:
         doomed: Sequence[Node],
         *,
         keeps_volumes: bool = False,
-        has_unread_kinds: bool = False,
+        unlisted_kinds: Sequence[str] = (),
         unlisted_containers: Sequence[tuple[Node, Sequence[str]]] = (),
     ) -> list[str]:
         """Sentences for the prompt: whether a snapshot is saved, and what it cannot bring back.
@@ -75,7 +79,10 @@ class Saver:
             lost.append(f"{listing(secret, len(secret))} (because of --no-snapshot-secrets)")
         if not keeps_volumes and any(each.ref.group_kind in (CLAIM, VOLUME) for each in doomed):
             lost.append("the data on volumes that are not retained (pass --keep-volumes)")
-        if has_unread_kinds:
+        if any(each.ref.group_kind == NAMESPACE for each in doomed):
+            unseen = (each for each in unlisted_kinds if each not in METRICS_GROUPS)
+            self._unseen = dict.fromkeys(unseen, "the command that deleted it could not list them")
+        if unlisted_kinds:
             lost.append("objects of the kinds that could not be listed")
         lost.append("anything outside this cluster")
         lines = [f"A snapshot is saved first. It cannot bring back: {'; '.join(lost)}."]
@@ -152,7 +159,8 @@ class Saver:
                 fresh = merging.FreshCopies(spool)
                 await self._read(client, doomed, fresh)
                 with files.locked(path.parent):
-                    self._header = Header.now(cluster, target, (each.resource for each in doomed))
+                    header = Header.now(cluster, target, (each.resource for each in doomed))
+                    self._header = msgspec.structs.replace(header, unseen=self._unseen)
                     self._written = self._write(path, self._header, uids, fresh)
         except OSError as error:
             raise self._failure(path, error.strerror) from None
