@@ -46,11 +46,12 @@ def history_of(events, **gaps):
     return history
 
 
-async def found(events):
+async def found(events, notes=None):
     """What `restore namespace shop` finds."""
     cluster, sources = SimpleNamespace(discovery=KINDS), Sources(None, "")
     listed = sorted((_file(*each) for each in files.headers()), key=lambda each: -each.saved_at)
     sources.cluster, sources._listed = HERE, listed
+    sources.notes = [] if notes is None else notes
     deletions = separate_deletions(events.deleted, KINDS)
     recent = RecentDeletions(cluster, "shop", history_of(events), deletions)
     wanted = Wanted("namespace", "", "shop")
@@ -84,6 +85,10 @@ async def test_a_deletion_that_was_given_up_brings_nothing_back_once_the_history
     events = deletion(namespace, obj("ConfigMap", "added-since"), age=60)
     assert await restored(events) == {"shop", "added-since"}
     assert await restored(Events()) == {"shop", "added-since"}
+
+    await found(events, notes := [])
+    (note,) = notes
+    assert "An earlier attempt to delete Namespace shop" in note
 
 
 @pytest.mark.parametrize(

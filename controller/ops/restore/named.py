@@ -117,6 +117,12 @@ class _Finder:
                     whole.unseen[uid] = still_unseen(whole.unseen[uid], each.unseen[uid])
         for each in planned:
             whole.merge(await self._sources.whole(each))
+        for source in (each.sources[0] for each in holders):
+            if not source.deleted_uid and source not in whole.sources:
+                self._sources.notes.append(
+                    f"An earlier attempt to delete {named.ref} has a snapshot of its own, which is "
+                    f"left out, with whatever only that attempt deleted: {source.origin}."
+                )
         return whole
 
     async def name_the_rest(self, found: Snapshot) -> None:
