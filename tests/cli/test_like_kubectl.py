@@ -421,6 +421,30 @@ def test_an_object_that_stops_matching_the_field_selector_stays(scene, start_pro
     scene.api.delete(pod)
 
 
+def test_a_subject_is_not_orphaned_since_its_steps_would_still_run(scene):
+    scene.reset()
+    subject = scene.api.create("Shop", "guarded", finalizers=["teardown.dev/shops"])
+
+    result = scene.teardown("delete", "shop/guarded", "--cascade=orphan", "--yes")
+
+    assert (result.exit_code, "would not stop the policy" in result.stderr) == (1, True)
+    assert "deletionTimestamp" not in scene.api.get(subject)["metadata"]
+    scene.api.patch(subject, {"metadata": {"finalizers": None}})
+    scene.api.delete(subject)
+
+
+def test_a_namespace_is_emptied_in_order_but_need_not_be_waited_for(scene):
+    api = scene.api
+    namespace = api.new_namespace(finalizers=["example.com/held"])
+    settings = api.create("ConfigMap", "settings", namespace=namespace)
+
+    result = scene.teardown("delete", "ns", namespace, "--wait=false", "-o", "name", "--yes")
+
+    assert (result.exit_code, result.stdout) == (0, f"namespace/{namespace}\n")
+    assert not api.exists(settings)
+    api.drop_finalizer(api.terminating("Namespace", namespace))
+
+
 def test_protect_takes_the_same_targets_and_covers_what_they_own(scene):
     scene.reset()
     owned = scene.api.create("Secret", "owned", owner=scene.live()["one ConfigMap a"])
