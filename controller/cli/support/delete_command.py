@@ -30,6 +30,7 @@ from controller.engine.reader import GraphReader
 from controller.engine.snapshots.format import SnapshotError
 from controller.graph.relations.operates.finder import unknown_finalizers
 from controller.kube.cluster import Cluster
+from controller.kube.discovery import Discovery
 from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.ops.delete import report
@@ -72,6 +73,7 @@ class DeleteCommand:
     kubeconfig: str | None
     context: str | None
     _plan: DeletionPlan | None = field(default=None, init=False)
+    _discovery: Discovery | None = field(default=None, init=False)
     _deletion: Deletion | None = field(default=None, init=False)
     _has_passed: bool = field(default=False, init=False)
     """Whether a dry run has found nothing that would stop the command."""
@@ -146,7 +148,7 @@ class DeleteCommand:
         self._fail_if_not_found(plan)
 
     async def _make_plan(self, cluster: Cluster, opt_in: OptIn) -> DeletionPlan:
-        reader = await GraphReader.open(cluster)
+        reader, self._discovery = await GraphReader.open(cluster), cluster.discovery
         options = PlanOptions(self.ordered, keeps_volumes=self.keep_volumes, allowed=self.allowed)
         target = await self.targets.resolve(reader)
         if self.dry_run:
@@ -165,7 +167,10 @@ class DeleteCommand:
 
     async def _delete(self, cluster: Cluster, plan: DeletionPlan) -> list[Item]:
         """Returns the objects that are still held."""
-        await cluster.discovery.refresh()
+        if self.yes and self._discovery:
+            cluster.discovery.copy_from(self._discovery)
+        else:  # The question may have been open for hours.
+            await cluster.discovery.refresh()
         try:
             async with self._looking_for_side_effects(cluster):
                 await self._run(cluster, plan)
