@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from controller.api import names
 from controller.engine.history import replay
 from controller.engine.history.grouping import separate_deletions
 from controller.engine.history.reader import Gap, History
@@ -149,3 +150,12 @@ async def test_a_later_snapshot_of_the_same_object_does_not_hide_what_an_earlier
     save(namespace, age=60)
 
     assert list((await found(Events())).unseen.values()) == [{"secrets": "forbidden"}]
+
+
+async def test_a_requested_teardown_keeps_its_snapshot_however_long_its_steps_took():
+    namespace = obj("Namespace", "shop")
+    save(namespace, obj("ConfigMap", "menu"), age=48 * HOUR)
+    marks = {names.REQUESTED: namespace["metadata"]["uid"]}
+    namespace["metadata"]["annotations"] = marks
+
+    assert await restored(deletion(namespace, age=60)) == {"shop", "menu"}

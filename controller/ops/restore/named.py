@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from controller.api import names
 from controller.engine.history.grouping import Deletion
 from controller.engine.history.timeline import DeletedObject
 from controller.engine.snapshots.format import Saved, SnapshotError, names_of
@@ -89,7 +90,7 @@ class _Finder:
         which cannot tell what their layers and steps had to do with each other."""
 
         def has_it(snapshot: Snapshot) -> bool:
-            return any(each.meta.uid == named.meta.uid for each in snapshot.objects.values())
+            return bool(_copies_of(named, snapshot))
 
         deletion = next((each for each, found in self._in_history.items() if has_it(found)), None)
         holders = list(filter(has_it, self._saved))
@@ -97,6 +98,9 @@ class _Finder:
         times = [each.sources[0].deleted_at for each in holders]
         times.append(self._recent.began(deletion) if deletion else None)
         since = min(filter(None, times), default=0) - SAME_DELETION_SECONDS
+        copies = [*holders, *([self._in_history[deletion]] if deletion else ())]
+        if any(names.is_requested(e.meta) for c in copies for e in _copies_of(named, c)):
+            since = 0  # Its DELETE came only after the policy's steps, which may take days.
         planned = [
             each
             for each in holders
@@ -173,10 +177,14 @@ class _Finder:
         return any(not each.terminating for each in live.values())
 
 
+def _copies_of(saved: Saved, snapshot: Snapshot) -> list[Saved]:
+    return [each for each in snapshot.objects.values() if each.meta.uid == saved.meta.uid]
+
+
 def _served(cluster: Cluster, wanted: Wanted) -> Resource | None:
-    names = names_of(cluster.discovery)
+    words = names_of(cluster.discovery)
     return next(
-        (r for r in cluster.discovery if wanted.is_of(r.group_kind, names[str(r.group_kind)])), None
+        (r for r in cluster.discovery if wanted.is_of(r.group_kind, words[str(r.group_kind)])), None
     )
 
 
@@ -191,6 +199,6 @@ def _defines(crd: DeletedObject, wanted: Wanted) -> bool:
     if crd.resource.group_kind != CRD:
         return False
     spec = decoding.document(crd.saved.raw)["spec"]
-    names = spec["names"]
-    words = [names["plural"], names["kind"].lower(), *names.get("shortNames", ())]
-    return wanted.is_of(GroupKind(spec["group"], names["kind"]), words)
+    kind = spec["names"]["kind"]
+    words = [spec["names"]["plural"], kind.lower(), *spec["names"].get("shortNames", ())]
+    return wanted.is_of(GroupKind(spec["group"], kind), words)
