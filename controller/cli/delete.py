@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from controller.cli.support.deletion_flags import dry_run_option, request_options
-from controller.cli.support.imports import importing_quickly
 from controller.cli.support.kubectl_flags import refused_option
 from controller.cli.support.options import cluster_options, duration
 from controller.cli.support.plan_options import (
@@ -82,8 +81,7 @@ def command(targets: Targets, interactive: bool, **flags: Any) -> None:
       teardown scan --proven -o json | teardown delete -f -
       teardown delete shop/a --annotate example.com/clean=true --yes --timeout 10m
     """
-    with importing_quickly():
-        from controller.cli.support.delete_command import DeleteCommand
+    from controller.cli.support.delete_command import DeleteCommand
 
     if flags["dry_run"] and flags["annotations"]:
         raise click.UsageError("--annotate changes the object, so it cannot be part of --dry-run")

@@ -2,12 +2,9 @@
 
 import click
 
-from controller.cli.support.imports import importing_quickly
-
 
 def _harms(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> frozenset[str]:
-    with importing_quickly():  # This is the first of a command's imports to need aiohttp.
-        from controller.ops.plan.harms import HARMS
+    from controller.ops.plan.harms import HARMS
 
     names = {name.strip() for value in values for name in value.split(",")}
     for name in sorted(names - {*HARMS, "all"}):
