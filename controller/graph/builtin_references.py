@@ -10,30 +10,45 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from controller.graph.kinds import is_builtin
-from controller.kube.objects import CRD, POD, SECRET, GroupKind, Json, ObjectRef, is_path_segment
+from controller.graph.kinds import DEFAULT_ACCOUNT, is_builtin
+from controller.kube.objects import (
+    ADMISSION_GROUP,
+    API_SERVICE,
+    CLAIM,
+    CLUSTER_ROLE,
+    CLUSTER_ROLE_BINDING,
+    CONFIG_MAP,
+    CRD,
+    CRON_JOB,
+    DAEMON_SET,
+    DEPLOYMENT,
+    ENDPOINTS,
+    INGRESS,
+    JOB,
+    NODE,
+    POD,
+    REPLICA_SET,
+    REPLICATION_CONTROLLER,
+    ROLE,
+    ROLE_BINDING,
+    SECRET,
+    SERVICE,
+    SERVICE_ACCOUNT,
+    STATEFUL_SET,
+    STORAGE_CLASS,
+    VOLUME,
+    VOLUME_ATTACHMENT,
+    VOLUME_SNAPSHOT,
+    GroupKind,
+    Json,
+    ObjectRef,
+    is_path_segment,
+)
 
 MAX_STATEFUL_SET_CLAIMS = 1_000
 """`replicas` may be two billion. Claims past this many are known only from their Pods."""
 
-_ADMISSION = "admissionregistration.k8s.io"
-_RBAC = "rbac.authorization.k8s.io"
 
-_CONFIG_MAP = GroupKind("", "ConfigMap")
-_ACCOUNT = GroupKind("", "ServiceAccount")
-_SERVICE = GroupKind("", "Service")
-_ENDPOINTS = GroupKind("", "Endpoints")
-_NODE = GroupKind("", "Node")
-_CLAIM = GroupKind("", "PersistentVolumeClaim")
-_VOLUME = GroupKind("", "PersistentVolume")
-_SNAPSHOT = GroupKind("snapshot.storage.k8s.io", "VolumeSnapshot")
-_DEPLOYMENT = GroupKind("apps", "Deployment")
-_REPLICA_SET = GroupKind("apps", "ReplicaSet")
-_STATEFUL_SET = GroupKind("apps", "StatefulSet")
-_REPLICATION_CONTROLLER = GroupKind("", "ReplicationController")
-_ROLE = GroupKind(_RBAC, "Role")
-_CLUSTER_ROLE = GroupKind(_RBAC, "ClusterRole")
-_STORAGE_CLASS = GroupKind("storage.k8s.io", "StorageClass")
 _ATTRIBUTES_CLASS = GroupKind("storage.k8s.io", "VolumeAttributesClass")
 _CSI_DRIVER = GroupKind("storage.k8s.io", "CSIDriver")
 _PRIORITY_CLASS = GroupKind("scheduling.k8s.io", "PriorityClass")
@@ -44,13 +59,13 @@ _RESOURCE_CLAIM = GroupKind("resource.k8s.io", "ResourceClaim")
 _RESOURCE_CLAIM_TEMPLATE = GroupKind("resource.k8s.io", "ResourceClaimTemplate")
 _TRUST_BUNDLE = GroupKind("certificates.k8s.io", "ClusterTrustBundle")
 _PRIORITY_LEVEL = GroupKind("flowcontrol.apiserver.k8s.io", "PriorityLevelConfiguration")
-_VALIDATING_POLICY = GroupKind(_ADMISSION, "ValidatingAdmissionPolicy")
-_MUTATING_POLICY = GroupKind(_ADMISSION, "MutatingAdmissionPolicy")
+_VALIDATING_POLICY = GroupKind(ADMISSION_GROUP, "ValidatingAdmissionPolicy")
+_MUTATING_POLICY = GroupKind(ADMISSION_GROUP, "MutatingAdmissionPolicy")
 _GMSA_SPEC = GroupKind("windows.k8s.io", "GMSACredentialSpec")
 
 _CLUSTER_SCOPED = frozenset(
     {
-        *(_NODE, _VOLUME, _CLUSTER_ROLE, _STORAGE_CLASS, _ATTRIBUTES_CLASS, _CSI_DRIVER),
+        *(NODE, VOLUME, CLUSTER_ROLE, STORAGE_CLASS, _ATTRIBUTES_CLASS, _CSI_DRIVER),
         *(_PRIORITY_CLASS, _RUNTIME_CLASS, _INGRESS_CLASS, _DEVICE_CLASS, _TRUST_BUNDLE),
         *(_PRIORITY_LEVEL, _VALIDATING_POLICY, _MUTATING_POLICY, _GMSA_SPEC),
     }
@@ -196,12 +211,12 @@ def _under(dotted: str, fields: Iterable[_Field]) -> list[_Field]:
 
 def _account(pod_spec: Json, referrer: Json) -> list[ObjectRef]:
     name = _text(pod_spec, "serviceAccountName") or _text(pod_spec, "serviceAccount")
-    return _object(_ACCOUNT, name or "default", referrer)
+    return _object(SERVICE_ACCOUNT, name or DEFAULT_ACCOUNT, referrer)
 
 
 def _ephemeral_claim(volume: Json, pod: Json) -> list[ObjectRef]:
     name = f"{_text(pod, 'metadata', 'name')}-{_text(volume, 'name')}"
-    return _object(_CLAIM, name, pod) if volume.get("ephemeral") else []
+    return _object(CLAIM, name, pod) if volume.get("ephemeral") else []
 
 
 def _stateful_set_claims(spec: Json, stateful_set: Json) -> Iterator[ObjectRef]:
@@ -216,7 +231,7 @@ def _stateful_set_claims(spec: Json, stateful_set: Json) -> Iterator[ObjectRef]:
         for ordinal in range(first, first + number(1, "replicas"))
     )
     for name in islice(names, MAX_STATEFUL_SET_CLAIMS):
-        yield from _object(_CLAIM, name, stateful_set)
+        yield from _object(CLAIM, name, stateful_set)
 
 
 def _class_annotation() -> _Field:
@@ -224,9 +239,9 @@ def _class_annotation() -> _Field:
     key = "volume.beta.kubernetes.io/storage-class"
 
     def targets(metadata: Json, referrer: Json) -> list[ObjectRef]:
-        return _object(_STORAGE_CLASS, _text(metadata, "annotations", key), referrer)
+        return _object(STORAGE_CLASS, _text(metadata, "annotations", key), referrer)
 
-    return _Field(("metadata",), "name", "storage class", (_STORAGE_CLASS,), targets)
+    return _Field(("metadata",), "name", "storage class", (STORAGE_CLASS,), targets)
 
 
 def _provisioner_secrets(parameters: Json, storage_class: Json) -> Iterator[ObjectRef]:
@@ -254,37 +269,44 @@ _GMSA = _name("securityContext.windowsOptions.gmsaCredentialSpecName", _GMSA_SPE
 
 _CLAIM_FIELDS = [
     _class_annotation(),
-    _name("spec.volumeName", _VOLUME, "bound volume"),
-    _name("spec.storageClassName", _STORAGE_CLASS, "storage class"),
+    _name("spec.volumeName", VOLUME, "bound volume"),
+    _name("spec.storageClassName", STORAGE_CLASS, "storage class"),
     _name("spec.volumeAttributesClassName", _ATTRIBUTES_CLASS, "volume attributes class"),
     # The source is read once, when the volume is made.
-    _typed("spec.dataSource", "data source", _CLAIM, _SNAPSHOT, optional=True, custom_kinds=False),
+    _typed(
+        "spec.dataSource", "data source", CLAIM, VOLUME_SNAPSHOT, optional=True, custom_kinds=False
+    ),
 ]
 _CLAIM_TEMPLATE_FIELDS = [
     *_CLAIM_FIELDS,
     _typed(
-        "spec.dataSourceRef", "data source", _CLAIM, _SNAPSHOT, optional=True, custom_kinds=False
+        "spec.dataSourceRef",
+        "data source",
+        CLAIM,
+        VOLUME_SNAPSHOT,
+        optional=True,
+        custom_kinds=False,
     ),
 ]
 _CONTAINER_FIELDS = [
     _name("env.valueFrom.secretKeyRef.name", SECRET, "environment variable"),
-    _name("env.valueFrom.configMapKeyRef.name", _CONFIG_MAP, "environment variable"),
+    _name("env.valueFrom.configMapKeyRef.name", CONFIG_MAP, "environment variable"),
     _name("envFrom.secretRef.name", SECRET, "environment"),
-    _name("envFrom.configMapRef.name", _CONFIG_MAP, "environment"),
+    _name("envFrom.configMapRef.name", CONFIG_MAP, "environment"),
     _GMSA,
 ]
 _VOLUME_FIELDS = [
     _name("secret.secretName", SECRET, "volume"),
-    _name("configMap.name", _CONFIG_MAP, "volume"),
-    _name("persistentVolumeClaim.claimName", _CLAIM, "volume"),
+    _name("configMap.name", CONFIG_MAP, "volume"),
+    _name("persistentVolumeClaim.claimName", CLAIM, "volume"),
     _name("projected.sources.secret.name", SECRET, "projected volume"),
-    _name("projected.sources.configMap.name", _CONFIG_MAP, "projected volume"),
+    _name("projected.sources.configMap.name", CONFIG_MAP, "projected volume"),
     _name("projected.sources.clusterTrustBundle.name", _TRUST_BUNDLE, "projected volume"),
     _name("csi.driver", _CSI_DRIVER, "volume driver"),
     _name("csi.nodePublishSecretRef.name", SECRET, _CREDENTIALS),
     _name("azureFile.secretName", SECRET, _CREDENTIALS),
     *(_name(f"{each}.secretRef.name", SECRET, _CREDENTIALS) for each in _SOURCES_WITH_SECRET_REF),
-    _name("glusterfs.endpoints", _ENDPOINTS, "volume servers"),
+    _name("glusterfs.endpoints", ENDPOINTS, "volume servers"),
     *_under("ephemeral.volumeClaimTemplate", _CLAIM_TEMPLATE_FIELDS),
 ]
 _POD_SPEC_FIELDS = [
@@ -293,20 +315,20 @@ _POD_SPEC_FIELDS = [
     *_under("ephemeralContainers", _CONTAINER_FIELDS),
     *_under("volumes", _VOLUME_FIELDS),
     _name("imagePullSecrets.name", SECRET, "image pull secret"),
-    _Field((), "serviceAccountName", "service account", (_ACCOUNT,), _account),
+    _Field((), "serviceAccountName", "service account", (SERVICE_ACCOUNT,), _account),
     _name("priorityClassName", _PRIORITY_CLASS, "priority class"),
     _name("runtimeClassName", _RUNTIME_CLASS, "runtime class"),
-    _name("nodeName", _NODE, "node"),
+    _name("nodeName", NODE, "node"),
     _name("resourceClaims.resourceClaimName", _RESOURCE_CLAIM, "resource claim"),
     _name("resourceClaims.resourceClaimTemplateName", _RESOURCE_CLAIM_TEMPLATE, "resource claim"),
     _GMSA,
 ]
 _WORKLOAD_FIELDS = _under("spec.template.spec", _POD_SPEC_FIELDS)
 _BINDING_FIELDS = [
-    _typed("subjects", "subject", _ACCOUNT, optional=True, custom_kinds=False),
+    _typed("subjects", "subject", SERVICE_ACCOUNT, optional=True, custom_kinds=False),
 ]
 _WEBHOOK_FIELDS = [
-    _name("webhooks.clientConfig.service.name", _SERVICE, "webhook", namespace="namespace")
+    _name("webhooks.clientConfig.service.name", SERVICE, "webhook", namespace="namespace")
 ]
 _DEVICE_FIELDS = [
     _name(f"devices.requests.{request}deviceClassName", _DEVICE_CLASS, "device class")
@@ -316,48 +338,48 @@ _DEVICE_FIELDS = [
 _TABLE: dict[GroupKind, list[_Field]] = {
     POD: [
         *_under("spec", _POD_SPEC_FIELDS),
-        _Field(("spec", "volumes"), "name", "ephemeral volume", (_CLAIM,), _ephemeral_claim),
+        _Field(("spec", "volumes"), "name", "ephemeral volume", (CLAIM,), _ephemeral_claim),
         _name("status.resourceClaimStatuses.resourceClaimName", _RESOURCE_CLAIM, "resource claim"),
     ],
     GroupKind("", "PodTemplate"): _under("template.spec", _POD_SPEC_FIELDS),
-    _REPLICATION_CONTROLLER: _WORKLOAD_FIELDS,
-    _DEPLOYMENT: _WORKLOAD_FIELDS,
-    _REPLICA_SET: _WORKLOAD_FIELDS,
-    GroupKind("apps", "DaemonSet"): _WORKLOAD_FIELDS,
-    _STATEFUL_SET: [
+    REPLICATION_CONTROLLER: _WORKLOAD_FIELDS,
+    DEPLOYMENT: _WORKLOAD_FIELDS,
+    REPLICA_SET: _WORKLOAD_FIELDS,
+    DAEMON_SET: _WORKLOAD_FIELDS,
+    STATEFUL_SET: [
         *_WORKLOAD_FIELDS,
         *_under("spec.volumeClaimTemplates", _CLAIM_TEMPLATE_FIELDS),
-        _Field(("spec",), "volumeClaimTemplates", "volume", (_CLAIM,), _stateful_set_claims),
-        _name("spec.serviceName", _SERVICE, "governing service"),
+        _Field(("spec",), "volumeClaimTemplates", "volume", (CLAIM,), _stateful_set_claims),
+        _name("spec.serviceName", SERVICE, "governing service"),
     ],
-    GroupKind("batch", "Job"): _WORKLOAD_FIELDS,
-    GroupKind("batch", "CronJob"): _under("spec.jobTemplate", _WORKLOAD_FIELDS),
-    _ACCOUNT: [
+    JOB: _WORKLOAD_FIELDS,
+    CRON_JOB: _under("spec.jobTemplate", _WORKLOAD_FIELDS),
+    SERVICE_ACCOUNT: [
         _name("imagePullSecrets.name", SECRET, "image pull secret"),
         _name("secrets.name", SECRET, "mountable secret", optional=True),
     ],
-    GroupKind("networking.k8s.io", "Ingress"): [
+    INGRESS: [
         _name("spec.tls.secretName", SECRET, "TLS certificate"),
         _name("spec.ingressClassName", _INGRESS_CLASS, "ingress class"),
-        _name("spec.defaultBackend.service.name", _SERVICE, "backend"),
-        _name("spec.rules.http.paths.backend.service.name", _SERVICE, "backend"),
+        _name("spec.defaultBackend.service.name", SERVICE, "backend"),
+        _name("spec.rules.http.paths.backend.service.name", SERVICE, "backend"),
         _typed("spec.defaultBackend.resource", "backend"),
         _typed("spec.rules.http.paths.backend.resource", "backend"),
     ],
-    _INGRESS_CLASS: [_typed("spec.parameters", "parameters", _CONFIG_MAP, SECRET)],
-    GroupKind(_RBAC, "RoleBinding"): [
-        _typed("roleRef", "role", _ROLE, _CLUSTER_ROLE, custom_kinds=False),
+    _INGRESS_CLASS: [_typed("spec.parameters", "parameters", CONFIG_MAP, SECRET)],
+    ROLE_BINDING: [
+        _typed("roleRef", "role", ROLE, CLUSTER_ROLE, custom_kinds=False),
         *_BINDING_FIELDS,
     ],
-    GroupKind(_RBAC, "ClusterRoleBinding"): [
-        _name("roleRef.name", _CLUSTER_ROLE, "role"),
+    CLUSTER_ROLE_BINDING: [
+        _name("roleRef.name", CLUSTER_ROLE, "role"),
         *_BINDING_FIELDS,
     ],
-    _CLAIM: [*_CLAIM_FIELDS, _typed("spec.dataSourceRef", "data source", _CLAIM, optional=True)],
+    CLAIM: [*_CLAIM_FIELDS, _typed("spec.dataSourceRef", "data source", CLAIM, optional=True)],
     # `claimRef` is left out: it is the claim that needs the volume.
-    _VOLUME: [
+    VOLUME: [
         _class_annotation(),
-        _name("spec.storageClassName", _STORAGE_CLASS, "storage class"),
+        _name("spec.storageClassName", STORAGE_CLASS, "storage class"),
         _name("spec.volumeAttributesClassName", _ATTRIBUTES_CLASS, "volume attributes class"),
         _name("spec.csi.driver", _CSI_DRIVER, "volume driver", optional=True),
         *(
@@ -369,17 +391,17 @@ _TABLE: dict[GroupKind, list[_Field]] = {
         ),
         _name("spec.azureFile.secretName", SECRET, _CREDENTIALS, namespace="secretNamespace"),
         _name(
-            "spec.glusterfs.endpoints", _ENDPOINTS, "volume servers", namespace="endpointsNamespace"
+            "spec.glusterfs.endpoints", ENDPOINTS, "volume servers", namespace="endpointsNamespace"
         ),
     ],
-    _STORAGE_CLASS: [
+    STORAGE_CLASS: [
         _name("provisioner", _CSI_DRIVER, "provisioner", optional=True),
         _Field(("parameters",), "parameters", _CREDENTIALS, (SECRET,), _provisioner_secrets),
     ],
     _ATTRIBUTES_CLASS: [_name("driverName", _CSI_DRIVER, "volume driver", optional=True)],
-    GroupKind("storage.k8s.io", "VolumeAttachment"): [
-        _name("spec.source.persistentVolumeName", _VOLUME, "attached volume"),
-        _name("spec.nodeName", _NODE, "node"),
+    VOLUME_ATTACHMENT: [
+        _name("spec.source.persistentVolumeName", VOLUME, "attached volume"),
+        _name("spec.nodeName", NODE, "node"),
         _name("spec.attacher", _CSI_DRIVER, "attacher", optional=True),
     ],
     _RESOURCE_CLAIM: _under("spec", _DEVICE_FIELDS),
@@ -388,29 +410,27 @@ _TABLE: dict[GroupKind, list[_Field]] = {
         _typed(
             "spec.scaleTargetRef",
             "scale target",
-            *(_DEPLOYMENT, _REPLICA_SET, _STATEFUL_SET, _REPLICATION_CONTROLLER),
+            *(DEPLOYMENT, REPLICA_SET, STATEFUL_SET, REPLICATION_CONTROLLER),
         ),
         _typed(
             "spec.metrics.object.describedObject",
             "metric source",
-            *(_SERVICE, _DEPLOYMENT, _STATEFUL_SET, POD, GroupKind("networking.k8s.io", "Ingress")),
+            *(SERVICE, DEPLOYMENT, STATEFUL_SET, POD, INGRESS),
         ),
     ],
-    GroupKind(_ADMISSION, "MutatingWebhookConfiguration"): _WEBHOOK_FIELDS,
-    GroupKind(_ADMISSION, "ValidatingWebhookConfiguration"): _WEBHOOK_FIELDS,
-    GroupKind(_ADMISSION, "ValidatingAdmissionPolicyBinding"): [
+    GroupKind(ADMISSION_GROUP, "MutatingWebhookConfiguration"): _WEBHOOK_FIELDS,
+    GroupKind(ADMISSION_GROUP, "ValidatingWebhookConfiguration"): _WEBHOOK_FIELDS,
+    GroupKind(ADMISSION_GROUP, "ValidatingAdmissionPolicyBinding"): [
         _name("spec.policyName", _VALIDATING_POLICY, "policy")
     ],
-    GroupKind(_ADMISSION, "MutatingAdmissionPolicyBinding"): [
+    GroupKind(ADMISSION_GROUP, "MutatingAdmissionPolicyBinding"): [
         _name("spec.policyName", _MUTATING_POLICY, "policy")
     ],
-    GroupKind("apiregistration.k8s.io", "APIService"): [
-        _name("spec.service.name", _SERVICE, "API server", namespace="namespace")
-    ],
+    API_SERVICE: [_name("spec.service.name", SERVICE, "API server", namespace="namespace")],
     CRD: [
         _name(
             "spec.conversion.webhook.clientConfig.service.name",
-            _SERVICE,
+            SERVICE,
             "conversion webhook",
             namespace="namespace",
         )

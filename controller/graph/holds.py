@@ -11,16 +11,14 @@ from controller.graph.cascade import Cascade
 from controller.graph.edges import Confidence, Edge
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations import binds, mounts, ownership
-from controller.graph.relations.backs import SERVICE
 from controller.graph.relations.operates.duties import Duty, duties_in_deleting
 from controller.graph.relations.operates.workloads import describe_state
 from controller.graph.relations.refers_to.index import needs_of
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, NAMESPACE, GroupKind
+from controller.kube.objects import API_SERVICE, CLAIM, NAMESPACE, SERVICE
 
 CLAIM_PROTECTION = "kubernetes.io/pvc-protection"
 VOLUME_PROTECTION = "kubernetes.io/pv-protection"
-_API_SERVICE = GroupKind("apiregistration.k8s.io", "APIService")
 
 
 class Blocker(NamedTuple):
@@ -81,7 +79,7 @@ def _in_use(graph: ObjectGraph, deletion: Cascade) -> Iterator[Blocker]:
 def _api_services(graph: ObjectGraph, deletion: Cascade) -> Iterator[Blocker]:
     namespaces = [each for each in deletion.items if each.resource.group_kind == NAMESPACE]
     services = {each.ref for each in deletion.items if each.resource.group_kind == SERVICE}
-    for api in graph.objects(_API_SERVICE) if namespaces and services else ():
+    for api in graph.objects(API_SERVICE) if namespaces and services else ():
         for need in needs_of(graph, api):
             if need.target in services and not deletion.goes(api):
                 cause = (

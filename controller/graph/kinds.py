@@ -1,6 +1,19 @@
 """What is known of Kubernetes' own kinds, from their names alone."""
 
-from controller.kube.objects import POD, GroupKind, Json
+from controller.kube.objects import (
+    CONFIG_MAP,
+    CRON_JOB,
+    DAEMON_SET,
+    DEPLOYMENT,
+    JOB,
+    POD,
+    REPLICA_SET,
+    REPLICATION_CONTROLLER,
+    SERVICE_ACCOUNT,
+    STATEFUL_SET,
+    GroupKind,
+    Json,
+)
 
 # Listed one by one, since `.k8s.io` also ends the groups of add-ons that bring their own CRDs and
 # operators, such as gateway.networking.k8s.io and snapshot.storage.k8s.io.
@@ -35,15 +48,19 @@ _BUILTIN_GROUPS = frozenset(
 # These store no objects, and their servers are often down.
 METRICS_GROUPS = frozenset({"metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io"})
 
+DEFAULT_ACCOUNT, ROOT_CA = "default", "kube-root-ca.crt"
+# kube-controller-manager creates these again until their Namespace is terminating.
+IN_EVERY_NAMESPACE = {(SERVICE_ACCOUNT.kind, DEFAULT_ACCOUNT), (CONFIG_MAP.kind, ROOT_CA)}
+
 WORKLOADS = frozenset(
     {
-        GroupKind("", "ReplicationController"),
-        GroupKind("apps", "DaemonSet"),
-        GroupKind("apps", "Deployment"),
-        GroupKind("apps", "ReplicaSet"),
-        GroupKind("apps", "StatefulSet"),
-        GroupKind("batch", "CronJob"),
-        GroupKind("batch", "Job"),
+        REPLICATION_CONTROLLER,
+        DAEMON_SET,
+        DEPLOYMENT,
+        REPLICA_SET,
+        STATEFUL_SET,
+        CRON_JOB,
+        JOB,
     }
 )
 
@@ -65,7 +82,7 @@ def runs_pods(kind: GroupKind) -> bool:
 def has_finished(kind: GroupKind, document: Json) -> bool:
     """Whether this is a Job or a Pod that has succeeded or failed."""
     status = document.get("status") or {}
-    if kind == GroupKind("batch", "Job"):
+    if kind == JOB:
         ends = (c for c in status.get("conditions") or () if c["type"] in ("Complete", "Failed"))
         return any(each["status"] == "True" for each in ends)
     return kind == POD and status.get("phase") in ("Succeeded", "Failed")

@@ -17,7 +17,7 @@ from enum import IntEnum
 from typing import NamedTuple, Self
 
 from controller.graph.relations.ownership import controller_of
-from controller.kube.objects import POD, GroupKind, Json, Key, Meta, Resource
+from controller.kube.objects import JOB, POD, REPLICA_SET, GroupKind, Json, Key, Meta, Resource
 
 PROTECTED = "teardown.dev/protected"
 REASON = "teardown.dev/protected-reason"
@@ -28,7 +28,7 @@ _CONFIRMING_PREFIXES = {
     HOLDS_PROTECTED: "holds-protected.teardown.dev/",
 }
 # A rollout, a scale-down or a history limit deletes these as a matter of course.
-_REPLACED_KINDS = (POD, GroupKind("apps", "ReplicaSet"), GroupKind("batch", "Job"))
+_REPLACED_KINDS = (POD, REPLICA_SET, JOB)
 
 MAX_REASON = 200
 MAX_LOCKS = 1000

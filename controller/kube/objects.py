@@ -25,12 +25,40 @@ class GroupKind(NamedTuple):
         return f"{self.kind}.{self.group}" if self.group else self.kind
 
 
+ADMISSION_GROUP = "admissionregistration.k8s.io"
+RBAC_GROUP = "rbac.authorization.k8s.io"
+
 NAMESPACE = GroupKind("", "Namespace")
 POD = GroupKind("", "Pod")
 SECRET = GroupKind("", "Secret")
 CLAIM = GroupKind("", "PersistentVolumeClaim")
 VOLUME = GroupKind("", "PersistentVolume")
+CONFIG_MAP = GroupKind("", "ConfigMap")
+ENDPOINTS = GroupKind("", "Endpoints")
+NODE = GroupKind("", "Node")
+SERVICE = GroupKind("", "Service")
+SERVICE_ACCOUNT = GroupKind("", "ServiceAccount")
+REPLICATION_CONTROLLER = GroupKind("", "ReplicationController")
+DAEMON_SET = GroupKind("apps", "DaemonSet")
+DEPLOYMENT = GroupKind("apps", "Deployment")
+REPLICA_SET = GroupKind("apps", "ReplicaSet")
+STATEFUL_SET = GroupKind("apps", "StatefulSet")
+CONTROLLER_REVISION = GroupKind("apps", "ControllerRevision")
+JOB = GroupKind("batch", "Job")
+CRON_JOB = GroupKind("batch", "CronJob")
 CRD = GroupKind("apiextensions.k8s.io", "CustomResourceDefinition")
+API_SERVICE = GroupKind("apiregistration.k8s.io", "APIService")
+SIGNING_REQUEST = GroupKind("certificates.k8s.io", "CertificateSigningRequest")
+ENDPOINT_SLICE = GroupKind("discovery.k8s.io", "EndpointSlice")
+INGRESS = GroupKind("networking.k8s.io", "Ingress")
+IP_ADDRESS = GroupKind("networking.k8s.io", "IPAddress")
+ROLE = GroupKind(RBAC_GROUP, "Role")
+ROLE_BINDING = GroupKind(RBAC_GROUP, "RoleBinding")
+CLUSTER_ROLE = GroupKind(RBAC_GROUP, "ClusterRole")
+CLUSTER_ROLE_BINDING = GroupKind(RBAC_GROUP, "ClusterRoleBinding")
+STORAGE_CLASS = GroupKind("storage.k8s.io", "StorageClass")
+VOLUME_ATTACHMENT = GroupKind("storage.k8s.io", "VolumeAttachment")
+VOLUME_SNAPSHOT = GroupKind("snapshot.storage.k8s.io", "VolumeSnapshot")
 
 
 class ObjectRef(NamedTuple):

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from controller.kube.objects import SECRET, GroupKind
+from controller.kube.objects import CONFIG_MAP, SECRET, SERVICE, GroupKind
 from controller.policy.expressions.fields import tokens_of
 from controller.policy.files.known_kinds import BUILT_IN
 from controller.policy.policy import Policy
@@ -20,8 +20,8 @@ _SETTLED_METADATA = (
 # It also completes the spec of many built-in kinds then, such as a Service's cluster IP.
 _SETTLED_BUILT_IN_FIELDS = {
     SECRET: (("type",), ("data",), ("immutable",)),
-    GroupKind("", "ConfigMap"): (("data",), ("binaryData",), ("immutable",)),
-    GroupKind("", "Service"): (("spec", "type"), ("spec", "selector")),
+    CONFIG_MAP: (("data",), ("binaryData",), ("immutable",)),
+    SERVICE: (("spec", "type"), ("spec", "selector")),
 }
 # The functions and macros that mean the same in our CEL library and in the server's.
 _SHARED_FUNCTIONS = frozenset(

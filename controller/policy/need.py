@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from controller.kube.objects import GroupKind
+from controller.kube.objects import SERVICE_ACCOUNT, GroupKind
 from controller.policy.expressions.template import Template
 from controller.policy.faults import PolicyError
 from controller.policy.selection import KindRef, Scope
 
 READ = ("get", "list", "watch")
-ACCOUNT = KindRef(GroupKind("", "ServiceAccount"), "v1")
+ACCOUNT = KindRef(SERVICE_ACCOUNT, "v1")
 ADMISSION_KINDS = [
     KindRef(GroupKind("admissionregistration.k8s.io", kind), "v1")
     for kind in ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")

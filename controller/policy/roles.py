@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from controller.api import names as api_names
-from controller.kube.objects import GroupKind, Json
+from controller.kube.objects import RBAC_GROUP, GroupKind, Json
 from controller.kube.resources import ANY_RESOURCE
 from controller.policy import needed_by, permissions, tracker
 from controller.policy.files.known_kinds import BUILT_IN, guess_plural
@@ -12,7 +12,6 @@ from controller.policy.need import Need
 from controller.policy.policy import Policy
 from controller.policy.tracker import Tracker
 
-_RBAC = "rbac.authorization.k8s.io"
 _VERB_ORDER = ("get", "list", "watch", "create", "update", "patch", "delete", "impersonate")
 
 
@@ -74,7 +73,7 @@ def snapshot_role(policy: Policy, namespace: str, controller_namespace: str) -> 
         "apiVersion": role["apiVersion"],
         "kind": "RoleBinding",
         "metadata": dict(metadata),
-        "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": metadata["name"]},
+        "roleRef": {"apiGroup": RBAC_GROUP, "kind": "Role", "name": metadata["name"]},
         "subjects": [account],
     }
     return [role, binding]
@@ -91,7 +90,7 @@ def _controller_role(name: str, owner: Policy | Tracker, rules: list[Json]) -> J
 
 
 def _role(metadata: Json, rules: list[Json]) -> Json:
-    head = {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole"}
+    head = {"apiVersion": f"{RBAC_GROUP}/v1", "kind": "ClusterRole"}
     return {**head, "metadata": metadata, "rules": rules}
 
 

@@ -17,7 +17,8 @@ from controller.engine.snapshots.format import ClusterIdentity, Header, names_of
 from controller.kube import clock
 from controller.kube.client import Query
 from controller.kube.errors import UnreachableError
-from controller.kube.resources import CLAIMS, NAMESPACES, SECRETS, VOLUMES
+from controller.kube.objects import CLAIM
+from controller.kube.resources import NAMESPACES, SECRETS, VOLUMES
 from controller.ops.restore.named import _Finder
 from controller.ops.restore.recent import RecentDeletions
 from controller.ops.restore.sources import Sources, Wanted, _file
@@ -108,7 +109,7 @@ def test_what_an_object_may_have_taken_along_is_not_passed_off_as_nothing(root, 
     events, expired = Events(), Gap(1000)
     events.remove(root)
     history = history_of(events, **{SECRETS.plural: Gap(None, UnreachableError("no answer"))})
-    history.gaps |= {BUILT_IN[CLAIMS.group_kind]: expired, BUILT_IN[VOLUMES.group_kind]: expired}
+    history.gaps |= {BUILT_IN[CLAIM]: expired, BUILT_IN[VOLUMES.group_kind]: expired}
 
     assert history.unseen(*events.deleted).keys() == unseen
     assert history_of(events).unseen(*events.deleted) == {}

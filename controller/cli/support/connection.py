@@ -11,7 +11,7 @@ from controller.cli.support.terminal import failure
 
 if TYPE_CHECKING:
     from controller.kube.cluster import Cluster
-    from controller.kube.objects import Key, Meta, Resource
+    from controller.kube.objects import Key, Resource
 
 T = TypeVar("T")
 
@@ -116,12 +116,3 @@ async def find_object(
     resource = await find_kind(cluster, kind)
     namespace = namespace or cluster.client.transport.credentials.namespace
     return resource, (namespace if resource.namespaced else "", name)
-
-
-async def find_existing(
-    cluster: "Cluster", words: Sequence[str], namespace: str | None
-) -> "tuple[Resource, Meta]":
-    resource, key = await find_object(cluster, words, namespace)
-    if not (meta := await cluster.client.get_meta(resource, *key)):
-        raise failure(f"{resource.ref(*key)} does not exist")
-    return resource, meta

@@ -15,16 +15,25 @@ from controller.graph.kinds import has_finished
 from controller.graph.objects import FinalizerRule, ObjectGraph, whole_object
 from controller.graph.relations import containment, helm, ownership
 from controller.kube import clock, decoding
-from controller.kube.objects import POD, SECRET, GroupKind, ObjectRef, Resource
+from controller.kube.objects import (
+    IP_ADDRESS,
+    JOB,
+    POD,
+    SECRET,
+    SIGNING_REQUEST,
+    VOLUME_ATTACHMENT,
+    GroupKind,
+    ObjectRef,
+    Resource,
+)
 
-_JOB = GroupKind("batch", "Job")
 # Kubernetes and our controller make and remove these as part of their work.
 _BOOKKEEPING = frozenset(
     {
-        GroupKind("certificates.k8s.io", "CertificateSigningRequest"),
-        GroupKind("networking.k8s.io", "IPAddress"),
+        SIGNING_REQUEST,
+        IP_ADDRESS,
         GroupKind("storage.k8s.io", "CSIStorageCapacity"),
-        GroupKind("storage.k8s.io", "VolumeAttachment"),
+        VOLUME_ATTACHMENT,
         names.RECORDS.group_kind,
     }
 )
@@ -79,7 +88,7 @@ def is_routine(deleted: DeletedObject) -> bool:
         or ownership.is_made_by_controller(kind, meta)
         or helm.is_hook(meta)
         or (helm.is_superseded(kind, meta) and not deleted.uninstalls)
-        or (kind in (POD, _JOB) and has_finished(kind, decoding.document(deleted.saved.raw)))
+        or (kind in (POD, JOB) and has_finished(kind, decoding.document(deleted.saved.raw)))
     )
 
 

@@ -23,7 +23,7 @@ from controller.kube.client import Client, Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, ForbiddenError, KubeError, UnreachableError
-from controller.kube.objects import CLAIM, CRD, NAMESPACE, GroupKind, Resource
+from controller.kube.objects import CLAIM, CRD, NAMESPACE, STATEFUL_SET, Resource
 from controller.kube.resources import LEASES
 
 # Each watch takes a second and a connection. macOS gives a process 256 open files by default.
@@ -32,7 +32,6 @@ _WATCHES_AT_ONCE = 220
 _KIND_SECONDS = 45.0
 EVERY_KIND = "objects of any kind"
 WITHOUT_CRD = "they cannot be read until their CRD is restored"
-_STATEFUL_SET = GroupKind("apps", "StatefulSet")
 _EXPIRED = "the server's history of them does not reach back that far"
 
 
@@ -122,7 +121,7 @@ def _kinds_taken_by(root: DeletedObject, resources: Iterable[Resource]) -> list[
     resource = root.resource
     if root.uninstalls:
         return list(resources)
-    if resource.group_kind == _STATEFUL_SET:
+    if resource.group_kind == STATEFUL_SET:
         return [each for each in resources if each.group_kind == CLAIM]
     if is_builtin(resource.group):
         return []

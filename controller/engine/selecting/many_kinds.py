@@ -11,11 +11,9 @@ from controller.graph.relations import ownership
 from controller.kube import list_all
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
-from controller.kube.objects import NAMESPACE, GroupKind, Resource
+from controller.kube.objects import NAMESPACE, RBAC_GROUP, GroupKind, Resource
 from controller.policy.selection import KindsSelection
 from controller.policy.steps import Step
-
-_RBAC = "rbac.authorization.k8s.io"
 
 
 async def served(cluster: Cluster, selection: KindsSelection, step: Step) -> list[Resource]:
@@ -28,7 +26,7 @@ async def served(cluster: Cluster, selection: KindsSelection, step: Step) -> lis
     return [
         resource
         for resource in list_all.kinds(cluster)
-        if selection.covers(resource) and not (spares_rights and resource.group == _RBAC)
+        if selection.covers(resource) and not (spares_rights and resource.group == RBAC_GROUP)
     ]
 
 

@@ -1,26 +1,22 @@
 """Runs the steps of one teardown as background tasks, and reports their results to its `Progress`.
 
-It needs no queue, no registry of policies and no CRD. The controller drives it from a reconcile,
-and `run_steps` drives it to the end by itself.
+It needs no queue, no registry of policies and no CRD. The controller drives it from a reconcile.
 """
 
-import asyncio
-import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from functools import partial
 
 from controller.engine.actions import ACTIONS
 from controller.engine.actions.base import Action
 from controller.engine.context import Context
 from controller.engine.selecting import inventories
-from controller.engine.tasks import Tasks, new_tasks
+from controller.engine.tasks import Tasks
 from controller.engine.writer import StepWriter
 from controller.kube.concurrency import concurrently
 from controller.kube.informer import View
 from controller.policy.decision import Read
 from controller.policy.outcome import EXPECTED, FINISHED, SKIPPED, Outcome, explain
-from controller.policy.progress import Progress, next_moment
+from controller.policy.progress import next_moment
 from controller.policy.steps import Step
 
 
@@ -216,28 +212,3 @@ class StepRunner:
             return outcome.but(message=message, retry=True)
         returned.update(step.name for step, some in zip(steps, found, strict=True) if some)
         return FINISHED
-
-
-async def run_steps(context: Context, writer: StepWriter | None = None) -> Progress:
-    """Runs a policy's steps for one subject, until they have all ended or one is blocked."""
-    writer = writer or StepWriter(Progress.new(context.policy))
-    progress, news = writer.progress, asyncio.Event()
-    context.inventories = progress.inventories
-    runner = StepRunner(context, writer, new_tasks(context.home.spawn), news.set)
-    try:
-        while True:
-            news.clear()
-            runner.collect(now := time.time())
-            if any(each.state == "blocked" for each in progress.hindrances(now)):
-                return progress
-            if not progress.steps_ended:
-                runner.run(now)
-            elif steps := progress.unconfirmed(0):
-                runner.confirm(steps)
-            else:
-                return progress
-            deadline = progress.next_deadline(now)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), deadline and deadline - now)
-    finally:
-        runner.stop()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import TypeVar
 
-from controller.graph.kinds import is_builtin, runs_pods
+from controller.graph.kinds import IN_EVERY_NAMESPACE, is_builtin, runs_pods
 from controller.graph.objects import ObjectGraph
 from controller.graph.order.ordering import Node
 from controller.graph.relations import ownership
@@ -13,8 +13,6 @@ from controller.kube.objects import Meta, Resource
 
 N = TypeVar("N", bound=Node)
 
-# kube-controller-manager creates these again until their Namespace is terminating.
-_IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 # The label is new in Kubernetes 1.33. Endpoints have no owner, whoever made them.
 _SET_BY_ENDPOINTS_CONTROLLER = {
     "endpoints.kubernetes.io/managed-by",
@@ -39,7 +37,7 @@ def deleted_directly(contents: Sequence[N], going: Collection[str]) -> list[N]:
 
 
 def is_in_every_namespace(resource: Resource, meta: Meta) -> bool:
-    return not resource.group and (resource.kind, meta.name) in _IN_EVERY_NAMESPACE
+    return not resource.group and (resource.kind, meta.name) in IN_EVERY_NAMESPACE
 
 
 def is_generated(resource: Resource, meta: Meta) -> bool:

@@ -7,9 +7,8 @@ from controller.graph.edges import Edge, Relation
 from controller.graph.kinds import WORKLOADS, has_finished
 from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
-from controller.kube.objects import POD, GroupKind, Json, Meta
+from controller.kube.objects import POD, SERVICE, Json, Meta
 
-SERVICE = GroupKind("", "Service")
 BACKEND_KINDS = (POD, *sorted(kind for kind in WORKLOADS if kind.group != "batch"))
 """A Job is not meant to last, so it counts only through its running Pods."""
 _Labels = Mapping[str, str]

@@ -10,7 +10,7 @@ from controller.api import names
 from controller.graph.edges import Edge, Relation
 from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, VOLUME, GroupKind, Json, Key, Meta
+from controller.kube.objects import CLAIM, VOLUME, VOLUME_SNAPSHOT, GroupKind, Json, Key, Meta
 
 
 class Storage(NamedTuple):
@@ -25,7 +25,7 @@ class Storage(NamedTuple):
 
 PERSISTENT_VOLUMES = Storage(CLAIM, VOLUME, "persistentVolumeReclaimPolicy", "claimRef")
 VOLUME_SNAPSHOTS = Storage(
-    GroupKind("snapshot.storage.k8s.io", "VolumeSnapshot"),
+    VOLUME_SNAPSHOT,
     GroupKind("snapshot.storage.k8s.io", "VolumeSnapshotContent"),
     "deletionPolicy",
     "volumeSnapshotRef",

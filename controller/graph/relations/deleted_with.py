@@ -13,15 +13,25 @@ from controller.graph.edges import Confidence, Edge, Relation
 from controller.graph.objects import Extract, ObjectGraph
 from controller.graph.relations import binds, finalizers
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, POD, SECRET, VOLUME, GroupKind, Json, Meta, ObjectRef
-
-_ENDPOINTS, _SERVICE = GroupKind("", "Endpoints"), GroupKind("", "Service")
-_ACCOUNT, _NODE = GroupKind("", "ServiceAccount"), GroupKind("", "Node")
+from controller.kube.objects import (
+    CLAIM,
+    ENDPOINTS,
+    NODE,
+    POD,
+    SECRET,
+    SERVICE,
+    SERVICE_ACCOUNT,
+    VOLUME,
+    GroupKind,
+    Json,
+    Meta,
+    ObjectRef,
+)
 
 
 def _service_of_endpoints(graph: ObjectGraph, endpoints: Item) -> Item | None:
     """The API server itself deletes the Endpoints of a Service's name, past admission."""
-    return graph.get(ObjectRef(*_SERVICE, *endpoints.meta.key))
+    return graph.get(ObjectRef(*SERVICE, *endpoints.meta.key))
 
 
 def _account_of_token(graph: ObjectGraph, secret: Item) -> Item | None:
@@ -29,7 +39,7 @@ def _account_of_token(graph: ObjectGraph, secret: Item) -> Item | None:
     name = secret.meta.annotations.get("kubernetes.io/service-account.name")
     if not name:
         return None
-    account = graph.get(ObjectRef(*_ACCOUNT, secret.meta.namespace, name))
+    account = graph.get(ObjectRef(*SERVICE_ACCOUNT, secret.meta.namespace, name))
     return account if graph.extract(secret, _is_token) else None
 
 
@@ -47,7 +57,7 @@ def _node_of_pod(graph: ObjectGraph, pod: Item) -> Item | None:
     """The Pod garbage collector deletes the Pods of a Node that has been gone for 40 s. A kubelet
     that is restarted sooner registers its Node again, so this is only likely."""
     name = graph.extract(pod, _node_name)
-    return graph.get(ObjectRef(*_NODE, "", name)) if name else None
+    return graph.get(ObjectRef(*NODE, "", name)) if name else None
 
 
 def _node_name(pod: Json, _: Meta, /) -> str | None:
@@ -71,10 +81,10 @@ class _Rule(NamedTuple):
 
 
 _RULES = [
-    _Rule(_ENDPOINTS, _SERVICE, _service_of_endpoints),
-    _Rule(SECRET, _ACCOUNT, _account_of_token),
+    _Rule(ENDPOINTS, SERVICE, _service_of_endpoints),
+    _Rule(SECRET, SERVICE_ACCOUNT, _account_of_token),
     _Rule(VOLUME, CLAIM, _claim_of_volume, (binds.volume_details,)),
-    _Rule(POD, _NODE, _node_of_pod, (_node_name,), "Likely"),
+    _Rule(POD, NODE, _node_of_pod, (_node_name,), "Likely"),
 ]
 HOLDER_KINDS = frozenset(rule.holder_kind for rule in _RULES)
 

@@ -6,12 +6,12 @@ import msgspec
 
 from controller.graph.objects import ObjectGraph, Read
 from controller.kube.item import Item
-from controller.kube.objects import SECRET, GroupKind, Meta
+from controller.kube.objects import CONFIG_MAP, SECRET, GroupKind, Meta
 
 RESOURCE_POLICY = "helm.sh/resource-policy"
 _NAME, _NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
-_RECORD_KINDS = (SECRET, GroupKind("", "ConfigMap"))
-_RECORD_LABEL = "owner=helm"
+RECORD_KINDS = (SECRET, CONFIG_MAP)
+RECORD_LABEL = "owner=helm"
 
 
 class ReleaseName(NamedTuple):
@@ -28,12 +28,14 @@ def release_of(meta: Meta) -> ReleaseName | None:
     return ReleaseName(meta.annotations.get(_NAMESPACE, ""), name) if name else None
 
 
+def has_record_label(meta: Meta) -> bool:
+    return meta.labels.get("owner") == "helm"
+
+
 def release_stored_in(kind: GroupKind, meta: Meta) -> ReleaseName | None:
     """None unless the object is one of Helm's records."""
     is_record = (
-        kind in _RECORD_KINDS
-        and meta.labels.get("owner") == "helm"
-        and meta.name.startswith("sh.helm.release.")
+        kind in RECORD_KINDS and has_record_label(meta) and meta.name.startswith("sh.helm.release.")
     )
     return ReleaseName(meta.namespace, meta.labels.get("name", "")) if is_record else None
 
@@ -41,13 +43,13 @@ def release_stored_in(kind: GroupKind, meta: Meta) -> ReleaseName | None:
 def newest_records(graph: ObjectGraph, namespace: str) -> list[tuple[ReleaseName, Item]] | None:
     """For each release, the newest record in each kind of storage. None if any cannot be read."""
     newest = {}
-    for kind in _RECORD_KINDS:
-        records = graph.objects(kind, namespace, _RECORD_LABEL)
+    for kind in RECORD_KINDS:
+        records = graph.objects(kind, namespace, RECORD_LABEL)
         # The names of one release's records differ only in the number at their end.
         for record in sorted(records, key=lambda each: (len(each.meta.name), each.meta.name)):
             if release := release_stored_in(kind, record.meta):
                 newest[kind, release] = release, record
-    reads = (Read(graph.resources[kind], namespace, label=_RECORD_LABEL) for kind in _RECORD_KINDS)
+    reads = (Read(graph.resources[kind], namespace, label=RECORD_LABEL) for kind in RECORD_KINDS)
     return list(newest.values()) if all(map(graph.has, reads)) else None
 
 

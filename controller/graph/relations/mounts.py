@@ -10,9 +10,8 @@ from controller.graph.builtin_references import references_in
 from controller.graph.edges import Edge, Relation
 from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, POD, GroupKind, Json, Meta
-
-STATEFUL_SET = GroupKind("apps", "StatefulSet")
+from controller.kube.objects import CLAIM, POD, Json, Meta
+from controller.kube.objects import STATEFUL_SET as STATEFUL_SET
 
 
 def _mounted_claims(pod: Json, _: Meta, /) -> frozenset[str] | None:

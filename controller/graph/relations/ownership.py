@@ -14,7 +14,11 @@ from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
 from controller.kube.objects import (
     CLAIM,
+    CONTROLLER_REVISION,
+    ENDPOINT_SLICE,
+    JOB,
     POD,
+    REPLICA_SET,
     SECRET,
     GroupKind,
     Json,
@@ -26,10 +30,10 @@ from controller.kube.objects import (
 FOREGROUND_FINALIZER, ORPHAN_FINALIZER = "foregroundDeletion", "orphan"
 # For each kind, the kinds of built-in controller that make it.
 _MADE_BY = {
-    GroupKind("apps", "ReplicaSet"): ("Deployment",),
-    GroupKind("apps", "ControllerRevision"): ("StatefulSet", "DaemonSet"),
-    GroupKind("batch", "Job"): ("CronJob",),
-    GroupKind("discovery.k8s.io", "EndpointSlice"): ("Service", "Endpoints"),
+    REPLICA_SET: ("Deployment",),
+    CONTROLLER_REVISION: ("StatefulSet", "DaemonSet"),
+    JOB: ("CronJob",),
+    ENDPOINT_SLICE: ("Service", "Endpoints"),
     CLAIM: ("Pod",),
 }
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from controller.graph.relations.helm import ReleaseName
+from controller.graph.relations.helm import RECORD_LABEL, ReleaseName
 from controller.kube.client import Client, Query
 from controller.kube.decoding import meta_of
 from controller.kube.item import Item
@@ -61,7 +61,7 @@ async def histories(
 
     A `name` must have passed `is_release_name`, because it goes into a label selector.
     """
-    labels = f"owner=helm,name={name}" if name else "owner=helm"
+    labels = f"{RECORD_LABEL},name={name}" if name else RECORD_LABEL
     metas, _ = await client.list_meta(Query(driver, namespace, labels))
     found: defaultdict[ReleaseName, list[Record]] = defaultdict(list)
     for meta in metas:

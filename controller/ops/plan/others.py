@@ -8,16 +8,13 @@ from controller.graph.cascade import Cascade, DeleteRequest, cascade
 from controller.graph.edges import Edge, Relation
 from controller.graph.kinds import is_builtin, is_workload
 from controller.graph.objects import ObjectGraph
-from controller.graph.relations import containment, finalizers, ownership
+from controller.graph.relations import containment, finalizers, helm, ownership
 from controller.kube.item import Item
 from controller.kube.objects import CLAIM, NAMESPACE, POD, ObjectRef, Resource
-from controller.kube.resources import CONFIG_MAPS, SECRETS
 from controller.ops.phrases import name_of
 from controller.ops.plan.deletion_plan import DeletionPlan, PlanOptions
 from controller.ops.plan.targets.object_set import Kept, ObjectSet
 from controller.policy.outcome import listing
-
-_HELM_DRIVERS = (SECRETS.group_kind, CONFIG_MAPS.group_kind)
 
 
 def brought_containers(target: ObjectSet, members: Sequence[Item]) -> list[Item]:
@@ -145,13 +142,15 @@ def _chosen(target: ObjectSet) -> Collection[ObjectRef]:
 
 def _may_be_work(resource: Resource) -> bool:
     kind = resource.group_kind
-    return is_workload(kind) or kind in (POD, CLAIM, *_HELM_DRIVERS) or not is_builtin(kind.group)
+    return (
+        is_workload(kind) or kind in (POD, CLAIM, *helm.RECORD_KINDS) or not is_builtin(kind.group)
+    )
 
 
 def is_someones_work(item: Item) -> bool:
     """Whether it is a workload, a claim, a custom resource or the record of a Helm release."""
     if item.meta.terminating:
         return False
-    if item.resource.group_kind in _HELM_DRIVERS:
-        return item.meta.labels.get("owner") == "helm"
+    if item.resource.group_kind in helm.RECORD_KINDS:
+        return helm.has_record_label(item.meta)
     return _may_be_work(item.resource)

@@ -18,7 +18,7 @@ from controller.kube.errors import (
     NotFoundError,
     UnreachableError,
 )
-from controller.kube.objects import CLAIM, Json, Meta
+from controller.kube.objects import CLAIM, SERVICE, Json, Meta
 from controller.kube.retry import Backoff
 from controller.ops.restore import documents, kept_volumes, statuses, volume_snapshots, volumes
 from controller.ops.restore.default_account import is_default_account, missing_settings
@@ -103,7 +103,7 @@ class Creator:
                     await self._add_settings(entry, document, live)
                 return
             except ApiError as error:
-                is_service = entry.ref.group_kind == documents.SERVICE
+                is_service = entry.ref.group_kind == SERVICE
                 if not (is_service and (taken := documents.give_up_taken(document, error))):
                     raise
                 notes.append(f"{taken} was not available, so it has a new one")

@@ -1,15 +1,15 @@
 """Kubernetes makes a namespace's `default` ServiceAccount at once, so a restore cannot create it.
 The saved settings are added to the new one instead. No I/O."""
 
-from controller.kube.objects import GroupKind, Json
+from controller.graph.kinds import DEFAULT_ACCOUNT
+from controller.kube.objects import SERVICE_ACCOUNT, Json
 from controller.ops.restore.model import Entry
 
-ACCOUNT = GroupKind("", "ServiceAccount")
 _AUTOMOUNT = "automountServiceAccountToken"
 
 
 def is_default_account(entry: Entry) -> bool:
-    return (entry.ref.group_kind, entry.ref.name) == (ACCOUNT, "default")
+    return (entry.ref.group_kind, entry.ref.name) == (SERVICE_ACCOUNT, DEFAULT_ACCOUNT)
 
 
 def missing_settings(saved: Json, live: Json) -> Json:

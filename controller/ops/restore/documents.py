@@ -10,14 +10,22 @@ from controller.graph.kinds import has_finished
 from controller.graph.relations import binds, mounts
 from controller.graph.relations.ownership import FOREGROUND_FINALIZER, ORPHAN_FINALIZER, references
 from controller.kube.errors import ApiError
-from controller.kube.objects import CLAIM, POD, SECRET, VOLUME, GroupKind, Json
+from controller.kube.objects import (
+    CLAIM,
+    JOB,
+    POD,
+    SECRET,
+    SERVICE,
+    STATEFUL_SET,
+    VOLUME,
+    GroupKind,
+    Json,
+)
 from controller.ops.restore.model import Entry, graph_of
 from controller.policy import ownership
 
-SERVICE, STATEFUL_SET = GroupKind("", "Service"), GroupKind("apps", "StatefulSet")
-_JOB = GroupKind("batch", "Job")
 # The kinds whose spec a restore reads. Of any other, the server says what is wrong with it.
-_WITH_SPEC = {POD, SERVICE, STATEFUL_SET, _JOB, CLAIM, VOLUME, *binds.VOLUME_SNAPSHOTS[:2]}
+_WITH_SPEC = {POD, SERVICE, STATEFUL_SET, JOB, CLAIM, VOLUME, *binds.VOLUME_SNAPSHOTS[:2]}
 _KEPT_METADATA = ("name", "namespace", "generateName", "labels", "annotations", "finalizers")
 # Whoever needs one of these adds it again.
 _DROPPED_FINALIZERS = (
@@ -178,7 +186,7 @@ def _secret(_: Entry, document: Json) -> None:
 _BY_KIND: dict[GroupKind, Callable[[Entry, Json], None]] = {
     CLAIM: _claim,
     VOLUME: _volume,
-    _JOB: _job,
+    JOB: _job,
     POD: _pod,
     SECRET: _secret,
 }

@@ -5,15 +5,22 @@ from collections.abc import Mapping
 from controller.api import names
 from controller.engine.snapshots.collect import is_helm_record
 from controller.engine.snapshots.format import OF_CLUSTER, WITHOUT_VALUES
-from controller.graph.kinds import has_finished
-from controller.kube.objects import POD, GroupKind, ObjectRef
+from controller.graph.kinds import ROOT_CA, has_finished
+from controller.kube.objects import (
+    CONFIG_MAP,
+    ENDPOINTS,
+    IP_ADDRESS,
+    JOB,
+    POD,
+    SIGNING_REQUEST,
+    ObjectRef,
+)
 from controller.ops.restore import statuses
 from controller.ops.restore.default_account import is_default_account, missing_settings
 from controller.ops.restore.model import Entry
 from controller.policy import ownership
 
-_MAY_FINISH = (POD, GroupKind("batch", "Job"))
-_SIGNING_REQUEST = GroupKind("certificates.k8s.io", "CertificateSigningRequest")
+_MAY_FINISH = (POD, JOB)
 _MANAGED_BY = "ipaddress.kubernetes.io/managed-by"
 
 
@@ -36,7 +43,7 @@ def why_unwanted(entry: Entry) -> str:
         kind in _MAY_FINISH and has_finished(kind, entry.document())
     ):
         return "it had finished, and would run again"
-    if kind == _SIGNING_REQUEST:
+    if kind == SIGNING_REQUEST:
         return "it would be a new request, made in your name"
     return ""
 
@@ -44,13 +51,13 @@ def why_unwanted(entry: Entry) -> str:
 def is_made_anyway(entry: Entry, by_ref: Mapping[ObjectRef, Entry]) -> bool:
     """Whether a controller makes it although no ownerReference says so."""
     ref, meta = entry.ref, entry.meta
-    if ref.group_kind == GroupKind("", "Endpoints"):
+    if ref.group_kind == ENDPOINTS:
         service = by_ref.get(ref._replace(kind="Service"))
         return bool(service and service.spec().get("selector"))
-    if ref.group_kind == GroupKind("networking.k8s.io", "IPAddress"):
+    if ref.group_kind == IP_ADDRESS:
         # A copy would take the address from its own Service.
         return meta.labels.get(_MANAGED_BY) == "ipallocator.k8s.io"
     if is_default_account(entry):
         return not missing_settings(entry.document(), {"metadata": {}})
-    is_root_ca = (ref.group, ref.kind, ref.name) == ("", "ConfigMap", "kube-root-ca.crt")
+    is_root_ca = (ref.group_kind, ref.name) == (CONFIG_MAP, ROOT_CA)
     return is_root_ca or ref.group_kind == names.RECORDS.group_kind or ownership.is_canary(meta)

@@ -13,7 +13,7 @@ from controller.graph.relations import ownership
 from controller.kube.cluster import Cluster
 from controller.kube.errors import UnknownKindError
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, Meta, ObjectRef, Resource
+from controller.kube.objects import CLAIM, STATEFUL_SET, Meta, ObjectRef, Resource
 from controller.ops.phrases import command
 from controller.ops.restore import (
     documents,
@@ -163,7 +163,7 @@ def _choose_owners(entry: Entry, by_uid: Mapping[str, Entry], live_owners: Colle
     """A reference to a UID that no longer exists would have the object collected at once."""
     for reference in ownership.references(entry.meta):
         owner = by_uid.get(reference.uid)
-        if (entry.ref.group_kind, ownership.kind_of(reference)) == (CLAIM, documents.STATEFUL_SET):
+        if (entry.ref.group_kind, ownership.kind_of(reference)) == (CLAIM, STATEFUL_SET):
             continue  # The claim has to come first, and the StatefulSet adopts it again.
         if reference.uid in live_owners or (
             owner and owner.state not in (State.LEFT, State.SKIPPED)

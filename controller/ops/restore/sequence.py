@@ -9,13 +9,20 @@ from controller.graph.order import digraph
 from controller.graph.order.implicit_order import Part, part_of
 from controller.graph.order.ordering import CycleError, MalformedAnnotationError, order
 from controller.graph.relations import mounts
-from controller.kube.objects import CLAIM, CRD, NAMESPACE, SECRET, GroupKind, ObjectRef
+from controller.kube.objects import (
+    CLAIM,
+    CRD,
+    NAMESPACE,
+    RBAC_GROUP,
+    SECRET,
+    SERVICE_ACCOUNT,
+    STATEFUL_SET,
+    GroupKind,
+    ObjectRef,
+)
 from controller.kube.resources import API_SERVICES
-from controller.ops.restore.default_account import ACCOUNT
-from controller.ops.restore.documents import STATEFUL_SET
 from controller.ops.restore.model import Entry, graph_of
 
-_RBAC = "rbac.authorization.k8s.io"
 _LIMIT_RANGE, _QUOTA = GroupKind("", "LimitRange"), GroupKind("", "ResourceQuota")
 
 
@@ -75,13 +82,13 @@ def _needs(
     yield by_ref.get(ObjectRef(*NAMESPACE, "", ref.namespace))
     yield definition(entry, by_ref)
     yield from entry.owners.values()
-    if ref.group == _RBAC:
+    if ref.group == RBAC_GROUP:
         # Only an administrator may bind a role that does not exist.
         targets = (each.target for each in references_in(ref.group_kind, entry.document()))
-        yield from (by_ref.get(each) for each in targets if each.group == _RBAC)
+        yield from (by_ref.get(each) for each in targets if each.group == RBAC_GROUP)
     elif ref.group_kind == SECRET:
         # Kubernetes deletes a token whose account does not exist.
         account = entry.meta.annotations.get("kubernetes.io/service-account.name", "")
-        yield by_ref.get(ObjectRef(*ACCOUNT, ref.namespace, account))
+        yield by_ref.get(ObjectRef(*SERVICE_ACCOUNT, ref.namespace, account))
     # A StatefulSet would make empty claims in place of the saved ones.
     yield from (by_ref[claim.ref] for claim in mounts.claims_made_for(saved, entry.item))

@@ -4,6 +4,8 @@ import re
 
 from controller.api import names
 from controller.graph.keep import UNDELETABLE
+from controller.graph.kinds import ROOT_CA
+from controller.graph.relations import helm
 from controller.kube.item import Item
 from controller.kube.objects import Meta
 
@@ -12,7 +14,7 @@ _SYSTEM_NAME = re.compile("(system|kubeadm|eks):.*")
 _SYSTEM_LABELS = ("kubernetes.io/bootstrapping", "addonmanager.kubernetes.io/mode")
 _CHOSEN_TO_STAY = (f"{names.GROUP}/keep", f"{names.GROUP}/protected")
 # Something puts these into every namespace, whether or not it has a use for them.
-_IN_EVERY_NAMESPACE = ("kube-root-ca.crt", "openshift-service-ca.crt", "istio-ca-root-cert")
+_IN_EVERY_NAMESPACE = (ROOT_CA, "openshift-service-ca.crt", "istio-ca-root-cert")
 # Programs find these through the API, by the label or annotation, so nothing names them.
 _FOUND_BY_MARK = re.compile(
     r"grafana_\w+|loki_rule|jenkins\.io/credentials-type|argocd\.argoproj\.io/secret-type"
@@ -46,7 +48,7 @@ def needs_no_referrer(meta: Meta) -> bool:
     """Whether a ConfigMap, Secret or claim serves its purpose without anything naming it."""
     return (
         meta.name in _IN_EVERY_NAMESPACE
-        or meta.labels.get("owner") == "helm"
+        or helm.has_record_label(meta)
         or any(map(_FOUND_BY_MARK.fullmatch, (*meta.labels, *meta.annotations)))
     )
 

@@ -9,18 +9,17 @@ from controller.graph.objects import ObjectGraph
 from controller.graph.relations import binds
 from controller.graph.relations.operates.rights import BINDING_KINDS
 from controller.kube.item import Item
-from controller.kube.objects import CRD, GroupKind, Json, Meta, ObjectRef
+from controller.kube.objects import CRD, SERVICE, SERVICE_ACCOUNT, GroupKind, Json, Meta, ObjectRef
 from controller.kube.resources import API_SERVICES
 from controller.ops.scan.findings import Cause, Leak
 from controller.ops.scan.scope import visible_extracts
 from controller.policy.outcome import listing
 
-_SERVICE, _ACCOUNT = GroupKind("", "Service"), GroupKind("", "ServiceAccount")
 _WEBHOOKS = [
     GroupKind("admissionregistration.k8s.io", f"{kind}WebhookConfiguration")
     for kind in ("Mutating", "Validating")
 ]
-_REFERRERS = {_SERVICE: (*_WEBHOOKS, API_SERVICES.group_kind, CRD), _ACCOUNT: BINDING_KINDS}
+_REFERRERS = {SERVICE: (*_WEBHOOKS, API_SERVICES.group_kind, CRD), SERVICE_ACCOUNT: BINDING_KINDS}
 
 
 class _Targets(NamedTuple):
@@ -37,7 +36,9 @@ class _TargetExtractor:
     def __call__(self, document: Json, _: Meta, /) -> _Targets | None:
         refs = [each.target for each in references_in(self.kind, document, to=self.target)]
         has_url = any("url" in hook["clientConfig"] for hook in document.get("webhooks") or ())
-        has_person = any(each["kind"] != _ACCOUNT.kind for each in document.get("subjects") or ())
+        has_person = any(
+            each["kind"] != SERVICE_ACCOUNT.kind for each in document.get("subjects") or ()
+        )
         return _Targets(refs, has_url or has_person) if refs else None
 
 
@@ -49,7 +50,7 @@ def ask_early(graph: ObjectGraph, namespace: str) -> None:
 
 def services(graph: ObjectGraph, namespace: str, later: ObjectGraph) -> list[Leak]:
     leaks = []
-    for item, gone, has_more in _with_missing(graph, namespace, later, _SERVICE):
+    for item, gone, has_more in _with_missing(graph, namespace, later, SERVICE):
         evidence = [f"It calls {ref}, which does not exist." for ref in sorted(gone)]
         leak = Leak(item, Cause.SERVICE_MISSING, evidence, proven=True)
         if item.resource.group_kind == CRD:
@@ -64,7 +65,7 @@ def services(graph: ObjectGraph, namespace: str, later: ObjectGraph) -> list[Lea
 def accounts(graph: ObjectGraph, namespace: str, later: ObjectGraph) -> list[Leak]:
     """A binding that still has some subject is in use, and is not reported."""
     leaks = []
-    for item, gone, has_more in _with_missing(graph, namespace, later, _ACCOUNT):
+    for item, gone, has_more in _with_missing(graph, namespace, later, SERVICE_ACCOUNT):
         if not has_more:
             evidence = [
                 f"None of its subjects exists: {listing(gone, len(gone))}.",

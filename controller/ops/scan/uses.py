@@ -16,18 +16,29 @@ from controller.graph.kinds import WORKLOADS, is_builtin
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations.refers_to.parameters import parameter_references
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, POD, SECRET, GroupKind, Json, Meta, ObjectRef
+from controller.kube.objects import (
+    CLAIM,
+    CLUSTER_ROLE,
+    CONFIG_MAP,
+    CONTROLLER_REVISION,
+    POD,
+    ROLE,
+    SECRET,
+    SERVICE,
+    STATEFUL_SET,
+    GroupKind,
+    Json,
+    Meta,
+    ObjectRef,
+)
 from controller.ops.scan.scope import visible_extracts
 
-USED_BY_NAME = (GroupKind("", "ConfigMap"), SECRET, CLAIM)
+USED_BY_NAME = (CONFIG_MAP, SECRET, CLAIM)
 """The kinds that do nothing unless something uses them."""
 RUNS_CONTAINERS = WORKLOADS | {POD}
 
-_SERVICE = GroupKind("", "Service")
-_REVISION = GroupKind("apps", "ControllerRevision")
-_STATEFUL_SET = GroupKind("apps", "StatefulSet")
-_ROLES = {GroupKind("rbac.authorization.k8s.io", kind) for kind in ("Role", "ClusterRole")}
-_READ_WHOLE = {*referrer_kinds(), _REVISION, *_ROLES}
+_ROLES = {ROLE, CLUSTER_ROLE}
+_READ_WHOLE = {*referrer_kinds(), CONTROLLER_REVISION, *_ROLES}
 _NAME = re.compile(r"[a-z0-9][-.a-z0-9]*")
 _LABEL_KEY = re.compile(r"\w[-./\w]*")
 _SETS_A_LABEL = re.compile("label|selector", re.IGNORECASE)
@@ -63,10 +74,11 @@ class UseExtractor:
 
     def __call__(self, document: Json, meta: Meta, /) -> Uses | None:
         kind = self._kind
-        if kind == _REVISION:  # It holds the Pod template that a rollback would bring back.
+        if kind == CONTROLLER_REVISION:
+            # It holds the Pod template that a rollback would bring back.
             data = document.get("data")
             document = (data if isinstance(data, dict) else {}) | {"metadata": document["metadata"]}
-            kind = _STATEFUL_SET
+            kind = STATEFUL_SET
         references = tuple({each.target for each in references_in(kind, document)})
         texts, labels = _free_text(kind, document)
         mentions = _mentions(self._namespaces_of, meta, (*texts, *meta.annotations.values()))
@@ -112,7 +124,7 @@ class UserIndex:
                 for key in keys:
                     self._users[key].append(user)
         # A Service's annotation may name the certificate of a load balancer in any namespace.
-        services = graph.objects(_SERVICE) if namespace else []
+        services = graph.objects(SERVICE) if namespace else []
         for user in (*graph.everything(namespace), *services):
             kind, meta = user.resource.group_kind, user.meta
             if meta.annotations and (kind == CLAIM or kind not in usable.extractors):
@@ -172,7 +184,7 @@ def _free_text(kind: GroupKind, document: Json) -> tuple[list[str], list[str]]:
             texts += settings
             labels += filter(_SETS_A_LABEL.search, settings)
         texts += _strings(each.get("annotations"))
-    if kind == _STATEFUL_SET:  # It takes its old claims back when it is scaled up again.
+    if kind == STATEFUL_SET:  # It takes its old claims back when it is scaled up again.
         # A ControllerRevision's data, which is read as a StatefulSet, may have any shape.
         templates = _maps([each.get("volumeClaimTemplates") for each in _maps(body.get("spec"))])
         texts += (f"{t['name']}-{document['metadata']['name']}-" for t in templates if "name" in t)

@@ -6,9 +6,25 @@ import msgspec
 
 from controller.api import names
 from controller.engine.admission import MANAGED
+from controller.graph.kinds import IN_EVERY_NAMESPACE
 from controller.graph.relations.ownership import kind_of, owner_uids, references
 from controller.kube.item import Item
-from controller.kube.objects import CRD, SECRET, GroupKind, Json, Meta, OwnerReference
+from controller.kube.objects import (
+    CLUSTER_ROLE,
+    CLUSTER_ROLE_BINDING,
+    CONFIG_MAP,
+    CRD,
+    DEPLOYMENT,
+    ROLE,
+    ROLE_BINDING,
+    SECRET,
+    SERVICE,
+    SERVICE_ACCOUNT,
+    GroupKind,
+    Json,
+    Meta,
+    OwnerReference,
+)
 from controller.kube.resources import ADMISSION_POLICIES, LEASES
 from controller.ops.why.liveness import NAME_LABEL, PRODUCT, is_our_lease
 from controller.policy import expiry, needed_by, ownership
@@ -18,25 +34,24 @@ GUARD_FINALIZER = "install.teardown.dev/guard"
 DEFINITIONS = {str(each) for each in (names.POLICIES, names.RECORDS, names.TRACKERS)}
 
 # The kinds of the install, in the order in which they go. Rights go last: they may be the caller's.
-WORKLOADS = (GroupKind("apps", "Deployment"),)
+WORKLOADS = (DEPLOYMENT,)
 _OTHER_PARTS = (
     GroupKind("policy", "PodDisruptionBudget"),
     GroupKind("networking.k8s.io", "NetworkPolicy"),
     GroupKind("monitoring.coreos.com", "ServiceMonitor"),
     GroupKind("monitoring.coreos.com", "PrometheusRule"),
-    GroupKind("", "Service"),
-    GroupKind("", "ConfigMap"),
+    SERVICE,
+    CONFIG_MAP,
     GroupKind(ADMISSION_POLICIES.group, "ValidatingAdmissionPolicyBinding"),
     ADMISSION_POLICIES.group_kind,
-    GroupKind("rbac.authorization.k8s.io", "RoleBinding"),
-    GroupKind("rbac.authorization.k8s.io", "Role"),
-    GroupKind("", "ServiceAccount"),
-    GroupKind("rbac.authorization.k8s.io", "ClusterRoleBinding"),
-    GroupKind("rbac.authorization.k8s.io", "ClusterRole"),
+    ROLE_BINDING,
+    ROLE,
+    SERVICE_ACCOUNT,
+    CLUSTER_ROLE_BINDING,
+    CLUSTER_ROLE,
 )
 PARTS = (*WORKLOADS, *_OTHER_PARTS)
 _MADE_BY_KUBERNETES = ("ReplicaSet", "Pod", "Endpoints", "EndpointSlice")
-_IN_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 
 
 def is_labelled(item: Item) -> bool:
@@ -83,7 +98,7 @@ def foreign_objects(contents: Sequence[Item]) -> list[Item]:
         each
         for each in contents
         if not (is_part(each) or is_lease(each) or is_trash(each) or made_for_us(each))
-        and (each.resource.kind, each.meta.name) not in _IN_EVERY_NAMESPACE
+        and (each.resource.kind, each.meta.name) not in IN_EVERY_NAMESPACE
     ]
 
 

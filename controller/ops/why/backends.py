@@ -9,13 +9,11 @@ from controller.graph.relations.operates.workloads import (
     describe_state,
     workload_details,
 )
-from controller.kube.objects import GroupKind, Json, ObjectRef
+from controller.kube.objects import ENDPOINT_SLICE, SERVICE, Json, ObjectRef
 from controller.ops.why import remedies
 from controller.ops.why.explanation import Advice
 from controller.ops.why.facts import Facts
 from controller.ops.why.remedies import Remedy
-
-_SLICE = GroupKind("discovery.k8s.io", "EndpointSlice")
 
 
 class Backend(NamedTuple):
@@ -51,7 +49,7 @@ def inspect(facts: Facts, config: Json) -> Backend:
             evidence.append(f"{workload.ref} serves it: {describe_state(graph, workload, details)}")
             is_stopped = not details.wanted and workload.resource.kind != "DaemonSet"
             return Backend(name, evidence, True, remedies.start(workload) if is_stopped else None)
-    kinds = (backs.SERVICE, *backs.BACKEND_KINDS)
+    kinds = (SERVICE, *backs.BACKEND_KINDS)
     is_unknown = any(graph.failure(kind, ref.namespace) for kind in kinds)
     return Backend(name, evidence, is_unknown or bool(selected))
 
@@ -65,8 +63,8 @@ def lacks_endpoints(facts: Facts, config: Json) -> bool:
         return not facts.is_unreadable(ref)
     if document.get("spec", {}).get("type") == "ExternalName":
         return False
-    slices = facts.graph.documents(_SLICE, ref.namespace)
-    return not facts.graph.failure(_SLICE, ref.namespace) and not any(
+    slices = facts.graph.documents(ENDPOINT_SLICE, ref.namespace)
+    return not facts.graph.failure(ENDPOINT_SLICE, ref.namespace) and not any(
         endpoint.get("conditions", {}).get("ready", True)
         for item, each in slices
         if item.meta.labels.get("kubernetes.io/service-name") == ref.name
@@ -75,4 +73,4 @@ def lacks_endpoints(facts: Facts, config: Json) -> bool:
 
 
 def _service_of(reference: Json) -> ObjectRef:
-    return ObjectRef(*backs.SERVICE, reference["namespace"], reference["name"])
+    return ObjectRef(*SERVICE, reference["namespace"], reference["name"])

@@ -7,19 +7,21 @@ from controller.api.record import Reason
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations.refers_to.index import needs_of
 from controller.kube.item import Item
-from controller.kube.objects import GroupKind, Json, Meta, ObjectRef
+from controller.kube.objects import VOLUME_SNAPSHOT, GroupKind, Json, Meta, ObjectRef
 from controller.ops.phrases import count
 from controller.ops.why.explanation import Explanation
 from controller.ops.why.facts import Facts, Follow
 from controller.ops.why.removal import stop_using
 
-_SNAPSHOT = GroupKind("snapshot.storage.k8s.io", "VolumeSnapshot")
 # By the kind of the held object and its finalizer, the kind whose references it waits for.
 _USER_KINDS = {
     ("GatewayClass", "gateway-exists-finalizer.gateway.networking.k8s.io"): GroupKind(
         "gateway.networking.k8s.io", "Gateway"
     ),
-    ("PersistentVolumeClaim", "snapshot.storage.kubernetes.io/pvc-as-source-protection"): _SNAPSHOT,
+    (
+        "PersistentVolumeClaim",
+        "snapshot.storage.kubernetes.io/pvc-as-source-protection",
+    ): VOLUME_SNAPSHOT,
     ("AppProject", "resources-finalizer.argocd.argoproj.io"): GroupKind(
         "argoproj.io", "Application"
     ),
@@ -44,7 +46,7 @@ def _by_target(graph: ObjectGraph, kind: GroupKind, namespace: str) -> dict[Obje
     found = defaultdict(list)
     for user in graph.objects(kind, namespace):
         # A snapshot needs its source only until it is ready.
-        if not (kind == _SNAPSHOT and graph.extract(user, _is_ready)):
+        if not (kind == VOLUME_SNAPSHOT and graph.extract(user, _is_ready)):
             for target in {need.target for need in needs_of(graph, user)}:
                 found[target].append(user)
     return found

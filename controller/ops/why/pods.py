@@ -6,7 +6,7 @@ from controller.api.record import Reason
 from controller.graph.relations.pod_trouble import pod_trouble
 from controller.kube import clock
 from controller.kube.item import Item
-from controller.kube.objects import GroupKind, ObjectRef
+from controller.kube.objects import NODE, ObjectRef
 from controller.ops.phrases import command
 from controller.ops.why.control_plane import nothing_holds
 from controller.ops.why.explanation import CauseName, Explanation, Sentence
@@ -14,7 +14,6 @@ from controller.ops.why.facts import Facts, Follow
 from controller.ops.why.remedies import Delete, Impact
 
 JOB_TRACKING = "batch.kubernetes.io/job-tracking"
-_NODE = GroupKind("", "Node")
 # When the grace period ends, the kubelet still has to kill the containers and unmount volumes.
 _KILLING_SECONDS = 120.0
 
@@ -44,7 +43,7 @@ def stopping(facts: Facts, pod: Item) -> list[Explanation]:
         message = f"The Pod's containers have {left:.0f}s of their grace period left"
         return [Explanation(CauseName.GRACE_PERIOD, message, "wait for the grace period to end")]
     name = facts.document(pod.ref).get("spec", {}).get("nodeName", "")
-    ref = ObjectRef(*_NODE, "", name)
+    ref = ObjectRef(*NODE, "", name)
     node = facts.document(ref) if name else {}
     conditions = node.get("status", {}).get("conditions") or ()
     ready = any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)

@@ -7,14 +7,14 @@ from controller.graph.order.emptying import is_in_every_namespace
 from controller.graph.relations.ownership import controller_of, owner_chain
 from controller.graph.spare import spare
 from controller.kube.item import Item
-from controller.kube.objects import CRD, NAMESPACE, POD, GroupKind, ObjectRef
+from controller.kube.objects import CRD, NAMESPACE, NODE, POD, ObjectRef
 from controller.ops.why import remedies
 from controller.ops.why.control_plane import has_waited_long
 from controller.ops.why.explanation import Advice, Sentence
 from controller.ops.why.facts import Facts
 from controller.ops.why.remedies import Delete, Impact, Scale
 
-_CONTAINERS = (NAMESPACE, CRD, GroupKind("", "Node"))
+_CONTAINERS = (NAMESPACE, CRD, NODE)
 _SCALABLE = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 _API_SERVER_SERVICE = ObjectRef("", "Service", "default", "kubernetes")
 

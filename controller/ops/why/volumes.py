@@ -7,7 +7,7 @@ from controller.graph.holds import CLAIM_PROTECTION, VOLUME_PROTECTION
 from controller.graph.relations.binds import claim_of
 from controller.graph.relations.mounts import pods_mounting
 from controller.kube.item import Item
-from controller.kube.objects import POD, GroupKind, Json, Meta
+from controller.kube.objects import POD, VOLUME_ATTACHMENT, Json, Meta
 from controller.ops.phrases import count
 from controller.ops.why import remedies
 from controller.ops.why.control_plane import nothing_holds
@@ -16,7 +16,6 @@ from controller.ops.why.facts import Facts, Follow
 from controller.ops.why.removal import remove
 
 ATTACHER_PREFIX = "external-attacher/"
-_ATTACHMENT = GroupKind("storage.k8s.io", "VolumeAttachment")
 
 
 def claim(facts: Facts, item: Item, follow: Follow) -> list[Explanation]:
@@ -46,7 +45,7 @@ def attachments(facts: Facts, item: Item, follow: Follow) -> list[Explanation]:
 
     def index() -> dict[str, list[Item]]:
         found = defaultdict(list)
-        for attachment, name in facts.graph.extracts(_ATTACHMENT, "", _attached_volume):
+        for attachment, name in facts.graph.extracts(VOLUME_ATTACHMENT, "", _attached_volume):
             found[name].append(attachment)
         return found
 

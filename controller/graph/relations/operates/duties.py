@@ -8,13 +8,12 @@ from controller.api import names
 from controller.graph.kinds import is_builtin
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations import binds
-from controller.graph.relations.backs import SERVICE
 from controller.graph.relations.operates import evidence, finder
 from controller.graph.relations.operates.evidence import OperatorQuestion
 from controller.graph.relations.operates.finder import Operators
 from controller.graph.relations.operates.rights import Candidate, candidates
 from controller.kube.item import Item
-from controller.kube.objects import VOLUME, Resource
+from controller.kube.objects import SERVICE, VOLUME, Resource
 
 
 class Duty(NamedTuple):

@@ -14,12 +14,18 @@ from controller.graph.relations.operates.workloads import (
     workload_details,
 )
 from controller.kube.item import Item
-from controller.kube.objects import GroupKind, Json, Meta
+from controller.kube.objects import (
+    CLUSTER_ROLE,
+    CLUSTER_ROLE_BINDING,
+    ROLE,
+    ROLE_BINDING,
+    Json,
+    Meta,
+)
 from controller.kube.rbac import rule_allows
 
-_RBAC = "rbac.authorization.k8s.io"
-ROLE_KINDS = (GroupKind(_RBAC, "Role"), GroupKind(_RBAC, "ClusterRole"))
-BINDING_KINDS = (GroupKind(_RBAC, "RoleBinding"), GroupKind(_RBAC, "ClusterRoleBinding"))
+ROLE_KINDS = (ROLE, CLUSTER_ROLE)
+BINDING_KINDS = (ROLE_BINDING, CLUSTER_ROLE_BINDING)
 
 
 class AccountRule(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from controller.graph.kinds import pod_spec
+from controller.graph.kinds import DEFAULT_ACCOUNT, pod_spec
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations.pod_trouble import pod_trouble
 from controller.kube.item import Item
@@ -42,7 +42,7 @@ def workload_details(document: Json, meta: Meta, /) -> WorkloadDetails:
         program.append((image, *words))
         texts += words
     return WorkloadDetails(
-        pod.get("serviceAccountName") or "default",
+        pod.get("serviceAccountName") or DEFAULT_ACCOUNT,
         frozenset(name.lower() for name in names if name),
         hash(tuple(program)),
         frozenset(_DRIVER.findall(" ".join(texts))),

@@ -15,7 +15,10 @@ from controller.graph.edges import Confidence
 from controller.graph.kinds import is_builtin
 from controller.kube.objects import (
     CLAIM,
+    CONFIG_MAP,
     SECRET,
+    SERVICE,
+    SERVICE_ACCOUNT,
     GroupKind,
     Json,
     Meta,
@@ -24,12 +27,11 @@ from controller.kube.objects import (
     is_path_segment,
 )
 
-_CONFIG_MAP, _SERVICE = GroupKind("", "ConfigMap"), GroupKind("", "Service")
 _GATEWAY_API = "gateway.networking.k8s.io"
 
 # The stems that are not the name of their kind, by the referrer's API group. "" stands for any.
 _STEMS = {
-    ("", "backend"): _SERVICE,
+    ("", "backend"): SERVICE,
     ("", "claim"): CLAIM,
     ("", "pvc"): CLAIM,
     (_GATEWAY_API, "certificate"): SECRET,
@@ -50,7 +52,7 @@ _NOT_NEEDS = frozenset(
     }
 )
 # A field that is named after one of these kinds is hardly ever anything but a reference to it.
-_USED_BY_NAME = {SECRET, _CONFIG_MAP, CLAIM, _SERVICE, GroupKind("", "ServiceAccount")}
+_USED_BY_NAME = {SECRET, CONFIG_MAP, CLAIM, SERVICE, SERVICE_ACCOUNT}
 
 _SUFFIX = re.compile(r"(?:Key)?(?:Ref|Reference)s?$|KeySelector$|Names?$")
 _WORD_START = re.compile(r"^|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
@@ -162,7 +164,7 @@ class CustomNeeds:
                 is_own, kind = resource.group == self.kind.group, resource.group_kind
                 if not is_bare:
                     is_proven = is_ref or is_own or kind in _USED_BY_NAME
-                elif kind in (SECRET, _CONFIG_MAP):
+                elif kind in (SECRET, CONFIG_MAP):
                     is_proven = True
                 elif is_own or kind in _USED_BY_NAME:
                     # A list such as `volumes` usually defines its entries, and names no others.

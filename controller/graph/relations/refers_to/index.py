@@ -16,14 +16,24 @@ from controller.graph.relations.refers_to.conventions import CustomNeeds, Need
 from controller.graph.relations.refers_to.mentions import mentions_in
 from controller.graph.relations.refers_to.parameters import parameter_references
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, CRD, POD, VOLUME, GroupKind, Json, Meta, ObjectRef
+from controller.kube.objects import (
+    CLAIM,
+    CRD,
+    NODE,
+    POD,
+    SERVICE,
+    STORAGE_CLASS,
+    VOLUME,
+    VOLUME_ATTACHMENT,
+    GroupKind,
+    Json,
+    Meta,
+    ObjectRef,
+)
 
 _Index = dict[ObjectRef, list[tuple[Item, Need]]]
 _Needs = tuple[Need, ...]
 
-_SERVICE, _NODE = GroupKind("", "Service"), GroupKind("", "Node")
-_STORAGE_CLASS = GroupKind("storage.k8s.io", "StorageClass")
-_ATTACHMENT = GroupKind("storage.k8s.io", "VolumeAttachment")
 # The kinds that somebody deploys. Pods and ReplicaSets are too many to read in every namespace.
 _DEPLOYED = sorted(kind for kind in WORKLOADS if not kind.kind.startswith("Replica"))
 _referrer_kinds = cache(referrer_kinds)
@@ -54,12 +64,12 @@ class _BuiltInNeeds:
         return tuple(dict.fromkeys(found)) or None
 
     def _confidence(self, target: GroupKind, spec: Json, meta: Meta) -> Confidence | None:
-        if target == _STORAGE_CLASS:  # It is read when a volume is made.
+        if target == STORAGE_CLASS:  # It is read when a volume is made.
             if self.kind == VOLUME or (self.kind == CLAIM and spec.get("volumeName")):
                 return None
             return "Likely" if self.kind.kind == "StatefulSet" else "Proven"
-        is_moved = self.kind == _ATTACHMENT or (self.kind == POD and controller_of(meta))
-        if target == _NODE and is_moved:
+        is_moved = self.kind == VOLUME_ATTACHMENT or (self.kind == POD and controller_of(meta))
+        if target == NODE and is_moved:
             return None
         # `binds` knows whether the volume that a claim asks for is its own.
         return None if (self.kind, target) == (CLAIM, VOLUME) else "Proven"
@@ -92,11 +102,11 @@ def referrers(graph: ObjectGraph, item: Item, *, from_its_namespace: bool = True
     indexes = [_custom(graph, namespace), _parameters(graph)]
     for referrer in _referrer_kinds(kind):
         resource = graph.resources.get(referrer)
-        if kind == _SERVICE and referrer in _DEPLOYED:
+        if kind == SERVICE and referrer in _DEPLOYED:
             continue
         if resource and (from_its_namespace or not resource.namespaced):
             indexes.append(_of_kind(graph, referrer, namespace if resource.namespaced else ""))
-    if kind == _SERVICE:
+    if kind == SERVICE:
         indexes += (_anywhere(graph, each, namespace) for each in _DEPLOYED)
         indexes += [_of_kind(graph, POD, namespace)] if from_its_namespace else []
     found = [each for index in indexes for each in index.get(ref, ())]

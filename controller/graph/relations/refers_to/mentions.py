@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterator
 
 from controller.graph.kinds import pod_spec
-from controller.kube.objects import SECRET, GroupKind, Json, Key
+from controller.kube.objects import CONFIG_MAP, SECRET, SERVICE, GroupKind, Json, Key
 
-_SERVICE = GroupKind("", "Service")
-CONFIGURATION_KINDS = (SECRET, GroupKind("", "ConfigMap"))
+CONFIGURATION_KINDS = (SECRET, CONFIG_MAP)
 
 _HOST = r"[a-z][-a-z0-9]*(?:\.[a-z0-9][-a-z0-9]*)*"
 _ADDRESS = re.compile(rf"(?:(?<=//)|(?<=@))({_HOST})(?![-\w@])|(?<![-\w./])({_HOST}):[0-9]+")
@@ -32,7 +31,7 @@ def mentions_in(workload: Json, namespace: str) -> Iterator[tuple[GroupKind, Key
                     yield kind, (namespace, whole[1]), f"named in {place}"
             for host in hosts:
                 if key := _service_of(host, namespace):
-                    yield _SERVICE, key, f"named in {place}"
+                    yield SERVICE, key, f"named in {place}"
 
 
 def _service_of(host: str, namespace: str) -> Key | None:

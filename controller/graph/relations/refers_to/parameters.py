@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
-from controller.kube.objects import GroupKind, Json, Meta
+from controller.kube.objects import ADMISSION_GROUP, GroupKind, Json, Meta
 
-_ADMISSION = "admissionregistration.k8s.io"
 _POLICY_KINDS = ("ValidatingAdmissionPolicy", "MutatingAdmissionPolicy")
 
 
@@ -32,7 +31,9 @@ def parameter_kinds(graph: ObjectGraph) -> dict[tuple[str, str], GroupKind]:
         lambda: {
             (policy_kind, policy.meta.name): kind
             for policy_kind in _POLICY_KINDS
-            for policy, kind in graph.extracts(GroupKind(_ADMISSION, policy_kind), "", _param_kind)
+            for policy, kind in graph.extracts(
+                GroupKind(ADMISSION_GROUP, policy_kind), "", _param_kind
+            )
         },
     )
 
@@ -43,7 +44,7 @@ def parameter_references(graph: ObjectGraph) -> list[ParameterReference]:
         ParameterReference(binding, kind, param_ref)
         for policy_kind in _POLICY_KINDS
         for binding, (policy, param_ref) in graph.extracts(
-            GroupKind(_ADMISSION, f"{policy_kind}Binding"), "", _param_ref
+            GroupKind(ADMISSION_GROUP, f"{policy_kind}Binding"), "", _param_ref
         )
         if (kind := kinds.get((policy_kind, policy)))
     ]

@@ -8,9 +8,8 @@ from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ApiError
 from controller.kube.item import Item
-from controller.kube.objects import Json, ObjectRef, Resource
+from controller.kube.objects import RBAC_GROUP, Json, ObjectRef, Resource
 
-_RBAC = "rbac.authorization.k8s.io"
 _ACCOUNT_PREFIX = "system:serviceaccount:"
 _POD_OF_TOKEN = "authentication.kubernetes.io/pod-uid"
 _ACCOUNT_OF_SECRET = "kubernetes.io/service-account.name"
@@ -35,13 +34,15 @@ class Caller:
 
     async def own_access(self, items: Sequence[Item]) -> set[str]:
         """The UIDs of the caller's own bindings, roles, account and Pod, among these objects."""
-        if not any(i.resource.group == _RBAC or i.resource.kind == "ServiceAccount" for i in items):
+        if not any(
+            i.resource.group == RBAC_GROUP or i.resource.kind == "ServiceAccount" for i in items
+        ):
             return set()
         try:
             user = await whoami(self._client)
         except ApiError:
             # Without knowing who the caller is, any binding or role may be theirs.
-            return {item.meta.uid for item in items if item.resource.group == _RBAC}
+            return {item.meta.uid for item in items if item.resource.group == RBAC_GROUP}
         needed = await self._bindings_and_roles(user, items)
         if (name := user.get("username", "")).startswith(_ACCOUNT_PREFIX):
             namespace, _, account = name.removeprefix(_ACCOUNT_PREFIX).partition(":")
@@ -60,20 +61,22 @@ class Caller:
         places: set[tuple[Resource, str]] = {
             (item.resource, item.meta.namespace)
             for item in items
-            if item.resource.group == _RBAC and item.resource.kind.endswith("Binding")
+            if item.resource.group == RBAC_GROUP and item.resource.kind.endswith("Binding")
         }
         needed = set()
         for resource, namespace in places:
             try:
                 bindings = await self._client.list_documents(Query(resource, namespace))
             except ApiError:
-                needed |= {i.ref for i in items if i.resource.group == _RBAC}
+                needed |= {i.ref for i in items if i.resource.group == RBAC_GROUP}
                 continue
             for binding in bindings:
                 if any(_names(each, namespace, user) for each in binding.get("subjects") or ()):
                     kind, name = binding["roleRef"]["kind"], binding["roleRef"]["name"]
                     needed.add(resource.ref(namespace, binding["metadata"]["name"]))
-                    needed.add(ObjectRef(_RBAC, kind, namespace if kind == "Role" else "", name))
+                    needed.add(
+                        ObjectRef(RBAC_GROUP, kind, namespace if kind == "Role" else "", name)
+                    )
         return needed
 
 
