@@ -15,7 +15,7 @@ from controller.graph.relations import containment, mounts, ownership
 from controller.graph.relations.helm import ReleaseName, release_of
 from controller.graph.relations.refers_to.index import referrers
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, CRD, NAMESPACE, POD, ObjectRef
+from controller.kube.objects import CLAIM, NAMESPACE, POD, Json, Meta, ObjectRef
 from controller.ops.helm.release import Manifest
 from controller.ops.plan.deletion_plan import PlanOptions
 from controller.ops.plan.keep import spared_members
@@ -33,6 +33,12 @@ class Purged(NamedTuple):
     namespaces: list[Item]
     kept: list[Kept]
     warnings: list[str]
+
+
+class _NamedClaim(NamedTuple):
+    claim: Item
+    selector: Json
+    """The matchLabels of the StatefulSet that the claim is named after."""
 
 
 def annotated(graph: ObjectGraph, release: ReleaseName) -> list[Item]:
@@ -70,8 +76,8 @@ def purged(
             graph, requests, kept, PlanOptions(), target.despite_resource_policy
         )
         staying = {each.item.meta.uid for each in spared}
-        # Whether a Namespace goes depends on its contents, so it must not vouch for them.
-        due = (i for i in items if i.meta.uid not in staying and i.ref.group_kind != NAMESPACE)
+        # What a Namespace or CRD contains may be somebody else's, and may yet keep it.
+        due = (i for i in items if i.meta.uid not in staying and not containment.is_container(i))
         return cascade(graph, map(DeleteRequest, [*due, *target.last]), target.absent)
 
     deletion = going(*hook_objects)
@@ -83,13 +89,16 @@ def purged(
             result.hook_objects.append(item)
 
     deletion = going()
-    claims = {claim.meta.uid: claim for claim in _claims(graph, deletion, release, rendered)}
+    claims = {e.claim.meta.uid: e for e in _claims(graph, deletion, release, rendered)}
     decided = {kept.item.meta.uid for kept in target.kept} | deletion.going.keys()
-    for claim in (each for uid, each in claims.items() if uid not in decided):
+    for claim, selector in (each for uid, each in claims.items() if uid not in decided):
         if reason := _why_claim_stays(graph, claim, release, deletion):
             result.kept.append(Kept(claim, reason))
-        else:
+        elif _is_of_a_replica(graph, claim, selector):
             result.claims.append(claim)
+        else:
+            reason = "only its name ties it to a StatefulSet of the release; delete it by name"
+            result.kept.append(Kept(claim, reason))
     for claim in labelled_claims(graph, release):
         if claim.meta.uid not in decided | claims.keys():
             result.kept.append(
@@ -119,7 +128,7 @@ def _runs_pods(item: Item) -> bool:
 def _why_hook_object_stays(
     graph: ObjectGraph, item: Item, release: ReleaseName, deletion: Cascade
 ) -> str:
-    if item.resource.group_kind in (CRD, NAMESPACE):
+    if containment.is_container(item):
         return "a hook made it, but it may hold the objects of others; delete it by name"
     if not deletion.goes(item):
         return "it, or something that it would take along, is marked to be kept"
@@ -131,22 +140,32 @@ def _why_hook_object_stays(
 
 def _claims(
     graph: ObjectGraph, deletion: Cascade, release: ReleaseName, rendered: Sequence[Manifest]
-) -> Iterator[Item]:
+) -> Iterator[_NamedClaim]:
     """Those of the StatefulSets that go, and of those that Helm or an earlier run has deleted."""
     for item in deletion.items:
-        yield from mounts.claims_made_for(graph, item)
+        for claim in mounts.claims_made_for(graph, item):
+            yield _NamedClaim(claim, graph.extract(item, _match_labels) or {})
     for manifest in rendered:
         ref = ObjectRef(
             *manifest.group_kind, manifest.namespace or release.namespace, manifest.name
         )
         is_ours = ref.group_kind == mounts.STATEFUL_SET and ref.namespace == release.namespace
         if is_ours and not manifest.is_kept and not graph.get(ref) and graph.is_known(ref):
-            prefixes = manifest.claim_prefixes()
-            # Kubernetes labels each claim that it makes with the StatefulSet's selector.
-            selector = manifest.match_labels().items()
-            for claim in mounts.claims_named(graph, ref.namespace, prefixes):
-                if selector and selector <= claim.meta.labels.items():
-                    yield claim
+            for claim in mounts.claims_named(graph, ref.namespace, manifest.claim_prefixes()):
+                yield _NamedClaim(claim, manifest.match_labels())
+
+
+def _match_labels(stateful_set: Json, _: Meta, /) -> Json | None:
+    labels: Json | None = stateful_set["spec"]["selector"].get("matchLabels")
+    return labels
+
+
+def _is_of_a_replica(graph: ObjectGraph, claim: Item, selector: Json) -> bool:
+    """A copy such as `data-db-20260101` is named like one too. Kubernetes labels each claim that
+    it makes with the StatefulSet's selector, and of one made by hand only a Pod is proof."""
+    if selector and selector.items() <= claim.meta.labels.items():
+        return True
+    return any(edge.dependent.resource.group_kind == POD for edge in referrers(graph, claim))
 
 
 def _why_claim_stays(
