@@ -63,9 +63,12 @@ def next_change(meta: Meta, state: VolumeState, expired_before: float) -> tuple[
     kept, is_exempt = keep_mark(meta, VOLUME), names.NO_TRASH in meta.annotations
     if names.RETAINED_FOR_TRASH not in meta.annotations:
         is_at_risk = state.is_bound and state.reclaim_policy == "Delete" and not meta.terminating
-        if is_at_risk and not (kept or is_exempt):
-            return patch({names.RETAINED_FOR_TRASH: "true"}, "Retain"), "retained for the trash"
-        return None
+        if not is_at_risk or is_exempt:
+            return None
+        if kept:
+            # It gets what it would have if it had been kept after it was marked, and only once.
+            return patch({names.NO_TRASH: "true"}, "Retain"), f"retained for good ({kept})"
+        return patch({names.RETAINED_FOR_TRASH: "true"}, "Retain"), "retained for the trash"
     if state.has_other_manager or state.reclaim_policy != "Retain":
         # Without the exemption, we and a tool that wants Delete would take turns for ever.
         return patch(unmark | {names.NO_TRASH: "true"}), "somebody else sets its reclaim policy"

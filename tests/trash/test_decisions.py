@@ -11,14 +11,16 @@ import pytest
 from click.testing import CliRunner
 
 from controller.cli import run
+from controller.api import names
 from controller.engine.history.timeline import Timeline
 from controller.engine.snapshots.in_trash import PartName
+from controller.engine.trash_volumes import VolumeState, next_change
 from controller.kube.decoding import Event
 from controller.kube.objects import Meta
 from controller.policy.known_finalizers import known_finalizers
 from controller.reconcilers.trash.pending import PendingDeletions
 from controller.reconcilers.trash.space import TrashSpace
-from controller.reconcilers.trash.store import packed
+from controller.reconcilers.trash.store import TrashStore, packed
 from tests.graph.building import BUILT_IN, item, obj
 
 
@@ -102,6 +104,29 @@ def test_the_bound_holds_and_only_a_namespace_evicts_its_own_oldest(seed):
             space.add(PartName(entry, 1, size, namespace), Meta())
         assert space.used == sum(each.size for each in space.secrets) <= 1_000
     assert len(outcomes) == 3
+
+
+async def test_an_entry_whose_index_the_server_would_reject_is_refused():
+    """Otherwise it would be retried for ever, and nobody's later deletion would be saved."""
+    stream, store = Stream(), TrashStore(None, "trash", 256 << 20)
+    for n in range(400):
+        stream.send(obj("Role", f"{n}-{'x' * 700}"), 10 + n)
+    (entry,) = packed(stream.parts(2), 1 << 20)
+    assert not await store.save(entry)
+    assert store.dropped["refused"] == 1
+
+
+def test_a_volume_that_was_kept_before_the_trash_saw_it_is_retained_too():
+    def change(annotations):
+        meta = item(obj("PersistentVolume", "data", annotations=annotations)).meta
+        return next_change(meta, VolumeState("Delete", True, None, True), 0)
+
+    keep = {"teardown.dev/keep": "true"}
+    patch, _ = change(keep)
+    assert patch["spec"] == {"persistentVolumeReclaimPolicy": "Retain"}
+    assert names.RETAINED_FOR_TRASH not in patch["metadata"]["annotations"]
+    # A tool that puts Delete back has the last word.
+    assert change(keep | patch["metadata"]["annotations"]) is None
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from controller.reconcilers.trash.space import TrashSpace
 log = structlog.get_logger()
 
 # The index of an entry is an annotation, and those hold 256 KiB.
-_MOST_DELETIONS = 400
+_MOST_DELETIONS, _LARGEST_INDEX = 400, 255 << 10
 
 
 class NewEntry:
@@ -34,6 +34,10 @@ class NewEntry:
         self.parts, self.unseen = parts, dict(unseen)
         self.namespace = parts[0].root.namespace
         self.id = time.time_ns()
+
+    @property
+    def index_bytes(self) -> int:
+        return len(msgspec.json.encode([*map(_row, self.parts)]))
 
     def secrets(self, cluster: ClusterIdentity) -> dict[PartName, Json]:
         objects, root = [o for each in self.parts for o in each.objects], self.parts[0].root
@@ -116,7 +120,8 @@ class TrashStore:
         size, what = sum(name.size for name in secrets), entry.parts[0].root.title
         # An entry without objects only says how a stored deletion has ended, so it always fits.
         evicted = self.space.to_evict(entry.namespace, size, spared) if count else []
-        if evicted is None:
+        # The name of a Role has no limit. The server's rejection would be retried for ever.
+        if evicted is None or entry.index_bytes > _LARGEST_INDEX:
             self.dropped["refused"] += 1
             for part in entry.parts:
                 log.warning("the trash has no room", deletion=part.root.title)
