@@ -18,6 +18,7 @@ import yaml
 from click.testing import CliRunner
 
 from controller.cli.main import main
+from controller.cli.support.input_files import described
 from tests.harness import ALL, Api, eventually, rule
 from tests.harness.cleanup import unswept
 from tests.harness.objects import unique
@@ -357,6 +358,19 @@ def test_force_ends_a_pod_that_is_already_terminating(scene):
     assert "may go on running" in result.stderr
 
 
+def test_force_reaches_a_pod_that_would_go_along_with_its_owner(scene):
+    api, namespace = scene.api, scene.api.new_namespace()
+    owner = api.create("ReplicaSet", "web", namespace=namespace, spec=WORKLOAD)
+    spec = CONTAINERS | {"nodeName": "gone"}
+    pod = api.create("Pod", "web-a", namespace=namespace, owner=owner, spec=spec)
+
+    result = scene.teardown(
+        "delete", "all", "--all", "-n", namespace, "--force", "--yes", "--timeout=20s"
+    )
+
+    assert (result.exit_code, api.exists(pod)) == (0, False)
+
+
 def test_orphaning_changes_the_plan_and_no_flag_stands_for_allow(scene):
     scene.reset()
     api, words = scene.api, ("deploy/web", "cm/mounted", "-o", "json")
@@ -478,8 +492,16 @@ def test_a_default_from_a_kuberc_is_not_ignored(tmp_path):
     kuberc.write_text(yaml.safe_dump({"defaults": [{"command": "delete", "options": options}]}))
 
     def output(*flags):
-        words = "delete", "cm/a", "--kubeconfig", str(tmp_path / "none"), *flags
+        words = "delete", "--kubeconfig", str(tmp_path / "none"), *flags
         return CliRunner().invoke(main, words, env={"KUBERC": str(kuberc)}).output
 
-    assert "a default for --cascade, which" in output()
-    assert "cannot read kubeconfig" in output("--cascade=orphan")
+    assert "a default for --cascade, which" in output("cm/a")
+    assert "cannot read kubeconfig" in output("cm/a", "--cascade=orphan")
+    assert "cannot read kubeconfig" in output("--helm", "shop")
+
+
+@pytest.mark.parametrize("scheme", ["https", "git::https"])
+def test_the_credentials_in_a_url_are_not_shown(scheme):
+    shown = described([f"{scheme}://me:hunter2@git.test/shop?token=hunter2"])
+
+    assert shown == f"{scheme}://git.test/shop"

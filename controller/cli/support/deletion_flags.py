@@ -61,7 +61,8 @@ def request_options(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         targets.propagation = cascade
         targets.grace_seconds = _grace_seconds(grace_period, now=now, force=force)
-        _refuse_unseen_defaults()
+        if not targets.release:  # Helm reads no kuberc.
+            _refuse_unseen_defaults()
         command(targets=targets, **flags)
 
     decorated: Callable[..., None] = with_requests

@@ -67,7 +67,7 @@ def read(arguments: Sequence[str], *, recursive: bool) -> Iterator[tuple[str, by
 def described(arguments: Sequence[str]) -> str:
     """Of a URL, it leaves out the password and the query, which may be a token."""
     return ", ".join(
-        _STDIN if each == "-" else re.sub(r"^(\w+://)(?:[^/?]*@)?([^?]*).*", r"\1\2", each)
+        _STDIN if each == "-" else re.sub(r"^([\w:]+://)(?:[^/?]*@)?([^?]*).*", r"\1\2", each)
         for each in arguments
     )
 

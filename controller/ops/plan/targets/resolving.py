@@ -85,7 +85,9 @@ def leave_out_what_comes_back(target: ObjectSet) -> None:
         target.notes.append(
             f"Left out, as Kubernetes would only create it again: {listing(always, len(always))}."
         )
-    going = set() if target.propagation == "Orphan" else {item.meta.uid for item in members}
+    # The garbage collector would give a dependent its full grace period, despite --force.
+    needs_own_delete = target.propagation == "Orphan" or target.grace_seconds is not None
+    going = set() if needs_own_delete else {item.meta.uid for item in members}
     target.members = deleted_directly(members, going)
 
 
