@@ -10,8 +10,8 @@ import msgspec
 import pytest
 from click.testing import CliRunner
 
-from controller.cli import run
 from controller.api import names
+from controller.cli import run
 from controller.engine.history.timeline import Timeline
 from controller.engine.snapshots.in_trash import PartName
 from controller.engine.trash_volumes import VolumeState, next_change
