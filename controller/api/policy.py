@@ -113,7 +113,7 @@ Objects = Annotated[
 ]
 
 
-class Step(Model):
+class StepSpec(Model):
     """What every step has. `with_actions` adds one field for each action."""
 
     name: Annotated[Name, doc("Unique within the policy.")]
@@ -139,7 +139,7 @@ class Subject(Model):
     when: Annotated[Text | None, doc("CEL that must be true of `subject`.")] = None
 
 
-class Referrer(Model):
+class ReferrerSpec(Model):
     api_version: Annotated[ApiVersion, doc("The referrers' group and version.")]
     kind: Annotated[Kind, doc("The referrers' kind.")]
     references: Annotated[
@@ -159,7 +159,7 @@ class SecretKey(Model):
     )
 
 
-class Guest(Model):
+class GuestSpec(Model):
     kubeconfig_secret: Annotated[SecretKey, doc("A kubeconfig with inline credentials.")]
 
 
@@ -183,7 +183,7 @@ class Limits(Model):
     ] = None
 
 
-class Snapshot(Model):
+class SnapshotSpec(Model):
     ttl: Annotated[Duration, doc("How long it is kept after the teardown. Default 168h.")] = "168h"
     only_selected: Annotated[
         bool,
@@ -203,7 +203,7 @@ class Expire(Model):
 class PolicySpec(Model):
     subject: Annotated[Subject, doc("Whose deletion this policy governs.")]
     in_use_by: Annotated[
-        list[Referrer],
+        list[ReferrerSpec],
         doc("No step starts while one of these refers to the subject.", max_length=32),
     ] = []
     while_in_use: Annotated[
@@ -230,7 +230,7 @@ class PolicySpec(Model):
         Literal["Run", "Deny"] | None,
         doc("Deny (default, with steps) refuses `--cascade=orphan`; Run runs the steps even so."),
     ] = None
-    steps: list[Step] = []
+    steps: list[StepSpec] = []
     delay: Annotated[
         Duration | None, doc("No step starts until the subject has been held this long.")
     ] = None
@@ -249,7 +249,7 @@ class PolicySpec(Model):
         ),
     ] = "Hold"
     clusters: Annotated[
-        dict[str, Guest],
+        dict[str, GuestSpec],
         doc("Other clusters, for a step's `cluster`.", may_be_null=True, max_length=16),
     ] = {}
     service_account: Annotated[
@@ -264,7 +264,7 @@ class PolicySpec(Model):
         default_factory=Limits
     )
     snapshot: Annotated[
-        Snapshot | None,
+        SnapshotSpec | None,
         doc("Save the subject, what steps delete and what goes along, for `teardown restore`."),
     ] = None
     status_condition: Annotated[
@@ -288,7 +288,7 @@ def with_actions(actions: Mapping[str, Any]) -> type[PolicySpec]:
     """The whole type of a policy's spec, given the type of each action by its field's name."""
     only_one = " + ".join(f"(has(self.{name}) ? 1 : 0)" for name in actions) + " == 1"
     fields = [(name, schema, None) for name, schema in actions.items()]
-    step: Any = msgspec.defstruct("Step", fields, bases=(Step,))
+    step: Any = msgspec.defstruct("Step", fields, bases=(StepSpec,))
     steps = Annotated[
         list[
             Annotated[

@@ -14,21 +14,21 @@ NO_INVENTORY = "a tracker adopts by apiVersion and kind, not from an inventory"
 NO_EDIT = "give merge or add"
 
 
-class Target(Model):
+class TargetSpec(Model):
     api_version: Annotated[ApiVersion, doc("The object's group and version.")]
     kind: Annotated[Kind, doc("The object's kind.")]
     name: Annotated[Text, doc("The object's name.")]
     namespace: Annotated[Text | None, doc("The object's namespace, if it has one.")] = None
 
 
-class Addition(Model):
+class AdditionSpec(Model):
     path: Annotated[Text, doc("A JSON pointer to a list, which is created if it is missing.")]
     item: Annotated[Any, doc("What to append, unless the list has it already.")]
 
 
-class Change(Model):
+class ChangeSpec(Model):
     target: Annotated[
-        Target,
+        TargetSpec,
         doc(
             "The object to change.",
             ("self.apiVersion != 'v1' || self.kind != 'Secret'", NO_SECRETS),
@@ -36,11 +36,11 @@ class Change(Model):
     ]
     merge: Annotated[dict[str, Any] | None, doc("A JSON merge patch.", may_be_null=True)] = None
     add: Annotated[
-        list[Addition], doc("Items to add to lists.", may_be_null=True, max_length=64)
+        list[AdditionSpec], doc("Items to add to lists.", may_be_null=True, max_length=64)
     ] = []
 
 
-class ServiceAccount(Model):
+class TrackerAccount(Model):
     name: Annotated[Text, doc("The account's name.")]
     namespace: Annotated[Text, doc("The account's namespace.")]
 
@@ -57,7 +57,7 @@ class TrackerSpec(Model):
         ),
     ] = []
     changes: Annotated[
-        list[Change],
+        list[ChangeSpec],
         doc(
             "Edits of shared objects, undone when they leave this list or the tracker is deleted.",
             may_be_null=True,
@@ -65,7 +65,7 @@ class TrackerSpec(Model):
         ),
     ] = []
     service_account: Annotated[
-        ServiceAccount | None, doc("Objects are read and written as this account.")
+        TrackerAccount | None, doc("Objects are read and written as this account.")
     ] = None
 
 

@@ -16,7 +16,7 @@ from controller.cli.support.terminal import confirm, say, yes_option
 
 if TYPE_CHECKING:
     from controller.kube.cluster import Cluster
-    from controller.ops.release import Release
+    from controller.ops.release import FinalizerRelease
 
 
 @click.command("release")
@@ -64,7 +64,7 @@ def command(
     if policy == "":  # An unset shell variable must not mean every policy.
         raise click.BadParameter("the name is empty", param_hint="--policy")
 
-    async def prepare(cluster: "Cluster") -> "list[Release]":
+    async def prepare(cluster: "Cluster") -> "list[FinalizerRelease]":
         if every:
             resource = await find_kind(cluster, words[0])
             return await release.prepare_all(cluster, resource, namespace or "", policy)
@@ -84,7 +84,7 @@ def command(
     confirm(f"Release {'it' if len(releases) == 1 else f'these {len(releases):,}'}?", yes=yes)
 
     async def carry_out(cluster: "Cluster") -> None:
-        async def one(each: "Release") -> None:
+        async def one(each: "FinalizerRelease") -> None:
             await release.carry_out(cluster.client, each)
             say(f"{each.ref} is released.")
 

@@ -12,7 +12,7 @@ from controller.policy.faults import PolicyError
 from controller.policy.outcome import Outcome, explain
 
 
-class Failure(NamedTuple):
+class WriteFailure(NamedTuple):
     target: Target
     error: KubeError | PolicyError
 
@@ -21,12 +21,12 @@ async def write_each(
     write: Callable[[Target], Awaitable[object]],
     targets: Sequence[Target],
     failures_per_kind: int = 1,
-) -> list[Failure]:
+) -> list[WriteFailure]:
     """After `failures_per_kind` failures, the remaining objects of that kind are not tried.
 
     A `HeldError` is not a failure of one object: it stops the whole batch, and is raised.
     """
-    failures: list[Failure] = []
+    failures: list[WriteFailure] = []
     failed: Counter[Resource] = Counter()
 
     async def attempt(target: Target) -> None:
@@ -35,7 +35,7 @@ async def write_each(
         try:
             await write(target)
         except (KubeError, PolicyError) as error:
-            failures.append(Failure(target, error))
+            failures.append(WriteFailure(target, error))
             # Losing a race for one object says nothing about the rest of its kind.
             failed[target.resource] += not isinstance(error, ConflictError)
 
@@ -45,7 +45,7 @@ async def write_each(
 
 def first_failure(
     verb: str,
-    failures: Iterable[Failure],
+    failures: Iterable[WriteFailure],
     describe: Callable[[KubeError | PolicyError], Outcome] = explain,
 ) -> Outcome | None:
     """The outcome that reports a batch. It picks by name, so that it is the same on each retry."""

@@ -10,7 +10,7 @@ from enum import Enum
 from functools import partial
 
 from controller.api import names
-from controller.engine.batch import Failure, write_each
+from controller.engine.batch import WriteFailure, write_each
 from controller.engine.change_log import Change
 from controller.engine.target import Target
 from controller.graph.keep import keep_mark
@@ -69,7 +69,7 @@ class Deleter:
         on_change: Callable[[Target, Result], None],
         may_override_use: Callable[[Target], bool] = lambda _: False,
         must_request: Callable[[Target], bool] = lambda _: False,
-    ) -> list[Failure]:
+    ) -> list[WriteFailure]:
         """Sends the DELETEs, several at a time. It does not wait for the objects to go.
 
         `still_wanted(planned, current)` is asked right before each DELETE. The two are the same

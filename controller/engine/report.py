@@ -21,11 +21,11 @@ def blocks(outcome: Outcome) -> bool:
     return outcome.state == "blocked" or outcome.reason == Reason.IS_BEING_USED
 
 
-def summary(hindrances: Sequence[Outcome]) -> Outcome | None:
-    if len(hindrances) <= 1:
-        return hindrances[0] if hindrances else None
-    messages = [each.message for each in hindrances[:_STEPS_IN_A_SUMMARY]]
-    return hindrances[0].but(message="; ".join(messages))
+def summary(blockers: Sequence[Outcome]) -> Outcome | None:
+    if len(blockers) <= 1:
+        return blockers[0] if blockers else None
+    messages = [each.message for each in blockers[:_STEPS_IN_A_SUMMARY]]
+    return blockers[0].but(message="; ".join(messages))
 
 
 def completed(steps: Sequence[StepStatus], gave_up: bool) -> Outcome:

@@ -22,7 +22,7 @@ _ACCEPT = ",".join(
 _GROUP_TIMEOUT_SECONDS = 5.0
 
 
-class _Kind(msgspec.Struct):
+class _ResponseKind(msgspec.Struct):
     kind: str = ""
 
 
@@ -32,7 +32,7 @@ class _Subresource(msgspec.Struct):
 
 class _Resource(msgspec.Struct, rename="camel"):
     resource: str
-    response_kind: _Kind | None = None
+    response_kind: _ResponseKind | None = None
     scope: str = ""
     singular_resource: str = ""
     verbs: frozenset[str] | None = None
@@ -132,7 +132,7 @@ async def _read_legacy(client: Client, group: str, version: str) -> Version:
     resources = (
         _Resource(
             each.name,
-            _Kind(each.kind),
+            _ResponseKind(each.kind),
             "Namespaced" if each.namespaced else "Cluster",
             each.singular_name,
             each.verbs,

@@ -64,7 +64,7 @@ class _Status(msgspec.Struct):
     details: _Details | None = None
 
 
-def discreet(message: str, code: int, reason: str) -> str:
+def redact(message: str, code: int, reason: str) -> str:
     """The part of the server's message that is safe to show if the request held a Secret."""
     if safe := _SAFE_FOR_SECRETS.search(message):
         return safe.group()
@@ -99,7 +99,7 @@ def error_from(
     code = code or status.code
     message = status.message or f"the server answered {code} {status.reason}".rstrip()
     if secret and status.message:
-        message = discreet(message, code, status.reason)
+        message = redact(message, code, status.reason)
     kind: type[ApiError] = _ERRORS.get(code, ApiError)
     if code == 404 and status.details and status.details.name:
         kind = NoSuchObjectError

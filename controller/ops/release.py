@@ -19,7 +19,7 @@ from controller.policy import ownership
 from controller.policy.outcome import EXPECTED, listing, refusal
 
 
-class Release(NamedTuple):
+class FinalizerRelease(NamedTuple):
     resource: Resource
     subject: Meta
     finalizers: list[str]
@@ -35,7 +35,7 @@ class Release(NamedTuple):
 
 async def prepare_name(
     cluster: Cluster, resource: Resource, key: Key, policy: str | None, *, delete: bool
-) -> list[Release]:
+) -> list[FinalizerRelease]:
     """For the object of this name or, unless that is held itself, for earlier ones that were
     never guarded."""
     subject = await cluster.client.get_meta(resource, *key)
@@ -55,7 +55,7 @@ async def prepare_name(
 
 async def prepare(
     cluster: Cluster, resource: Resource, subject: Meta, policy: str | None, *, delete: bool
-) -> Release:
+) -> FinalizerRelease:
     """Changes nothing. Raises if there is nothing of ours to release."""
     ref, ours = resource.ref(*subject.key), _ours(subject, policy)
     if not ours:
@@ -72,12 +72,14 @@ async def prepare(
             raise refusal(f"--delete skips every BeforeDelete policy of {ref}, and no other")
         ours = before
     left = await _left_behind(cluster, resource, subject, ours) if names.is_ending(subject) else []
-    return Release(resource, subject, ours, [*left, _afterwards(subject, ours, delete)], delete)
+    return FinalizerRelease(
+        resource, subject, ours, [*left, _afterwards(subject, ours, delete)], delete
+    )
 
 
 async def prepare_all(
     cluster: Cluster, resource: Resource, namespace: str, policy: str | None
-) -> list[Release]:
+) -> list[FinalizerRelease]:
     """Planning each of many subjects would take too long, so this reads their records."""
     subjects, _ = await cluster.client.list_meta(Query(resource, namespace))
     steps: dict[tuple[str, str], list[str]] = {
@@ -96,7 +98,7 @@ async def prepare_all(
         if ownership.FINALIZER in ours:  # A tracker has no record, and needs no plan.
             said += await _left_behind(cluster, resource, subject, [ownership.FINALIZER])
         releases.append(
-            Release(resource, subject, ours, [*said, _afterwards(subject, ours, False)])
+            FinalizerRelease(resource, subject, ours, [*said, _afterwards(subject, ours, False)])
         )
     gone = _of_records(resource, await records.never_guarded(cluster.client), policy)
     return releases + [each for each in gone if namespace in ("", each.subject.namespace)]
@@ -104,7 +106,7 @@ async def prepare_all(
 
 def _of_records(
     resource: Resource, found: Sequence[tuple[Meta, Record]], policy: str | None
-) -> list[Release]:
+) -> list[FinalizerRelease]:
     releases = []
     for meta, record in found:
         spec, gone = record.spec, record.spec.subject
@@ -116,11 +118,11 @@ def _of_records(
             ]
             subject = Meta(gone.name, gone.namespace, gone.uid)
             ours = [names.finalizer(spec.policy)]
-            releases.append(Release(resource, subject, ours, said, record=meta))
+            releases.append(FinalizerRelease(resource, subject, ours, said, record=meta))
     return releases
 
 
-async def carry_out(client: Client, release: Release) -> None:
+async def carry_out(client: Client, release: FinalizerRelease) -> None:
     if release.record:
         await editing.annotate(client, names.RECORDS, release.record, {names.RELEASED: "true"})
         return

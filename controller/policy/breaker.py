@@ -18,7 +18,7 @@ EVERYWHERE = ""
 _SAME_FLOOD_SECONDS = 10.0
 
 
-class Deletion(NamedTuple):
+class CountedDeletion(NamedTuple):
     at: int
     id: str
     namespace: str
@@ -40,14 +40,16 @@ class Breaker:
         self.trips = {trip.namespace: trip for trip in stored.tripped}
         self._limit: SubjectLimit | None = None
         """The limit under which it last tripped, if that was in this process."""
-        self.deletions: dict[str, Deletion] = {}
+        self.deletions: dict[str, CountedDeletion] = {}
         for at, id_, namespace in (each.split("/", 2) for each in stored.recent):
-            self.deletions[id_] = Deletion(int(at), id_, namespace)
+            self.deletions[id_] = CountedDeletion(int(at), id_, namespace)
 
     def trip_for(self, namespace: str) -> Trip | None:
         return self.trips.get(EVERYWHERE) or self.trips.get(namespace)
 
-    def count(self, waiting: Collection[Deletion], limit: SubjectLimit, now: float) -> list[Trip]:
+    def count(
+        self, waiting: Collection[CountedDeletion], limit: SubjectLimit, now: float
+    ) -> list[Trip]:
         """Takes in the deletions whose teardown has yet to start, and returns any new trips."""
         per = seconds(limit.per)
         self.deletions = {each.id: each for each in waiting} | self.deletions
@@ -94,7 +96,7 @@ class Breaker:
         )
 
 
-def _floods(deletions: Iterable[Deletion], count: int, per: float) -> set[str]:
+def _floods(deletions: Iterable[CountedDeletion], count: int, per: float) -> set[str]:
     """The namespaces that pass the limit by themselves, or else `EVERYWHERE`.
 
     The flood is everywhere if, at some time, the limit is passed even without the deletions of
@@ -108,7 +110,7 @@ def _floods(deletions: Iterable[Deletion], count: int, per: float) -> set[str]:
     return {EVERYWHERE} if EVERYWHERE in flooded else flooded
 
 
-def _windows(ordered: list[Deletion], per: float) -> Iterable[tuple[str, Counter[str], int]]:
+def _windows(ordered: list[CountedDeletion], per: float) -> Iterable[tuple[str, Counter[str], int]]:
     """For each deletion: its namespace, and the deletions within `per` of it, by namespace and
     in total."""
     window, first = Counter[str](), 0

@@ -32,7 +32,7 @@ from controller.policy.steps import Step
 _LOOK_AGAIN_SECONDS = 1.0
 
 
-class Read(NamedTuple):
+class LiveRead(NamedTuple):
     """The answer to a live read."""
 
     began: Moment
@@ -48,7 +48,7 @@ class StartFacts(NamedTuple):
     counted: bool = True
     """Whether the circuit breaker has counted this deletion."""
     check_namespace: bool = False
-    namespace_read: Read | None = None
+    namespace_read: LiveRead | None = None
 
 
 class PolicyFacts(NamedTuple):
@@ -73,20 +73,20 @@ class PolicyFacts(NamedTuple):
     """None if the policy sets no conditions for its first step, or that step has started."""
 
 
-class Facts(NamedTuple):
+class SubjectFacts(NamedTuple):
     terminating: bool
     """False for a subject whose `BeforeDelete` teardown has only been requested."""
     policies: Sequence[PolicyFacts]
     cached_use: Outcome | None = None
     """Why the caches say that the subject is, or may be, in use."""
-    use_read: Read | None = None
+    use_read: LiveRead | None = None
     use_changed_at: Moment = 0
     """The latest moment at which the caches held the subject, or its policies changed."""
     confirmed_at: Moment = 0
     """The latest moment at which a check for objects that have come back ended."""
     check_crd: bool = False
     """Whether no step may start until we know that the subject is not going with its CRD."""
-    crd_read: Read | None = None
+    crd_read: LiveRead | None = None
     refusal: Outcome | None = None
     """Why the server refused the last release, until it is time to try again."""
 
@@ -125,7 +125,7 @@ class Decision(NamedTuple):
 _WAIT, _AUDIT, _RUN_STEPS, _RELEASE = map(Next, (Do.WAIT, Do.AUDIT, Do.RUN_STEPS, Do.RELEASE))
 
 
-def decide(facts: Facts) -> Decision:
+def decide(facts: SubjectFacts) -> Decision:
     holders = [each for each in facts.policies if each.steps_due]
     checks_use = any(each.checks_use for each in facts.policies)
 
@@ -166,7 +166,7 @@ def decide(facts: Facts) -> Decision:
     return Decision(todo)
 
 
-def _stop_by_cache(facts: Facts) -> Next | None:
+def _stop_by_cache(facts: SubjectFacts) -> Next | None:
     for each in facts.policies:
         if each.paused and each.guards:
             cause = Cause("PolicyPaused", each.name)
@@ -180,13 +180,13 @@ def _stop_by_cache(facts: Facts) -> Next | None:
     return _hold(facts.cached_use) if facts.cached_use else None
 
 
-def _stop_by_read(read: Read | None, must_see: Moment) -> Next | None:
+def _stop_by_read(read: LiveRead | None, must_see: Moment) -> Next | None:
     if not read or read.began <= must_see:
         return _WAIT
     return _hold(read.hold) if read.hold else None
 
 
-def _own_next(policy: PolicyFacts, facts: Facts, holders: Sequence[PolicyFacts]) -> Next:
+def _own_next(policy: PolicyFacts, facts: SubjectFacts, holders: Sequence[PolicyFacts]) -> Next:
     """What one policy does, given that nothing holds the subject as a whole."""
     if policy.fault:
         return _hold(policy.fault)
@@ -224,7 +224,7 @@ def _before_start(start: StartFacts, held_at: Moment) -> Next:
     return _RUN_STEPS
 
 
-def _goes_last(policy: PolicyFacts, facts: Facts) -> bool:
+def _goes_last(policy: PolicyFacts, facts: SubjectFacts) -> bool:
     """A policy that checks for use protects the subject during the other policies' steps too.
     And a subject that is not terminating yet is deleted once, on behalf of all its policies."""
     return policy.checks_use or not facts.terminating

@@ -48,7 +48,7 @@ class Account:
 
 
 class Guest:
-    def __init__(self, name: str, spec: api.Guest) -> None:
+    def __init__(self, name: str, spec: api.GuestSpec) -> None:
         self._field = field = f"spec.clusters.{name}.kubeconfigSecret"
         secret = spec.kubeconfig_secret
         self.name = _name(secret.name, f"{field}.name", formats.subdomain, SUBJECT)

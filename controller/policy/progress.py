@@ -300,7 +300,7 @@ class Progress:
             ]
         return min((each for each in deadlines if each and each > after), default=None)
 
-    def hindrance(self, step: Step, now: float) -> Outcome | None:
+    def blocker(self, step: Step, now: float) -> Outcome | None:
         """What a step is waiting for, or is blocked by."""
         own = self.steps[step.name]
         if own.ended or own.started is None:
@@ -311,11 +311,11 @@ class Progress:
             return latest.but(state="blocked", reason=Reason.TIMED_OUT, message=message)
         return own.outcome
 
-    def hindrances(self, now: float) -> list[Outcome]:
+    def blockers(self, now: float) -> list[Outcome]:
         """What the teardown is waiting for. Whatever may need a person comes first."""
         found = [self.check_failure] if self.check_failure else []
         for step in self.runnable():
-            if outcome := self.hindrance(step, now):
+            if outcome := self.blocker(step, now):
                 found.append(outcome.but(message=f"step {step.name}: {outcome.message}"))
         found.sort(key=lambda each: each.state != "blocked")
         unfinished = self.check_failure or not self.steps_ended
@@ -348,7 +348,7 @@ class Progress:
         self.steps[name].ended, self.steps[name].ended_at = state, next_moment()
 
     def _give_up(self) -> None:
-        why = next(iter(self.hindrances(0)), None)
+        why = next(iter(self.blockers(0)), None)
         for name, each in self.steps.items():
             if not each.ended:
                 each.outcome = each.outcome or (why and why.but(remaining=0, objects=()))

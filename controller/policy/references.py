@@ -33,14 +33,14 @@ def is_wildcard(key: Key) -> bool:
     return not key[1]
 
 
-class Failure(NamedTuple):
+class ReferrerFailure(NamedTuple):
     """An expression failed on a referrer, so what the referrer names is unknown."""
 
     message: str
     could_name: tuple[Key, ...]
 
 
-Found = tuple[Key, ...] | Failure | None
+Found = tuple[Key, ...] | ReferrerFailure | None
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Referrer:
     """The expression has a slash of its own, so it may yield a name in any namespace."""
 
     @classmethod
-    def of(cls, spec: api.Referrer, index: int, subject: GroupKind) -> "Referrer":
+    def of(cls, spec: api.ReferrerSpec, index: int, subject: GroupKind) -> "Referrer":
         kind, path = KindRef.of(spec.api_version, spec.kind), f"spec.inUseBy[{index}].references"
         if spec.references is None:
             if kind.kind not in referrer_kinds(subject):
@@ -127,7 +127,7 @@ class References:
             except ExpressionError as error:
                 message = message or str(error)
                 keys.update(self._wildcards(entry, entry.references, whole, about))
-        return Failure(message, tuple(keys)) if message else tuple(keys) or None
+        return ReferrerFailure(message, tuple(keys)) if message else tuple(keys) or None
 
     def found(self, meta: Meta) -> Found:
         found: Found = meta.extract(self)
@@ -135,11 +135,11 @@ class References:
 
     def failure(self, meta: Meta) -> str:
         found = self.found(meta)
-        return found.message if isinstance(found, Failure) else ""
+        return found.message if isinstance(found, ReferrerFailure) else ""
 
     def index(self, meta: Meta, /) -> tuple[Key, ...]:
         found = self.found(meta) or ()
-        return found.could_name if isinstance(found, Failure) else found
+        return found.could_name if isinstance(found, ReferrerFailure) else found
 
     def _builtin_keys(self, whole: Json) -> Iterator[Key]:
         kind, subjects = self.referrer.group_kind, self.subjects

@@ -103,7 +103,7 @@ class Actions(dict[str, type[A]]):
 class Step:
     """One step, checked and compiled. Nothing changes it once its policy has been built."""
 
-    def __init__(self, spec: api.Step, field: str, actions: Actions[Any]) -> None:
+    def __init__(self, spec: api.StepSpec, field: str, actions: Actions[Any]) -> None:
         self.spec, self.name, self.cluster = spec, spec.name, spec.cluster
         self.timeout = seconds(spec.timeout) if spec.timeout else None
         self.after: tuple[str, ...] = ()
@@ -145,7 +145,7 @@ class Step:
 
 
 def compile_steps(
-    specs: Sequence[api.Step], actions: Actions[Any], clusters: Collection[str]
+    specs: Sequence[api.StepSpec], actions: Actions[Any], clusters: Collection[str]
 ) -> list[Step]:
     """The steps in the order written. Raises `InvalidPolicyError`."""
     faults = Faults()

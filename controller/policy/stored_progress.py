@@ -20,7 +20,7 @@ def step_statuses(progress: Progress, now: float) -> list[StepStatus]:
     statuses = []
     for step in progress.policy.steps:
         own = progress.steps[step.name]
-        outcome = progress.hindrance(step, now) or own.outcome or FINISHED
+        outcome = progress.blocker(step, now) or own.outcome or FINISHED
         state: StepState = "Blocked" if outcome.state == "blocked" else "Running"
         statuses.append(
             StepStatus(
@@ -95,7 +95,7 @@ def _step(saved: StepStatus, digests: Digests) -> StepProgress:
             cause=saved.cause,
         )
         if saved.reason == Reason.TIMED_OUT and not step.ended:
-            # `Progress.hindrance` adds the lateness again, and the next run finds the real reason.
+            # `Progress.blocker` adds the lateness again, and the next run finds the real reason.
             latest = saved.message.partition(": ")[2]
             step.outcome = step.outcome.but(
                 state="waiting", reason=Reason.WAITING_FOR_OBJECTS, message=latest

@@ -18,7 +18,7 @@ NO_SUBJECT = Scope({})
 
 
 class WantedChange:
-    def __init__(self, spec: tracker_api.Change, field: str) -> None:
+    def __init__(self, spec: tracker_api.ChangeSpec, field: str) -> None:
         target = spec.target
         self.field = field
         self.kind = KindRef.of(target.api_version, target.kind)
@@ -105,7 +105,7 @@ def _selection(spec: api.Selection, field: str) -> KindSelection:
     return KindSelection(spec, field, ())
 
 
-def _addition(spec: tracker_api.Addition, field: str) -> undo.Addition:
+def _addition(spec: tracker_api.AdditionSpec, field: str) -> undo.Addition:
     try:
         path = pointer.parse(spec.path)
     except ValueError as error:

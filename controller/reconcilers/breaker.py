@@ -24,7 +24,7 @@ from controller.kube.client import Client, Query
 from controller.kube.errors import ConflictError, KubeError
 from controller.kube.informer import View
 from controller.kube.objects import Meta, ObjectRef
-from controller.policy.breaker import Breaker, Deletion, approval_of, deletion_id
+from controller.policy.breaker import Breaker, CountedDeletion, approval_of, deletion_id
 from controller.policy.outcome import Outcome, blocked, explain, waiting
 from controller.policy.stored_progress import has_progress
 from controller.reconcilers.registry import PolicyEntry
@@ -159,7 +159,7 @@ class PolicyBreaker:
                 await entry.write(self._shared.client, patch)
         self._counted, self._counted_under = counted, limit
 
-    def _unstarted(self, asking: set[ObjectRef], now: float) -> Iterator[Deletion]:
+    def _unstarted(self, asking: set[ObjectRef], now: float) -> Iterator[CountedDeletion]:
         """The deletions whose teardown has neither started nor been approved."""
         for ref, subject in self._entry.held_subjects():
             name = names.record_name(self._entry.name, subject.uid)
@@ -170,7 +170,7 @@ class PolicyBreaker:
                 continue
             at = clock.deletion_began(subject) or (status and clock.moment(status.held_since))
             if not (status and status.started_at) or ref in asking:
-                yield Deletion(int(at or now), deletion_id(subject.uid), ref.namespace)
+                yield CountedDeletion(int(at or now), deletion_id(subject.uid), ref.namespace)
 
     def _announce(self, trip: Trip, limit: SubjectLimit) -> None:
         message, entry = self._why(trip, limit), self._entry

@@ -19,13 +19,13 @@ from controller.kube.resources import API_SERVICES, CRDS
 from controller.kube.transport import Options
 from controller.reconcilers.breaker import Breakers
 from controller.reconcilers.metrics import TeardownCollector
-from controller.reconcilers.policy.reconciler import Policies
+from controller.reconcilers.policy.reconciler import PolicyReconciler
 from controller.reconcilers.record import Records
 from controller.reconcilers.registry import Registry, policy_body
 from controller.reconcilers.role import Roles
 from controller.reconcilers.services import Services
 from controller.reconcilers.settings import Settings
-from controller.reconcilers.subject.reconciler import Subjects
+from controller.reconcilers.subject.reconciler import SubjectReconciler
 from controller.reconcilers.tracker.reconciler import Trackers
 from controller.runtime.events import Recorder
 from controller.runtime.metrics import REGISTRY
@@ -87,8 +87,8 @@ class Manager:
             settings.snapshot_namespace,
             AlongFinder(home.spawn),
         )
-        subjects: Subjects = Subjects(services)
-        policies = Policies(services, subjects, settings.shard)
+        subjects: SubjectReconciler = SubjectReconciler(services)
+        policies = PolicyReconciler(services, subjects, settings.shard)
         records = Records(services, subjects, settings.record_ttl)
         subjects.on_parking = subjects.never_guarded.on_stop = records.queue.add
         REGISTRY.register(

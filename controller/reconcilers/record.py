@@ -26,7 +26,7 @@ from controller.kube.store import by_key
 from controller.policy.outcome import HeldError, Outcome, waiting
 from controller.policy.selection import KindRef
 from controller.reconcilers.services import Services
-from controller.reconcilers.subject.reconciler import Subjects
+from controller.reconcilers.subject.reconciler import SubjectReconciler
 from controller.runtime.queue import WorkQueue
 
 log = structlog.get_logger()
@@ -37,7 +37,7 @@ _STILL_RUNNING = _NOT_YET.but(again_in=1.0)
 
 
 class Records:
-    def __init__(self, services: Services, subjects: Subjects, ttl: float) -> None:
+    def __init__(self, services: Services, subjects: SubjectReconciler, ttl: float) -> None:
         self.queue = WorkQueue[str]("teardown-record")
         self._services, self._subjects, self._ttl = services, subjects, ttl
         self._home = services.home

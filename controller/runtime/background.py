@@ -12,7 +12,7 @@ from controller.kube.informer import Spawn
 from controller.runtime.ratelimit import Retries
 
 
-class Result(Protocol):
+class TaskResult(Protocol):
     @property
     def finished(self) -> bool:
         """Whether the task need not run again until it is cancelled."""
@@ -26,7 +26,7 @@ class Result(Protocol):
         """The seconds after which to run the task again, even if nothing wakes it."""
 
 
-R = TypeVar("R", bound=Result)
+R = TypeVar("R", bound=TaskResult)
 
 
 class BackgroundTasks(Generic[R]):

@@ -48,7 +48,7 @@ log = structlog.get_logger()
 
 
 @dataclass(slots=True, eq=False)
-class _Event:
+class _QueuedEvent:
     resource: Resource
     namespace: str
     object_name: str
@@ -66,9 +66,9 @@ class _Event:
 class Recorder:
     def __init__(self, client: Client, component: str) -> None:
         self._client, self._component = client, component
-        self._recent: OrderedDict[tuple[str, bool, str, str], _Event] = OrderedDict()
+        self._recent: OrderedDict[tuple[str, bool, str, str], _QueuedEvent] = OrderedDict()
         self._rate_limits: OrderedDict[str, Bucket] = OrderedDict()
-        self._pending: dict[str, OrderedDict[_Event, None]] = {}
+        self._pending: dict[str, OrderedDict[_QueuedEvent, None]] = {}
         """By namespace. Each of these namespaces is in `_turns`, or has a write in flight."""
         self._pending_count = 0
         self._turns: asyncio.Queue[str] = asyncio.Queue()
@@ -80,7 +80,7 @@ class Recorder:
         now, message = time.time(), _sanitize(message)
         key = meta.uid, warning, reason, message
         kind = "Warning" if warning else "Normal"
-        event = self._recent.pop(key, None) or _Event(
+        event = self._recent.pop(key, None) or _QueuedEvent(
             resource, meta.namespace, meta.name, meta.uid, kind, reason, message, now, _name(meta)
         )
         self._recent[key] = event
@@ -104,7 +104,9 @@ class Recorder:
         """For an Event that must not be dropped: this waits for the write, and raises its error."""
         about, now = (resource, meta.namespace, meta.name, meta.uid), time.time()
         await self._write(
-            _Event(*about, "Warning", reason, _sanitize(message), now, _name(meta), now, count=1)
+            _QueuedEvent(
+                *about, "Warning", reason, _sanitize(message), now, _name(meta), now, count=1
+            )
         )
 
     async def run(self) -> NoReturn:
@@ -146,7 +148,7 @@ class Recorder:
             self._rate_limits.popitem(last=False)
         return not bucket.take(time.monotonic())
 
-    async def _deliver(self, event: _Event) -> None:
+    async def _deliver(self, event: _QueuedEvent) -> None:
         for failures in range(1, _TRIES + 1):
             try:
                 return await self._write(event)
@@ -158,7 +160,7 @@ class Recorder:
             await asyncio.sleep(_BACKOFF.pause(failures))
         return None
 
-    async def _write(self, event: _Event) -> None:
+    async def _write(self, event: _QueuedEvent) -> None:
         namespace = event.namespace or "default"
         progress = {"count": event.count, "lastTimestamp": clock.stamp(event.last)}
         if event.stored:
@@ -176,7 +178,7 @@ class Recorder:
                 await self._client.create(EVENTS, self._document(event, namespace) | progress)
             event.stored = True
 
-    def _document(self, event: _Event, namespace: str) -> Json:
+    def _document(self, event: _QueuedEvent, namespace: str) -> Json:
         return {
             "metadata": {"namespace": namespace, "name": event.name},
             "involvedObject": {

@@ -167,7 +167,7 @@ def test_a_terminal_gets_lines_that_fit_and_commands_that_can_be_pasted(text, mo
 def news_of(plan, monkeypatch, seconds_each):
     clock, news = [0.0], []
     monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
-    shown = progress.Progress(plan, lambda lines, _: news.extend(lines), full=False)
+    shown = progress.DeletionProgress(plan, lambda lines, _: news.extend(lines), full=False)
     for each in plan.items:
         clock[0] += seconds_each
         shown.note_gone(each)

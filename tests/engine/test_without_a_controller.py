@@ -29,7 +29,7 @@ async def run_steps(context):
         while True:
             news.clear()
             runner.collect(now := time.time())
-            if any(each.state == "blocked" for each in progress.hindrances(now)):
+            if any(each.state == "blocked" for each in progress.blockers(now)):
                 return progress
             if not progress.steps_ended:
                 runner.run(now)
@@ -58,7 +58,7 @@ async def test_steps_run_in_order_until_one_is_blocked(api, witness):
         policy = Policy.parse(document, ACTIONS)
         context = Context(cluster, Guests(cluster), policy, resource, meta_of(subject))
         progress = await run_steps(context)
-        assert [each.reason for each in progress.hindrances(0)] == ["LimitExceeded"]
+        assert [each.reason for each in progress.blockers(0)] == ["LimitExceeded"]
         history.assert_gone_in_order(database, config)
         assert all(map(api.exists, gateways))
 

@@ -11,7 +11,7 @@ from controller.api.record import Reason, Record, RecordSpec, RecordStatus, Subj
 from controller.engine.actions import ACTIONS
 from controller.kube import clock
 from controller.policy import decision, stored_progress
-from controller.policy.decision import Do, Facts, PolicyFacts, Read
+from controller.policy.decision import Do, LiveRead, PolicyFacts, SubjectFacts
 from controller.policy.outcome import FINISHED, Outcome, waiting
 from controller.policy.policy import Policy
 from controller.policy.progress import FIRST_TRY_SECONDS, Progress, next_moment
@@ -142,7 +142,7 @@ class Simulation:
 
     def answer_use(self):
         if request := self.use_request:
-            self.use_request, self.use_read = None, Read(request.began, request.saw)
+            self.use_request, self.use_read = None, LiveRead(request.began, request.saw)
 
     # What the controller does.
 
@@ -209,7 +209,7 @@ class Simulation:
             if not each.guards
         ]
         cached = IN_USE if self.checks and self.cache_shows_use else None
-        return Facts(
+        return SubjectFacts(
             self.terminating,
             policies,
             cached,

@@ -5,14 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from controller.api.policy import SubjectLimit
-from controller.policy.breaker import EVERYWHERE, Breaker, Deletion
+from controller.policy.breaker import EVERYWHERE, Breaker, CountedDeletion
 
 LIMIT = SubjectLimit(3, "1m")
 START = 1_800_000_000
 
 
 def deletions(namespaces, at=0):
-    return [Deletion(START + at, f"{at}-{n}", each) for n, each in enumerate(namespaces)]
+    return [CountedDeletion(START + at, f"{at}-{n}", each) for n, each in enumerate(namespaces)]
 
 
 def after(*batches, restarts=False):
@@ -77,7 +77,7 @@ def test_no_namespace_ever_gets_more_than_the_limit_through(moves):
     breaker, now, passed = Breaker(None), START, []
     for number, (pause, namespace, restart) in enumerate(moves):
         now += pause
-        breaker.count([Deletion(now, str(number), namespace)], LIMIT, now)
+        breaker.count([CountedDeletion(now, str(number), namespace)], LIMIT, now)
         if not breaker.trip_for(namespace):
             passed.append((now, namespace))
         if restart:

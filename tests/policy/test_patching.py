@@ -5,8 +5,8 @@ import random
 import pytest
 
 from controller.policy.changes.patching import (
+    FieldRemoval,
     PatchError,
-    Removal,
     copied,
     difference,
     forbidden,
@@ -52,9 +52,9 @@ def test_removals_follow_the_merge_and_pick_by_item_or_key():
     document = {"list": [{"x": 1, "y": 2}, "drop", "keep", "last"], "map": {"our/a": 1, "b": 2}}
     untouched = copied(document)
     removals = [
-        Removal(("list",), lambda item, index: item == "drop" or index == 3),
-        Removal(("map",), lambda item, key: key.startswith("our/")),
-        Removal(("list", "0", "x")),
+        FieldRemoval(("list",), lambda item, index: item == "drop" or index == 3),
+        FieldRemoval(("map",), lambda item, key: key.startswith("our/")),
+        FieldRemoval(("list", "0", "x")),
     ]
     result = patched(document, {"map": {"our/c": 3}}, removals)
     assert result == {"list": [{"y": 2}, "keep"], "map": {"b": 2}}
@@ -65,14 +65,14 @@ def test_removals_follow_the_merge_and_pick_by_item_or_key():
 @pytest.mark.parametrize("path", ["/no", "/no/x", "/text/x", "/null/x", "/list/1/x", "/list/-1/x"])
 def test_a_missing_path_is_done(path, where):
     document = {"text": "x", "null": None, "list": [{"x": [1]}]}
-    assert patched(document, None, [Removal(parse(path), where)]) == document
+    assert patched(document, None, [FieldRemoval(parse(path), where)]) == document
 
 
 @pytest.mark.parametrize(
     ("removal", "message"),
     [
-        (Removal(("list", "0")), "use the path /list with `where`"),
-        (Removal(("text",), lambda item, key: True), "neither a list nor a map"),
+        (FieldRemoval(("list", "0")), "use the path /list with `where`"),
+        (FieldRemoval(("text",), lambda item, key: True), "neither a list nor a map"),
     ],
 )
 def test_an_unusable_removal_is_refused_without_quoting_the_document(removal, message):
@@ -83,7 +83,7 @@ def test_an_unusable_removal_is_refused_without_quoting_the_document(removal, me
 
 def test_a_failing_where_is_not_taken_for_an_answer():
     with pytest.raises(KeyError):
-        patched({"a": [{}]}, None, [Removal(("a",), lambda item, key: item["name"])])
+        patched({"a": [{}]}, None, [FieldRemoval(("a",), lambda item, key: item["name"])])
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_a_merge_cannot_reach_finalizers(merge):
 
 def test_finalizers_cannot_be_removed_along_with_their_parent():
     with pytest.raises(PatchError, match="/spec/finalizers"):
-        patched({"spec": {"finalizers": ["kubernetes"]}}, None, [Removal(("spec",))])
+        patched({"spec": {"finalizers": ["kubernetes"]}}, None, [FieldRemoval(("spec",))])
 
 
 def test_the_difference_is_minimal_and_true_is_not_one():

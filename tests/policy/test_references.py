@@ -19,7 +19,7 @@ ENV = """(object.spec.containers + object.spec.?initContainers.orValue([])).map(
 def named_by(resource, spec, *sources):
     entries = [
         Referrer.of(
-            api.Referrer(resource.api_version, resource.kind, source), 0, SECRETS.group_kind
+            api.ReferrerSpec(resource.api_version, resource.kind, source), 0, SECRETS.group_kind
         )
         for source in sources
     ]
@@ -79,4 +79,4 @@ def test_one_failed_entry_does_not_hide_what_another_names():
 
 def test_references_are_required_where_the_table_has_none():
     with pytest.raises(PolicyError, match=r"inUseBy\[2\].references: .*from Pod to Shop.example"):
-        Referrer.of(api.Referrer("v1", "Pod"), 2, GroupKind("example.com", "Shop"))
+        Referrer.of(api.ReferrerSpec("v1", "Pod"), 2, GroupKind("example.com", "Shop"))

@@ -10,7 +10,7 @@ from controller.policy.changes import undo
 from controller.policy.changes.edits import field
 from controller.policy.changes.patching import PatchError, copied, patched, same
 from controller.policy.changes.pointer import ABSENT, parse
-from controller.policy.changes.undo import Addition, Change, Entry
+from controller.policy.changes.undo import Addition, Change, UndoEntry
 
 
 class Killed(Exception):
@@ -34,7 +34,7 @@ class Run:
 
     @property
     def entries(self):
-        return [msgspec.json.decode(text, type=Entry) for text in self.saved.values()]
+        return [msgspec.json.decode(text, type=UndoEntry) for text in self.saved.values()]
 
     def entry(self, tracker):
         return next(entry for entry in self.entries if entry.tracker == tracker)

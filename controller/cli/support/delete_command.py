@@ -37,7 +37,7 @@ from controller.ops.delete import report
 from controller.ops.delete.deletion import Deletion
 from controller.ops.delete.opt_in import OptIn
 from controller.ops.delete.preparing import prepare
-from controller.ops.delete.progress import Progress
+from controller.ops.delete.progress import DeletionProgress
 from controller.ops.delete.volumes import retain
 from controller.ops.delete.waiting import HookCannotRunError, StillHeldError
 from controller.ops.phrases import command, count
@@ -45,7 +45,7 @@ from controller.ops.plan.checks.refusals import by_dry_run
 from controller.ops.plan.deletion_plan import OTHERS, DeletionPlan
 from controller.ops.plan.documents import document_of, is_clear
 from controller.ops.plan.harms import how_to_allow, not_allowed
-from controller.ops.plan.output import Report
+from controller.ops.plan.output import DeleteReport
 from controller.ops.plan.planning import PlanOptions, plan_deletion
 from controller.ops.plan.policies.governing import Policies
 from controller.ops.snapshots import Saver
@@ -212,7 +212,7 @@ class DeleteCommand:
 
     async def _run(self, cluster: Cluster, plan: DeletionPlan) -> None:
         with progress_display() as display:
-            progress = Progress(plan, display, full=self.full)
+            progress = DeletionProgress(plan, display, full=self.full)
             save = partial(self.saver.save, cluster.client, plan.target.title)
             deletion = Deletion(
                 cluster, plan, progress, self.timeout, save, has_asked=not self.yes, waits=self.wait
@@ -295,7 +295,7 @@ class DeleteCommand:
         why = command("teardown why", item.resource, item.meta.key)
         return f"The deletion goes on in the cluster; {why} says how far it is."
 
-    def _report(self, plan: DeletionPlan) -> Report:
+    def _report(self, plan: DeletionPlan) -> DeleteReport:
         if self._deletion and self._deletion.started:
             return report.report_of(self._deletion)
         return report.before_start(plan)

@@ -11,7 +11,7 @@ from controller.ops.phrases import count
 from controller.ops.plan.harms import how_to_allow, not_allowed
 from controller.ops.plan.output import Harm
 from controller.ops.snapshots import Saver
-from controller.ops.why.remedies import DropFinalizer, Patch, Remedy
+from controller.ops.why.remedies import DropFinalizer, PatchObject, Remedy
 
 
 class TerminalDialogue:
@@ -55,7 +55,7 @@ class TerminalDialogue:
 
     def _show(self, heading: str, remedies: Sequence[Remedy], harms: Sequence[Harm]) -> None:
         _draw_remedies(heading, remedies)
-        if any(isinstance(remedy, Patch) and remedy.undo for remedy in remedies):
+        if any(isinstance(remedy, PatchObject) and remedy.undo for remedy in remedies):
             say("The command takes that back when it ends, unless the deletion has yet to begin.")
         for line in self._saver.prepare([remedy.target for remedy in remedies], keeps_volumes=True):
             say(line)

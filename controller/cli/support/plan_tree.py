@@ -14,12 +14,12 @@ from controller.ops.plan.deletion_plan import BREAKS
 from controller.ops.plan.harms import describe_needs
 from controller.ops.plan.output import (
     OTHER_FINALIZER,
+    DeleteReport,
     Harm,
     Hold,
     Plan,
     PlannedObject,
     PolicyPlan,
-    Report,
     SetPlan,
     StepPlan,
 )
@@ -59,7 +59,7 @@ def draw_harms(harms: Sequence[Harm], allowed: Collection[str], *, full: bool = 
 
 
 def draw_report(
-    report: Report, *, single: bool, full: bool, ambiguous_kinds: Collection[str] = ()
+    report: DeleteReport, *, single: bool, full: bool, ambiguous_kinds: Collection[str] = ()
 ) -> None:
     """Lists what is left, unless that is only the one object that the user named."""
     if report.left[1:] if single else report.left:

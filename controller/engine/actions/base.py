@@ -11,7 +11,7 @@ from controller.engine.target import Target, first
 from controller.engine.writer import StepWriter
 from controller.kube.errors import ApiError, KubeError
 from controller.kube.objects import SECRET, ObjectRef
-from controller.kube.status import discreet
+from controller.kube.status import redact
 from controller.policy.faults import PolicyError
 from controller.policy.outcome import FINISHED, HeldError, Outcome, blocked, explain, listing
 from controller.policy.steps import ActionDefinition, Step
@@ -114,7 +114,7 @@ class Action(ActionDefinition, ABC):
         outcome = explain(error)
         from_secret = self.context.resource.group_kind == SECRET and self.step.reads_subject_body
         if from_secret and isinstance(error, ApiError):
-            return outcome.but(message=discreet(str(error), error.status, error.reason))
+            return outcome.but(message=redact(str(error), error.status, error.reason))
         return outcome
 
     def over_limit(self, count: int) -> Outcome | None:

@@ -167,7 +167,8 @@ class Delete(Action):
                 if queued and (not live or self.finder.caught_up):
                     plan, live = await self.plan(live=False, writer=writer), False
                 # An object that the cache has yet to see could change the order, or the count.
-                # It keeps its turn meanwhile: its deletions will prove the cache for the next.
+                # Hold the semaphore while listing. Once the watch shows our deletes, the next
+                # teardown can trust the cache.
                 if not (live or self.finder.caught_up):
                     plan = await self.plan(live=True, writer=writer)
                     if not plan.layers:

@@ -69,7 +69,7 @@ class SecretKeyRef(Model):
         return f"key {self.key} of Secret {self.namespace}/{self.name}"
 
 
-class Header(Model):
+class HttpHeader(Model):
     name: Annotated[str, doc("The header's name.", pattern=r"^[-A-Za-z0-9_.]+$", max_length=256)]
     value: Annotated[Text | None, doc("The header's value; a template.")] = None
     secret_key_ref: Annotated[SecretKeyRef | None, doc("The value, from a Secret.")] = None
@@ -80,7 +80,7 @@ class HttpOptions(Model):
     method: Annotated[
         Literal["DELETE", "GET", "HEAD", "PATCH", "POST", "PUT"], doc("Default: POST.")
     ] = "POST"
-    headers: Annotated[list[Header], doc("Headers to send.", max_length=32)] = []
+    headers: Annotated[list[HttpHeader], doc("Headers to send.", max_length=32)] = []
     body: Annotated[Any, doc("A map or list to send as JSON, or text. Strings are templates.")] = (
         None
     )
@@ -149,7 +149,7 @@ class _RequestTemplate:
             body = self._body.text(variables, self._escaper())
         return _Request(url, headers, body)
 
-    def _header(self, header: Header, field: str) -> Template | SecretKeyRef:
+    def _header(self, header: HttpHeader, field: str) -> Template | SecretKeyRef:
         name, ref = header.name.lower(), header.secret_key_ref
         if bool(header.value) == bool(ref):
             raise PolicyError(field, "give either value or secretKeyRef")

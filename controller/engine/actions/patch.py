@@ -10,7 +10,7 @@ import msgspec
 from controller.api.policy import DEFAULT_OBJECT_LIMIT
 from controller.engine.actions.base import Action, ActionPlan
 from controller.engine.actions.patch_template import PatchOptions, PatchTemplate, completed
-from controller.engine.actions.setbacks import Setbacks
+from controller.engine.actions.reverted_patches import RevertedPatches
 from controller.engine.batch import first_failure, write_each
 from controller.engine.context import Context
 from controller.engine.selecting import inventories
@@ -54,7 +54,7 @@ class Patch(Action):
     def __init__(self, step: Step, context: Context, wake: Callable[..., None]) -> None:
         super().__init__(step, context, wake)
         self._template: PatchTemplate = step.compiled
-        self._setbacks = Setbacks()
+        self._reverted = RevertedPatches()
         self._younger = YoungerObjects(step, context) if context.last_state else None
 
     async def plan(self, *, live: bool, writer: StepWriter | None = None) -> ActionPlan:
@@ -75,12 +75,12 @@ class Patch(Action):
                 return plan.describe(plan.hold, self._note)
             if not plan.layers:
                 if not await inventories.extend(self.context, self.step):
-                    return self._setbacks.settling() or plan.describe(FINISHED)
+                    return self._reverted.settling() or plan.describe(FINISHED)
                 await writer.save()
                 continue
             if not (due := self._due(plan)):
                 paused = [each.ref for each in plan.targets]
-                return plan.describe(self._setbacks.hold(paused), self._note)
+                return plan.describe(self._reverted.hold(paused), self._note)
             async with writer.turn(self.context.guest(self.step)):
                 if failure := await self._patch_all(due, writer):
                     return plan.describe(failure, self._note)
@@ -93,7 +93,7 @@ class Patch(Action):
     def _due(self, plan: ActionPlan) -> list[Target]:
         if plan.hold:
             return []
-        return [each for each in plan.targets if not self._setbacks.pause(each.ref)]
+        return [each for each in plan.targets if not self._reverted.pause(each.ref)]
 
     async def _patch_for(self, target: Target) -> Json:
         """The merge patch that the object needs; empty if none."""
@@ -153,10 +153,10 @@ class Patch(Action):
                 before = _document(stored)
                 changes = patching.operations(before, patching.patched(before, missing, ()))
                 dropped = "the change to " + listing([op["path"] for op in changes], len(changes))
-        self._setbacks.wrote(stored.ref, dropped)
+        self._reverted.wrote(stored.ref, dropped)
 
     def _note(self, target: Target) -> str:
-        return self._setbacks.note(target.ref)
+        return self._reverted.note(target.ref)
 
 
 def _document(target: Target) -> Json:

@@ -13,7 +13,7 @@ from controller.api.schema import Model, Text, doc
 from controller.kube.decoding import LAST_APPLIED
 from controller.kube.objects import Json, Meta
 from controller.policy.changes import patching, pointer
-from controller.policy.changes.patching import PatchError, Removal
+from controller.policy.changes.patching import FieldRemoval, PatchError
 from controller.policy.changes.pointer import ABSENT, Path
 from controller.policy.expressions.expression import Expression
 from controller.policy.expressions.fields import Fields, Projection, projection
@@ -141,10 +141,10 @@ def _segment(text: str) -> str:
 
 def _removal(
     path: Path, where: Expression | None, variables: Mapping[str, Any], about: object
-) -> Removal:
+) -> FieldRemoval:
     if not where:
-        return Removal(path)
-    return Removal(
+        return FieldRemoval(path)
+    return FieldRemoval(
         path, lambda item, key: where.holds({**variables, "item": item, "key": key}, about)
     )
 

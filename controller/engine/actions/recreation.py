@@ -32,16 +32,16 @@ class Recreation:
     def before_deleting(
         self, due: Sequence[Target], layers: Sequence[Sequence[Target]]
     ) -> Outcome | None:
-        """Why to hold off for now, if `due` has newcomers once too often."""
-        newcomers = [
+        """Why to hold off for now, if `due` has newly created objects once too often."""
+        newly_created = [
             each.ref
             for each in due
             if self._began
             and each.meta.uid not in self._known
             and (each.meta.creation_timestamp or "") >= self._began
         ]
-        if newcomers:
-            self._example = min(newcomers)
+        if newly_created:
+            self._example = min(newly_created)
             if self._returns >= _TOLERATED_RETURNS:
                 pause = _BACKOFF.pause(self._returns - _TOLERATED_RETURNS + 1)
                 if (left := self._deleted_at + pause - time.monotonic()) > 0:

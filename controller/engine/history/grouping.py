@@ -42,7 +42,7 @@ _CLOCK_SKEW = 1.0  # Between two API servers, whose timestamps have whole second
 
 
 @dataclass(eq=False)
-class Deletion:
+class PastDeletion:
     root: DeletedObject
     """What somebody deleted. For `helm uninstall`, the release's newest record."""
     objects: list[DeletedObject] = field(default_factory=list)
@@ -57,7 +57,7 @@ def separate_deletions(
     deleted: Iterable[DeletedObject],
     resources: Sequence[Resource] = (),
     finalizer_rules: Sequence[FinalizerRule] = (),
-) -> list[Deletion]:
+) -> list[PastDeletion]:
     """The latest comes first. Routine churn is left out, unless it is part of a deletion."""
     ordered = sorted(deleted, key=_moment)
     causes = dict(_causes(ordered, resources, finalizer_rules))
@@ -69,7 +69,7 @@ def separate_deletions(
             uninstalls[each.uninstalls] = each
         elif record and _began_during(each, record) and not helm.is_kept(meta):
             causes.setdefault(each, record)
-    deletions = {each: Deletion(each) for each in ordered if each not in causes}
+    deletions = {each: PastDeletion(each) for each in ordered if each not in causes}
     for each in ordered:
         root = each
         while root in causes:

@@ -7,7 +7,7 @@ from typing import Any
 from controller.engine.context import Context
 from controller.engine.kinds import resolve
 from controller.engine.selecting import inventories, many_kinds
-from controller.engine.selecting.source import Source
+from controller.engine.selecting.source import SearchSource
 from controller.engine.target import Target
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import NotFoundError
@@ -27,7 +27,7 @@ class Finder:
         self.rejected: list[Target] = []
         """The inventory entries that existed at the latest `find`, but failed their `where`."""
         self._step, self._context, self._wake = step, context, wake
-        self._sources: list[Source] = []
+        self._sources: list[SearchSource] = []
         self._basis: tuple[Any, ...] = ()
         self._began: float | None = None
         self._reported_wheres = [
@@ -73,7 +73,7 @@ class Finder:
         sources = self._sources
         self._began = began = self._began or time.monotonic()
         if live:
-            found = await concurrently(Source.live, sources)
+            found = await concurrently(SearchSource.live, sources)
             self.caught_up = all(
                 source.has_cached(meta)
                 for source, metas in zip(sources, found, strict=True)
@@ -140,7 +140,7 @@ class Finder:
         same_cluster = self._basis[:1] == (cluster,)
         if not same_cluster or wanted != [(s.search, s.projection) for s in self._sources]:
             self.close()
-            self._sources = [Source(cluster, *each, context.policy.name) for each in wanted]
+            self._sources = [SearchSource(cluster, *each, context.policy.name) for each in wanted]
             if live:
                 self._wake()  # Nothing is watching for these yet.
         self._basis, self.unserved = basis, unserved

@@ -36,7 +36,7 @@ _by_parts = lru_cache(_ByParts)
 """Thousands of subjects share one index, and need not each keep a copy of its description."""
 
 
-class Source:
+class SearchSource:
     def __init__(
         self, cluster: Cluster, search: Search, projection: Projection | None, group: str
     ) -> None:

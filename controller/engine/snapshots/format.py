@@ -109,7 +109,7 @@ class Saved(NamedTuple):
         return f"Saved({self.ref})"
 
 
-class _Object(msgspec.Struct, rename="camel"):
+class _SavedHead(msgspec.Struct, rename="camel"):
     api_version: str
     kind: str
     metadata: Meta
@@ -201,7 +201,7 @@ def _lines(text: BufferedIOBase) -> Iterator[bytes]:
 
 
 def parse_object(raw: bytes) -> Saved:
-    found = msgspec.json.decode(raw, type=_Object)
+    found = msgspec.json.decode(raw, type=_SavedHead)
     meta = found.metadata
     if not (meta.uid and is_path_segment(meta.name) and is_path_segment(meta.namespace or "-")):
         raise ValueError("an object has no UID or no usable name")

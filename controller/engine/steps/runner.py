@@ -14,7 +14,7 @@ from controller.engine.tasks import Tasks
 from controller.engine.writer import StepWriter
 from controller.kube.concurrency import concurrently
 from controller.kube.informer import View
-from controller.policy.decision import Read
+from controller.policy.decision import LiveRead
 from controller.policy.outcome import EXPECTED, FINISHED, SKIPPED, Outcome, explain
 from controller.policy.progress import next_moment
 from controller.policy.steps import Step
@@ -43,11 +43,11 @@ class Attempts:
         self._reported = self.began
         return self.task.outcome
 
-    def read(self) -> Read | None:
+    def read(self) -> LiveRead | None:
         """The latest result, as the answer to a live read."""
         if not (outcome := self.task.outcome):
             return None
-        return Read(self.began, None if outcome.finished else outcome)
+        return LiveRead(self.began, None if outcome.finished else outcome)
 
     async def _run(self) -> Outcome:
         began = next_moment()

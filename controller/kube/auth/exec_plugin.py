@@ -27,7 +27,7 @@ LONGEST_QUOTE = 300
 CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 
-class _Status(msgspec.Struct, rename="camel"):
+class _CredentialStatus(msgspec.Struct, rename="camel"):
     token: str | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
@@ -35,7 +35,7 @@ class _Status(msgspec.Struct, rename="camel"):
 
 
 class _ExecCredential(msgspec.Struct):
-    status: _Status
+    status: _CredentialStatus
 
 
 class ExecPlugin:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from controller.kube.errors import CredentialsError
 
 
-class _Context(ssl.SSLContext):
+class _TlsContext(ssl.SSLContext):
     server_name: str | None = None
 
     def wrap_bio(
@@ -35,7 +35,7 @@ class Trust(NamedTuple):
     def context(self, key_pair: bytes | None = None) -> ssl.SSLContext:
         """A client context that presents `key_pair`, a certificate chain and its key."""
         # Not create_default_context: from Python 3.13 it is strict, and rejects many clusters' CAs.
-        context = _Context(ssl.PROTOCOL_TLS_CLIENT)
+        context = _TlsContext(ssl.PROTOCOL_TLS_CLIENT)
         context.server_name = self.server_name
         # Like Go, accept an intermediate certificate as the authority.
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

@@ -19,10 +19,10 @@ from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
 from controller.kube.item import Item
 from controller.kube.objects import POD, Resource
-from controller.ops.delete import late_harms, newcomers
+from controller.ops.delete import created_since_plan, late_harms
 from controller.ops.delete.garbage_collection import GarbageCollection, waits_for_its_users
 from controller.ops.delete.guards import Guards
-from controller.ops.delete.progress import Progress
+from controller.ops.delete.progress import DeletionProgress
 from controller.ops.delete.recheck import Recheck, outdated
 from controller.ops.delete.remaining import Remaining
 from controller.ops.delete.sender import Sender
@@ -35,7 +35,7 @@ from controller.ops.plan.targets.object_set import Hook
 from controller.policy.outcome import HeldError, blocked, listing, refusal
 
 # A controller that has not noticed the deletion yet may create an object again once or twice.
-_NEWCOMER_ROUNDS = 2
+_EXTRA_ROUNDS = 2
 
 
 class Deletion:
@@ -43,7 +43,7 @@ class Deletion:
         self,
         cluster: Cluster,
         plan: DeletionPlan,
-        progress: Progress,
+        progress: DeletionProgress,
         timeout: float | None,
         save: Save,
         *,
@@ -106,7 +106,7 @@ class Deletion:
         kinds_done: set[Resource] = set()
         for number, layer in enumerate(layers[: plan.first_layer_after_hooks]):
             if not (kinds := {item.resource for item in layer}) <= kinds_done:
-                await self._delete_newcomers(
+                await self._delete_created_since_plan(
                     kinds_done, workloads_deleted_later=number <= last_workloads
                 )
             await self._clear(layer, workloads_deleted_later=number < last_workloads)
@@ -181,15 +181,17 @@ class Deletion:
             self._lists, self._waiter.has_waited = GraphReader(cluster), False
             now = {item.meta.uid for item in layer}
             if later := [i for i in remaining.among(plan.emptied) if i.meta.uid not in now]:
-                going_later = await newcomers.inside(self._lists, remaining, later)
+                going_later = await created_since_plan.inside(self._lists, remaining, later)
         if self._lists:
             subjects = [i for i in layer if (own := plan.plans.get(i.meta.uid)) and own.policies]
-            selected = await newcomers.selected_by_steps(cluster, plan, subjects)
+            selected = await created_since_plan.selected_by_steps(cluster, plan, subjects)
             owners = plan.target.requests(item for item in layer if not is_container(item))
-            edges = await newcomers.dependents(self._lists, remaining, plan, [*owners, *selected])
+            edges = await created_since_plan.dependents(
+                self._lists, remaining, plan, [*owners, *selected]
+            )
             new = [*(edge.dependent for edge in edges), *(each.item for each in selected)]
         if containers := [item for item in layer if is_container(item)]:
-            new += await newcomers.inside(GraphReader(cluster), remaining, containers)
+            new += await created_since_plan.inside(GraphReader(cluster), remaining, containers)
         new = list({item.meta.uid: item for item in new if not remaining.knows(item)}.values())
         await self._check_new([*new, *going_later])
         await self._take_in(new, "goes along")
@@ -249,22 +251,24 @@ class Deletion:
             raise HeldError(blocked(Reason.ABANDONED, message))
         return present
 
-    async def _delete_newcomers(
+    async def _delete_created_since_plan(
         self, kinds: set[Resource], *, workloads_deleted_later: bool
     ) -> None:
         """Deletes what has appeared in a Namespace or CRD while what it needs is still there."""
         remaining = self.remaining
         if not (containers := remaining.among(self.plan.emptied)):
             return
-        for rounds in range(_NEWCOMER_ROUNDS + 1):
-            found = await newcomers.inside(GraphReader(self._cluster, kinds), remaining, containers)
+        for rounds in range(_EXTRA_ROUNDS + 1):
+            found = await created_since_plan.inside(
+                GraphReader(self._cluster, kinds), remaining, containers
+            )
             new = [
                 item
                 for item in deleted_directly(found, remaining.present)
                 if not (keep_mark(item.meta, item.ref.group_kind) or is_container(item))
                 and not self._guards.policies.candidates(item)
             ]
-            if not new or rounds == _NEWCOMER_ROUNDS:
+            if not new or rounds == _EXTRA_ROUNDS:
                 break
             await self._recheck.check_all()
             await self._check_new(new)
@@ -282,7 +286,7 @@ class Deletion:
 
     async def _check_nothing_is_back(self) -> None:
         deleted = [i for i in self.plan.deleted_directly if i.meta.uid in self.remaining.gone]
-        self.created_again = await newcomers.successors(self._cluster, deleted)
+        self.created_again = await created_since_plan.successors(self._cluster, deleted)
         if refs := [item.ref for item in self.created_again]:
             message = f"something has created {listing(refs, len(refs))} again"
             # The named object did go. Deleting a Pod to have it replaced is an everyday thing.

@@ -20,7 +20,7 @@ _SUMMARY_LINES = 10
 _DEPENDENTS, _GENERATED = "dependents", "generated objects"
 
 
-class Progress:
+class DeletionProgress:
     def __init__(self, plan: DeletionPlan, display: Display, *, full: bool) -> None:
         """With `full`, every object is named however many there are."""
         self.began = self.last_news = time.monotonic()

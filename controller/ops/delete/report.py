@@ -4,7 +4,7 @@ from controller.engine.target import Target
 from controller.graph.keep import keep_mark
 from controller.ops.delete.deletion import Deletion
 from controller.ops.plan.deletion_plan import DeletionPlan
-from controller.ops.plan.output import PlannedObject, Report, planned
+from controller.ops.plan.output import DeleteReport, PlannedObject, planned
 
 CREATED_AGAIN = "created again"
 MAY_GO_LATER = "Kubernetes will probably delete it later"
@@ -12,8 +12,8 @@ _UNCONFIRMED = "not seen to go, because you may no longer read it"
 _NOT_DELETED = "not deleted"
 
 
-def before_start(plan: DeletionPlan) -> Report:
-    return Report(kept=_kept(plan), left=[planned(i, _NOT_DELETED) for i in plan.items])
+def before_start(plan: DeletionPlan) -> DeleteReport:
+    return DeleteReport(kept=_kept(plan), left=[planned(i, _NOT_DELETED) for i in plan.items])
 
 
 async def settle(deletion: Deletion) -> None:
@@ -23,9 +23,9 @@ async def settle(deletion: Deletion) -> None:
     await remaining.update(unseen, live=True)
 
 
-def report_of(deletion: Deletion) -> Report:
+def report_of(deletion: Deletion) -> DeleteReport:
     remaining, gc = deletion.remaining, deletion.gc
-    report = Report([planned(item) for item in remaining.gone.values()], _kept(deletion.plan))
+    report = DeleteReport([planned(item) for item in remaining.gone.values()], _kept(deletion.plan))
     for uid, item in remaining.present.items():
         if uid in remaining.hidden:
             report.left.append(planned(item, _UNCONFIRMED))

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Sequence
 import msgspec
 
 from controller.api import names
-from controller.engine.batch import Failure, first_failure
+from controller.engine.batch import WriteFailure, first_failure
 from controller.engine.deleter import Deleter, Result
 from controller.engine.target import Target
 from controller.graph.relations.ownership import owner_uids
@@ -107,7 +107,7 @@ class Sender:
         items: Sequence[Item],
         is_wanted: Callable[[Target, Target], Awaitable[bool]],
         must_request: Callable[[Target], bool],
-    ) -> list[Failure]:
+    ) -> list[WriteFailure]:
         changed: list[Target] = []
 
         async def still_wanted(saved: Target, current: Target) -> bool:
@@ -135,7 +135,7 @@ class Sender:
             targets = [*changed, *(each.target for each in failures)]
             changed.clear()
         contended = ConflictError(409, "Conflict", "something else keeps changing it")
-        return [Failure(target, contended) for target in targets]
+        return [WriteFailure(target, contended) for target in targets]
 
     def _deleter_for(self, item: Item) -> Deleter:
         is_subject = any(map(names.policy_of, item.meta.finalizers))

@@ -18,13 +18,13 @@ from controller.policy.outcome import HeldError, blocked
 
 
 @dataclass(frozen=True)
-class _Status:
+class _StatusExtractor:
     def __call__(self, document: Json, _: Meta, /) -> RecordStatus | None:
         parsed = records.parse(document)
         return parsed.status if parsed else None
 
 
-_STATUS = _Status()
+_STATUS = _StatusExtractor()
 
 
 class Teardowns:

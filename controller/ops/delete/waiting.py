@@ -20,7 +20,7 @@ from controller.ops.delete.garbage_collection import (
     retained,
     waits_for_its_users,
 )
-from controller.ops.delete.progress import Progress
+from controller.ops.delete.progress import DeletionProgress
 from controller.ops.delete.remaining import Remaining
 from controller.ops.delete.sender import Sender
 from controller.ops.delete.snapshot import SnapshotUpdater
@@ -69,7 +69,7 @@ class Waiter:
     snapshot: SnapshotUpdater
     gc: GarbageCollection
     teardowns: Teardowns
-    progress: Progress
+    progress: DeletionProgress
     timeout: float | None
     """Counted from the start of the deletion. With one, nothing else ends a wait."""
     has_waited: bool = False

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from controller.ops.why.explanation import Explanation
-from controller.ops.why.remedies import Attempt, Delete, DropFinalizer, Impact, Remedy
+from controller.ops.why.remedies import Attempt, DeleteObject, DropFinalizer, Impact, Remedy
 
 
 class Choices(NamedTuple):
@@ -27,7 +27,7 @@ class Choices(NamedTuple):
             # Whoever names a finalizer has already chosen among the remedies for its cause.
             for remedy in [r for r in root.remedies if _is_named(r, named)] or root.remedies:
                 # Deleting the object itself is the job of `teardown delete`.
-                is_own = remedy.target.ref == explanation.about and isinstance(remedy, Delete)
+                is_own = remedy.target.ref == explanation.about and isinstance(remedy, DeleteObject)
                 if remedy.attempt not in spent and (remedy.target.meta.terminating or not is_own):
                     offered.setdefault(remedy.key, remedy)
         ordered = sorted(offered.values(), key=lambda remedy: remedy.impact)

@@ -24,7 +24,13 @@ from controller.ops.plan.output import Harm, planned
 from controller.ops.plan.planning import PlanOptions, plan_deletion
 from controller.ops.plan.policies.governing import Policies
 from controller.ops.plan.targets.object_set import ObjectSet
-from controller.ops.why.remedies import Approve, Delete, DropFinalizer, Release, Remedy
+from controller.ops.why.remedies import (
+    Approve,
+    DeleteObject,
+    DropFinalizer,
+    DropOwnFinalizer,
+    Remedy,
+)
 from controller.policy.outcome import refusal
 
 
@@ -50,7 +56,7 @@ async def consequences_of(
     removed = {
         each.target.meta.uid: each.target
         for each in remedies
-        if isinstance(each, Delete | DropFinalizer | Approve)
+        if isinstance(each, DeleteObject | DropFinalizer | Approve)
     }
     going = removed | ({stuck.meta.uid: stuck} if stuck and names.is_ending(stuck.meta) else {})
     if not going:
@@ -63,7 +69,7 @@ async def consequences_of(
             going[item.meta.uid] = item._replace(
                 meta=msgspec.structs.replace(item.meta, finalizers=rest)
             )
-        if isinstance(remedy, Release):  # Its steps are skipped.
+        if isinstance(remedy, DropOwnFinalizer):  # Its steps are skipped.
             policies.by_name.pop(names.policy_of(remedy.finalizer) or "", None)
     target = ObjectSet(str(named), list(going.values()), named=True, typed={named})
     options = PlanOptions(ordered=False, keeps_volumes=keep_volumes)
@@ -117,7 +123,7 @@ def objections(graph: ObjectGraph, remedies: Sequence[Remedy], stuck: Item | Non
     """Why some of the remedies' deletions must not be sent. The user has not named their objects,
     so keep marks count, except on what Kubernetes deletes with the `stuck` object anyway."""
     deleted = [
-        r.target for r in remedies if isinstance(r, Delete) and not r.target.meta.terminating
+        r.target for r in remedies if isinstance(r, DeleteObject) and not r.target.meta.terminating
     ]
     if deleted and stuck and stuck.meta.terminating:
         under_way = cascade(graph, [DeleteRequest(stuck)])

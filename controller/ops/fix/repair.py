@@ -28,7 +28,7 @@ from controller.ops.plan.output import Harm
 from controller.ops.snapshots import Saver
 from controller.ops.why.explainer import Explainer
 from controller.ops.why.explanation import CauseName, Explanation
-from controller.ops.why.remedies import Attempt, Impact, Patch, Remedy
+from controller.ops.why.remedies import Attempt, Impact, PatchObject, Remedy
 from controller.ops.why.waits import Outlook, outlook
 from controller.policy.outcome import EXPECTED
 
@@ -76,7 +76,7 @@ class Repair:
     """What the latest look could not read."""
     failed: dict[Attempt, Exception] = field(default_factory=dict)
     """They are tried again once another remedy has succeeded."""
-    to_take_back: list[Patch] = field(default_factory=list)
+    to_take_back: list[PatchObject] = field(default_factory=list)
     _stuck: Item | None = None
     _accepted: set[tuple[str, str]] = field(default_factory=set)
     """The harms that were shown and accepted, each with the UID of its object."""
@@ -204,7 +204,7 @@ class Repair:
 
         async def apply(remedy: Remedy) -> None:
             # It is noted first, since a write whose answer is lost may still have been made.
-            if undo := remedy.undo if isinstance(remedy, Patch) else None:
+            if undo := remedy.undo if isinstance(remedy, PatchObject) else None:
                 self.to_take_back.append(undo)
             try:
                 await perform(self.cluster, remedy)

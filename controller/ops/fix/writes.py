@@ -12,12 +12,12 @@ from controller.ops import approve, release
 from controller.ops.why.remedies import (
     Approve,
     CreateNamespace,
-    Delete,
+    DeleteObject,
     DropFinalizer,
+    DropOwnFinalizer,
     FinalizeNamespace,
     Impact,
-    Patch,
-    Release,
+    PatchObject,
     Remedy,
     Scale,
 )
@@ -27,28 +27,30 @@ async def perform(cluster: Cluster, remedy: Remedy) -> None:
     client, target = cluster.client, remedy.target
     resource, meta = target.resource, target.meta
     match remedy:
-        case Patch(body=list(operations)):
+        case PatchObject(body=list(operations)):
             await client.json_patch(resource, meta, operations)
-        case Patch(body=dict(body), type="strategic"):
+        case PatchObject(body=dict(body), type="strategic"):
             await client.request(
                 "PATCH",
                 path_of(resource, *meta.key),
                 body={**body, "metadata": {"uid": meta.uid}},
                 content_type="application/strategic-merge-patch+json",
             )
-        case Patch(body=dict(body)):
+        case PatchObject(body=dict(body)):
             await editing.edit(client, resource, meta, lambda _: body)
         case Scale(replicas=replicas):
             await editing.edit(client, resource, meta, lambda _: {"spec": {"replicas": replicas}})
-        case Delete():
+        case DeleteObject():
             await _delete(cluster, remedy)
         case CreateNamespace():
             await client.create(resource, {"metadata": {"name": meta.name}})
         case Approve(reason=reason):
             pending = await approve.of_subject(client, resource, meta, reason)
             await approve.approve(client, pending, lambda _: None)
-        case Release(finalizer=finalizer):
-            await release.carry_out(client, release.Release(resource, meta, [finalizer], []))
+        case DropOwnFinalizer(finalizer=finalizer):
+            await release.carry_out(
+                client, release.FinalizerRelease(resource, meta, [finalizer], [])
+            )
         case FinalizeNamespace(finalizer=finalizer):
             await _finalize(client, target, finalizer)
         case DropFinalizer(finalizer=finalizer):
@@ -57,7 +59,7 @@ async def perform(cluster: Cluster, remedy: Remedy) -> None:
             raise NotImplementedError(type(remedy).__name__)
 
 
-async def _delete(cluster: Cluster, remedy: Delete) -> None:
+async def _delete(cluster: Cluster, remedy: DeleteObject) -> None:
     async def still_wanted(planned: Target, current: Target) -> bool:
         # An object that was judged to be broken may have recovered if it has changed since.
         return remedy.impact != Impact.REMOVES_BROKEN or current is planned

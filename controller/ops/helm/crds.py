@@ -150,7 +150,7 @@ async def _shipped_by_others(
 ) -> dict[str, str]:
     """Why each of the named CRDs that another release ships, or may ship, has to stay."""
 
-    async def shipped(history: storage.History) -> set[str]:
+    async def shipped(history: storage.ReleaseHistory) -> set[str]:
         found: set[str] = set()
         for record in history.in_effect:
             try:

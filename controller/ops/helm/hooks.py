@@ -24,7 +24,7 @@ from controller.kube.item import Item
 from controller.kube.objects import CRD, POD, Json, Key, Meta, ObjectRef, Resource
 from controller.kube.resources import JOBS
 from controller.kube.retry import Backoff
-from controller.kube.status import discreet
+from controller.kube.status import redact
 from controller.ops.helm.release import Manifest
 from controller.ops.plan.output import PlannedHook, PlannedObject
 from controller.policy.outcome import HeldError, blocked
@@ -248,4 +248,4 @@ def _without_values(error: ApiError) -> str:
         return "its namespace is terminating"
     if isinstance(error, NoSuchNamespaceError):
         return "its namespace does not exist"
-    return discreet(str(error), error.status, error.reason)
+    return redact(str(error), error.status, error.reason)

@@ -24,23 +24,23 @@ _RELEASE_NAME = re.compile(r"(?=.{1,53}\Z)[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
 _CLEANED_UP = ("superseded", "uninstalled")
 
 
-class Record(NamedTuple):
+class ReleaseRecord(NamedTuple):
     item: Item
     revision: int
 
 
-class History(NamedTuple):
+class ReleaseHistory(NamedTuple):
     """The records of one release, oldest first."""
 
     name: ReleaseName
-    records: list[Record]
+    records: list[ReleaseRecord]
 
     @property
-    def newest(self) -> Record:
+    def newest(self) -> ReleaseRecord:
         return self.records[-1]
 
     @property
-    def in_effect(self) -> list[Record]:
+    def in_effect(self) -> list[ReleaseRecord]:
         """The revisions that may have objects in the cluster, newest first.
 
         After a failed upgrade those are both the failed revision and the one that is deployed.
@@ -56,26 +56,26 @@ def is_release_name(text: str) -> bool:
 
 async def histories(
     client: Client, driver: Resource, namespace: str = "", name: str = ""
-) -> list[History]:
+) -> list[ReleaseHistory]:
     """The releases in one kind of storage, from one list of metadata. Raises `KubeError`.
 
     A `name` must have passed `is_release_name`, because it goes into a label selector.
     """
     labels = f"{RECORD_LABEL},name={name}" if name else RECORD_LABEL
     metas, _ = await client.list_meta(Query(driver, namespace, labels))
-    found: defaultdict[ReleaseName, list[Record]] = defaultdict(list)
+    found: defaultdict[ReleaseName, list[ReleaseRecord]] = defaultdict(list)
     for meta in metas:
         parts = _RECORD_NAME.fullmatch(meta.name)
         if parts and parts[1] == meta.labels.get("name"):
-            record = Record(Item(driver, meta), int(parts[2]))
+            record = ReleaseRecord(Item(driver, meta), int(parts[2]))
             found[ReleaseName(meta.namespace, parts[1])].append(record)
     return [
-        History(release, sorted(records, key=lambda record: record.revision))
+        ReleaseHistory(release, sorted(records, key=lambda record: record.revision))
         for release, records in sorted(found.items())
     ]
 
 
-async def changed_since(client: Client, known: Sequence[Item]) -> Record | None:
+async def changed_since(client: Client, known: Sequence[Item]) -> ReleaseRecord | None:
     """A record of the release that is not among these, or whose status is no longer the same.
 
     Helm writes one before an upgrade or a rollback touches any object, and again afterwards.
@@ -89,7 +89,7 @@ async def changed_since(client: Client, known: Sequence[Item]) -> Record | None:
     return None
 
 
-async def read(client: Client, record: Record) -> Release:
+async def read(client: Client, record: ReleaseRecord) -> Release:
     """Raises `KubeError` or `DamagedRecordError`."""
     stored, _ = await _stored(client, record.item)
     return decode(stored)

@@ -64,7 +64,7 @@ async def _from_records(
     target: ObjectSet,
     reader: GraphReader,
     name: ReleaseName,
-    history: storage.History,
+    history: storage.ReleaseHistory,
     options: UninstallOptions,
 ) -> None:
     client, with_crds = reader.cluster.client, options.with_crds
@@ -180,8 +180,8 @@ async def _add_purged(
 
 async def _find(
     client: Client, release: ReleaseName, drivers: Sequence[Resource], notes: list[str]
-) -> storage.History | None:
-    found: list[storage.History] = []
+) -> storage.ReleaseHistory | None:
+    found: list[storage.ReleaseHistory] = []
     refused = None
     for driver in drivers:
         try:
@@ -247,7 +247,7 @@ def _flags(name: ReleaseName, storage_namespace: str) -> str:
 
 async def _of_older(
     client: Client,
-    records: Sequence[storage.Record],
+    records: Sequence[storage.ReleaseRecord],
     objects: Callable[[Release], list[Manifest]],
     warnings: list[str],
 ) -> list[Manifest]:

@@ -189,7 +189,7 @@ class SetPlan(_Part):
     notes: list[str] = []
 
 
-class Report(_Part):
+class DeleteReport(_Part):
     """What `delete -o json` prints. The note of an object that is kept or left says why."""
 
     deleted: list[PlannedObject] = []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from controller.api import names
-from controller.engine.history.grouping import Deletion
+from controller.engine.history.grouping import PastDeletion
 from controller.engine.history.timeline import DeletedObject
 from controller.engine.snapshots.format import Saved, SnapshotError, names_of
 from controller.engine.snapshots.in_trash import TrashedDeletion
@@ -50,7 +50,7 @@ class _Finder:
     ) -> None:
         self._cluster, self._sources, self._recent, self._saved = cluster, sources, recent, saved
         self._in_history = {each: recent.snapshot(each) for each in recent.deletions}
-        self._used: dict[Deletion, Snapshot] = {}
+        self._used: dict[PastDeletion, Snapshot] = {}
         self._wholes: list[Snapshot] = []
 
     async def find(self, wanted: Wanted, resource: Resource | None) -> Snapshot:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from controller.engine.history.grouping import Deletion, is_routine, separate_deletions
+from controller.engine.history.grouping import PastDeletion, is_routine, separate_deletions
 from controller.engine.history.reader import EVERY_KIND, WITHOUT_CRD, History, read_history, time_of
 from controller.engine.history.timeline import DeletedObject
 from controller.engine.snapshots.collect import holds_secret_values
@@ -46,9 +46,9 @@ class RecentDeletions:
     namespace: str
     """Empty for all of them."""
     history: History
-    deletions: list[Deletion]
+    deletions: list[PastDeletion]
     """The latest first."""
-    absent: list[Deletion] = field(default_factory=list)
+    absent: list[PastDeletion] = field(default_factory=list)
     """Those that are not back. `find_absent` fills it."""
     _key: SnapshotKey = field(default_factory=SnapshotKey)
 
@@ -90,8 +90,8 @@ class RecentDeletions:
 
         await concurrently(date, [each.root for each in self.absent[:_DATED]])
 
-    async def not_back(self, deletions: list[Deletion]) -> list[Deletion]:
-        def awaited(deletion: Deletion) -> list[DeletedObject]:
+    async def not_back(self, deletions: list[PastDeletion]) -> list[PastDeletion]:
+        def awaited(deletion: PastDeletion) -> list[DeletedObject]:
             """A volume that went with its claim never returns."""
             others = (e for e in deletion.objects if e.resource.group_kind != VOLUME)
             return [deletion.root, *(each for each in others if not is_routine(each))]
@@ -130,7 +130,7 @@ class RecentDeletions:
             causes[crd.saved.meta.name] = WITHOUT_CRD
         return [f"The history may lack {each}." for each in by_cause(causes)]
 
-    def began(self, deletion: Deletion) -> float | None:
+    def began(self, deletion: PastDeletion) -> float | None:
         """Its time, or one shortly before. None if it is older than most of the history.
 
         The watch cache of a quiet kind can have a deletion of days ago.
@@ -140,7 +140,7 @@ class RecentDeletions:
             return root.deleted_at
         return history.since or time.time()
 
-    def snapshot(self, deletion: Deletion) -> Snapshot:
+    def snapshot(self, deletion: PastDeletion) -> Snapshot:
         root, saved = deletion.root, [each.saved for each in deletion.objects]
         snapshot = Snapshot([source_of(deletion)], names_of(e.resource for e in deletion.objects))
         snapshot.add(saved)
@@ -151,7 +151,7 @@ class RecentDeletions:
         snapshot.unseen[root.saved.meta.uid] = unseen
         return snapshot
 
-    async def save(self, deletion: Deletion, sources: Sources) -> Snapshot:
+    async def save(self, deletion: PastDeletion, sources: Sources) -> Snapshot:
         """The deletion, with what an earlier run has saved of it. A failure to save is a note,
         since it must not keep anybody from restoring."""
         snapshot, uid = self.snapshot(deletion), deletion.root.saved.meta.uid
@@ -180,7 +180,7 @@ class RecentDeletions:
             snapshot.copies.append(path)
         return snapshot
 
-    def _write(self, header: Header, deletion: Deletion, earlier: Path | None) -> Path:
+    def _write(self, header: Header, deletion: PastDeletion, earlier: Path | None) -> Path:
         path = earlier or files.new_path(header.target)
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=path.parent) as spool:
@@ -193,7 +193,7 @@ class RecentDeletions:
         return path
 
 
-def source_of(deletion: Deletion) -> Source:
+def source_of(deletion: PastDeletion) -> Source:
     return Source(deletion.root.deleted_at, deletion.title, None, deletion.root.saved.meta.uid)
 
 

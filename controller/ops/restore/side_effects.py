@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from controller.engine.history import exact_lists
-from controller.engine.history.grouping import Deletion, separate_deletions
+from controller.engine.history.grouping import PastDeletion, separate_deletions
 from controller.engine.history.reader import History, read_history
 from controller.engine.snapshots import collect
 from controller.engine.snapshots.format import SnapshotError, parse_object
@@ -86,7 +86,7 @@ class SideEffects:
                 history.deleted = narrower.deleted | history.deleted
         return history
 
-    async def _save(self, history: History, deletions: list[Deletion], report: Report) -> None:
+    async def _save(self, history: History, deletions: list[PastDeletion], report: Report) -> None:
         if self.saver.secrets == SecretValues.LEFT_OUT:
             for each in (each for deletion in deletions for each in deletion.objects):
                 if collect.holds_secret_values(saved := each.saved):

@@ -10,7 +10,7 @@ from controller.kube.objects import Json
 from controller.ops.phrases import command_line
 
 
-class Cause(StrEnum):
+class FindingCause(StrEnum):
     """An object with several causes is listed under the first that is proven, or else the first."""
 
     SUBJECT_GONE = "SubjectGone"
@@ -25,7 +25,7 @@ class Cause(StrEnum):
 @dataclass
 class Leak:
     item: Item
-    cause: Cause
+    cause: FindingCause
     evidence: list[str]
     proven: bool = False
     """Only if it rests on what the server said, and not on having seen no use of the object."""

@@ -11,7 +11,7 @@ from controller.graph.relations.operates.rights import BINDING_KINDS
 from controller.kube.item import Item
 from controller.kube.objects import CRD, SERVICE, SERVICE_ACCOUNT, GroupKind, Json, Meta, ObjectRef
 from controller.kube.resources import API_SERVICES
-from controller.ops.scan.findings import Cause, Leak
+from controller.ops.scan.findings import FindingCause, Leak
 from controller.ops.scan.scope import visible_extracts
 from controller.policy.outcome import listing
 
@@ -52,7 +52,7 @@ def services(graph: ObjectGraph, namespace: str, later: ObjectGraph) -> list[Lea
     leaks = []
     for item, gone, has_more in _with_missing(graph, namespace, later, SERVICE):
         evidence = [f"It calls {ref}, which does not exist." for ref in sorted(gone)]
-        leak = Leak(item, Cause.SERVICE_MISSING, evidence, proven=True)
+        leak = Leak(item, FindingCause.SERVICE_MISSING, evidence, proven=True)
         if item.resource.group_kind == CRD:
             leak.doubt("Only the conversion between its versions needs that Service.")
         elif has_more:
@@ -71,7 +71,7 @@ def accounts(graph: ObjectGraph, namespace: str, later: ObjectGraph) -> list[Lea
                 f"None of its subjects exists: {listing(gone, len(gone))}.",
                 "Whoever creates such an account gets the rights that it grants.",
             ]
-            leaks.append(Leak(item, Cause.ACCOUNT_MISSING, evidence, proven=True))
+            leaks.append(Leak(item, FindingCause.ACCOUNT_MISSING, evidence, proven=True))
     return leaks
 
 
@@ -86,7 +86,7 @@ def volumes(graph: ObjectGraph, namespace: str) -> Iterator[Leak]:
                 evidence.append("Its storage is retained, and outlasts even this object.")
             else:
                 evidence.append(f"Its reclaim policy is {policy}, which has not been carried out.")
-            yield Leak(item, Cause.VOLUME_RELEASED, evidence, proven=True)
+            yield Leak(item, FindingCause.VOLUME_RELEASED, evidence, proven=True)
 
 
 def _referrers(

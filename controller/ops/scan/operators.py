@@ -13,7 +13,7 @@ from controller.graph.relations.refers_to.parameters import parameter_kinds
 from controller.kube.item import Item
 from controller.kube.objects import CRD, Json, Meta, Resource
 from controller.ops.scan import marks
-from controller.ops.scan.findings import Cause, Leak
+from controller.ops.scan.findings import FindingCause, Leak
 from controller.ops.scan.scope import scanned
 from controller.policy.outcome import listing
 
@@ -54,7 +54,7 @@ def find(graph: ObjectGraph, namespace: str, managed: Collection[str]) -> list[L
                 evidence.append(
                     f"Wider roles let these update it: {listing(writers, len(writers))}."
                 )
-            leaks += (Leak(i, Cause.NO_OPERATOR, [*evidence, *_about(i)]) for i in items)
+            leaks += (Leak(i, FindingCause.NO_OPERATOR, [*evidence, *_about(i)]) for i in items)
     uids = {leak.item.meta.uid for leak in leaks}
     # What belongs to an object that stays is that object's business.
     return [

@@ -11,7 +11,7 @@ from controller.graph.relations.ownership import owner_uids
 from controller.kube.item import Item
 from controller.kube.objects import SECRET, Json, Meta, ObjectRef
 from controller.ops.helm.release import DamagedRecordError, decode
-from controller.ops.scan.findings import Cause, CheckResult, Leak
+from controller.ops.scan.findings import CheckResult, FindingCause, Leak
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _is_among(later: ObjectGraph, release: ReleaseName, namesakes: list[Item]) -
 
 def _leak(item: Item, release: ReleaseName) -> Leak:
     evidence = [f"Its annotations name {release}, which is not installed."]
-    leak = Leak(item, Cause.RELEASE_GONE, evidence, proven=True)
+    leak = Leak(item, FindingCause.RELEASE_GONE, evidence, proven=True)
     if mark := keep_mark(item.meta, item.resource.group_kind):
         leak.doubt(f"It may have been left on purpose, as it has {mark}.")
     return leak

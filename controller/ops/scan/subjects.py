@@ -14,7 +14,7 @@ from controller.graph.objects import ObjectGraph
 from controller.graph.relations.ownership import owner_uids
 from controller.kube.item import Item
 from controller.kube.objects import Json, Meta, Resource
-from controller.ops.scan.findings import Cause, CheckResult, Leak
+from controller.ops.scan.findings import CheckResult, FindingCause, Leak
 from controller.ops.scan.scope import scanned
 from controller.policy.expressions.fields import projection, visible
 from controller.policy.expressions.template import Template
@@ -67,7 +67,7 @@ def find(graph: ObjectGraph, namespace: str, policy: Policy, later: ObjectGraph)
                 f"{spelling}, and no existing {policy.subject.kind.kind} selects it.",
                 *doubts,
             ]
-            result.leaks.append(Leak(item, Cause.SUBJECT_GONE, evidence, proven=not doubts))
+            result.leaks.append(Leak(item, FindingCause.SUBJECT_GONE, evidence, proven=not doubts))
     return result
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from controller.graph.objects import ObjectGraph
 from controller.kube.errors import ForbiddenError
 from controller.kube.resources import API_SERVICES
-from controller.ops.scan.findings import Cause, Leak
+from controller.ops.scan.findings import FindingCause, Leak
 from controller.policy.outcome import listing
 
 
@@ -15,7 +15,7 @@ class UnreadKinds:
         dead = {
             leak.item.meta.name
             for leak in leaks
-            if leak.cause == Cause.SERVICE_MISSING
+            if leak.cause == FindingCause.SERVICE_MISSING
             and leak.item.resource.group_kind == API_SERVICES.group_kind
         }
         self._failures = {

@@ -10,7 +10,7 @@ from controller.graph.relations.ownership import owner_uids
 from controller.kube.item import Item
 from controller.kube.objects import CLAIM, Meta, Resource
 from controller.ops.scan import marks, uses
-from controller.ops.scan.findings import Cause, CheckResult, Leak
+from controller.ops.scan.findings import CheckResult, FindingCause, Leak
 
 
 def find(
@@ -52,5 +52,5 @@ def find(
                 evidence.append("Deleting it may destroy its volume's data.")
             else:
                 evidence.append("A program may still read it through the API.")
-            leaks.append(Leak(item, Cause.UNUSED, evidence))
+            leaks.append(Leak(item, FindingCause.UNUSED, evidence))
     return CheckResult(leaks)

@@ -11,12 +11,12 @@ from controller.graph.relations.refers_to.index import referrers
 from controller.kube.item import Item
 from controller.kube.objects import ObjectRef
 from controller.ops.scan import marks
-from controller.ops.scan.findings import Cause, CheckResult, Leak
+from controller.ops.scan.findings import CheckResult, FindingCause, Leak
 from controller.ops.scan.uses import USED_BY_NAME, UserIndex
 from controller.policy.outcome import listing
 
-_ORDER = list(Cause)
-_OWNER_GONE = (Cause.SUBJECT_GONE, Cause.RELEASE_GONE)
+_ORDER = list(FindingCause)
+_OWNER_GONE = (FindingCause.SUBJECT_GONE, FindingCause.RELEASE_GONE)
 _Chain = list[Item]
 """An object and then its owners. It goes if any of them is deleted."""
 
@@ -31,7 +31,9 @@ def weighed(graph: ObjectGraph, users: UserIndex, found: CheckResult) -> list[Le
         if not _is_reported(leak) or (is_owner_gone and uid in found.managed):
             continue
         if first := leaks.get(uid):
-            first.evidence += leak.evidence if leak.cause not in (first.cause, Cause.UNUSED) else ()
+            first.evidence += (
+                leak.evidence if leak.cause not in (first.cause, FindingCause.UNUSED) else ()
+            )
             continue
         direct = [*users.of(leak.item), *_other_users(graph, leak)]
         of_users = ([user, *ownership.owner_chain(graph, user)] for user in direct)
@@ -72,7 +74,7 @@ def _other_users(graph: ObjectGraph, leak: Leak) -> list[Item]:
 
 def _is_reported(leak: Leak) -> bool:
     """What is already terminating is for `why`, unless it waits for an operator that is gone."""
-    is_leaving = leak.item.meta.terminating and leak.cause != Cause.NO_OPERATOR
+    is_leaving = leak.item.meta.terminating and leak.cause != FindingCause.NO_OPERATOR
     return not is_leaving and not marks.is_exempt(leak.item)
 
 

@@ -6,7 +6,7 @@ from controller.kube.item import Item
 from controller.ops.phrases import command
 from controller.ops.why import remedies
 from controller.ops.why.explanation import Advice
-from controller.ops.why.remedies import Approve, Impact, Patch
+from controller.ops.why.remedies import Approve, Impact, PatchObject
 
 
 def edit_policy(policy: str) -> str:
@@ -24,7 +24,7 @@ def grant_rights(policy: str) -> str:
 def resume(policy: Item) -> Advice:
     consequence = "Every teardown of the policy goes on, not only this one."
     body = {"spec": {"paused": False}}
-    patch = Patch(policy, Impact.DISRUPTIVE, f"resume {policy.ref}", consequence, body=body)
+    patch = PatchObject(policy, Impact.DISRUPTIVE, f"resume {policy.ref}", consequence, body=body)
     return "resume the policy: ", patch
 
 

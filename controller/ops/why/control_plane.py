@@ -10,7 +10,7 @@ from controller.ops.why import remedies
 from controller.ops.why.explanation import CauseName, Explanation, Sentence
 from controller.ops.why.facts import Facts
 from controller.ops.why.leases import lease_state
-from controller.ops.why.remedies import Impact, Patch
+from controller.ops.why.remedies import Impact, PatchObject
 
 # The garbage collector takes this long to learn of a new kind. Every other controller is quicker.
 _USUAL_SECONDS = 30.0
@@ -27,7 +27,7 @@ def nothing_holds(facts: Facts, item: Item, checked: str, finalizer: str = "") -
     if not has_waited_long(item):
         message = f"{checked}; Kubernetes should remove it within seconds"
         return Explanation(CauseName.CONTROL_PLANE, message, "ask again in a moment")
-    retry = Patch(
+    retry = PatchObject(
         item,
         Impact.HARMLESS,
         f"annotate {item.ref}, so that its controller tries again",

@@ -7,7 +7,7 @@ from controller.ops.why import dry_runs, outages
 from controller.ops.why.control_plane import nothing_holds
 from controller.ops.why.explanation import Advice, CauseName, Explanation
 from controller.ops.why.facts import Facts, Follow
-from controller.ops.why.remedies import Impact, Patch
+from controller.ops.why.remedies import Impact, PatchObject
 from controller.ops.why.removal import along_with
 
 
@@ -60,8 +60,10 @@ def _never_collected(dependent: Item, owner: Item) -> Explanation:
     )
 
 
-def _unblock(dependent: Item, owner: Item) -> Patch:
+def _unblock(dependent: Item, owner: Item) -> PatchObject:
     operations = ownership.unblocking_patch(dependent.meta, owner.meta.uid)
     summary = f"set blockOwnerDeletion to false in the reference of {dependent.ref} to {owner.ref}"
     consequence = f"{dependent.ref} stays. Delete it if nothing needs it."
-    return Patch(dependent, Impact.HARMLESS, summary, consequence, body=operations, type="json")
+    return PatchObject(
+        dependent, Impact.HARMLESS, summary, consequence, body=operations, type="json"
+    )

@@ -16,7 +16,7 @@ from controller.ops.why import remedies, reported
 from controller.ops.why.explanation import CauseName, Explanation, Sentence
 from controller.ops.why.facts import Facts
 from controller.ops.why.leases import describe_lease
-from controller.ops.why.remedies import DropFinalizer, FinalizeNamespace, Impact, Patch
+from controller.ops.why.remedies import DropFinalizer, FinalizeNamespace, Impact, PatchObject
 from controller.policy.outcome import listing
 
 
@@ -88,7 +88,7 @@ def _resume(facts: Facts, item: Item) -> Sentence:
     return (
         f"the object is paused by {' and '.join(marks)}, so its operator may be ignoring it; if "
         "the deletion is meant, resume it with ",
-        Patch(item, Impact.DISRUPTIVE, f"resume {item.ref}", consequence, body=body),
+        PatchObject(item, Impact.DISRUPTIVE, f"resume {item.ref}", consequence, body=body),
     )
 
 

@@ -9,7 +9,7 @@ from controller.ops.phrases import command
 from controller.ops.why import backends, remedies
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.facts import Facts
-from controller.ops.why.remedies import Impact, Patch
+from controller.ops.why.remedies import Impact, PatchObject
 
 
 def api_services(facts: Facts, group: str | None = None) -> list[Explanation]:
@@ -64,7 +64,7 @@ def conversion(
     if item and config:
         backend = backends.inspect(facts, config)
         path = "/spec/conversion"
-        undo = Patch(
+        undo = PatchObject(
             item,
             Impact.HARMLESS,
             f"set spec.conversion of CRD {resource} back to its webhook",
@@ -74,7 +74,7 @@ def conversion(
             ],
             type="json",
         )
-        bypass = Patch(
+        bypass = PatchObject(
             item,
             Impact.DISRUPTIVE,
             f"set spec.conversion of CRD {resource} to None",

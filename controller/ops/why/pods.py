@@ -11,7 +11,7 @@ from controller.ops.phrases import command
 from controller.ops.why.control_plane import nothing_holds
 from controller.ops.why.explanation import CauseName, Explanation, Sentence
 from controller.ops.why.facts import Facts, Follow
-from controller.ops.why.remedies import Delete, Impact
+from controller.ops.why.remedies import DeleteObject, Impact
 
 JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 # When the grace period ends, the kubelet still has to kill the containers and unmount volumes.
@@ -54,7 +54,7 @@ def stopping(facts: Facts, pod: Item) -> list[Explanation]:
         cause, state = CauseName.POD_NOT_STOPPING, " is Ready and" if ready else ""
     else:
         cause, state = CauseName.NODE, " is not Ready and" if node else " no longer exists and"
-    force = Delete(
+    force = DeleteObject(
         pod,
         Impact.DISRUPTIVE,
         f"delete {pod.ref} by force",

@@ -18,7 +18,7 @@ from controller.ops.why import advice, live_checks
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.facts import Facts, Follow
 from controller.ops.why.liveness import liveness
-from controller.ops.why.remedies import Delete, Impact
+from controller.ops.why.remedies import DeleteObject, Impact
 from controller.ops.why.removal import stop_using
 from controller.policy.faults import PolicyError
 from controller.policy.policy import Policy
@@ -125,6 +125,6 @@ def refusals(facts: Facts, item: Item, follow: Follow) -> list[Explanation]:
         if policy and policy.before_delete:
             message = f"Policy {name} refuses a plain DELETE, because its steps come first"
             summary = f"tear down and delete {item.ref}"
-            delete = Delete(item, Impact.DISRUPTIVE, summary, steps_first=True)
+            delete = DeleteObject(item, Impact.DISRUPTIVE, summary, steps_first=True)
             found.append(Explanation(CauseName.BEFORE_DELETE, message, ("run ", delete)))
     return found

@@ -16,7 +16,7 @@ from controller.ops.why.admission_rules import EXPLAINED_BY_POLICY, Webhook, Wri
 from controller.ops.why.explanation import Advice, CauseName, Explanation
 from controller.ops.why.facts import Facts
 from controller.ops.why.liveness import PRODUCT
-from controller.ops.why.remedies import CreateNamespace, Impact, Patch
+from controller.ops.why.remedies import CreateNamespace, Impact, PatchObject
 from controller.policy.outcome import listing
 
 
@@ -48,8 +48,8 @@ def dead_webhook(
     if hook := next((each for each in among if each.name == name and each.fails_closed), None):
         backend = backends.inspect(facts, hook.spec["clientConfig"])
 
-        def setting(policy: str) -> Patch:
-            return Patch(
+        def setting(policy: str) -> PatchObject:
+            return PatchObject(
                 hook.configuration,
                 Impact.DISRUPTIVE,
                 f"set failurePolicy to {policy} for webhook {name} in {hook.configuration.ref}",
@@ -122,16 +122,16 @@ def _about_invalid(item: Item, mutating: Sequence[Webhook]) -> tuple[str, list[s
 
 def _exemptions(
     facts: Facts, write: Write, cause: Cause | None, hooks: Sequence[Webhook]
-) -> list[Patch]:
+) -> list[PatchObject]:
     """Each adds a match condition, so that a rule skips this write and checks all others."""
     exempt, test = _narrowest_exception(facts, write)
     expression = f'request.operation != "{write.operation}" || !({test})'
     condition_name = f"{names.GROUP}/exception-{zlib.crc32(expression.encode()):08x}"
 
-    def patch(target: Item, rule: str, holding: Callable[[Json], Json]) -> Patch:
-        def changing(summary: str, condition: Json) -> Patch:
+    def patch(target: Item, rule: str, holding: Callable[[Json], Json]) -> PatchObject:
+        def changing(summary: str, condition: Json) -> PatchObject:
             body = holding({"matchConditions": [{"name": condition_name, **condition}]})
-            return Patch(target, Impact.DISRUPTIVE, summary, body=body, type="strategic")
+            return PatchObject(target, Impact.DISRUPTIVE, summary, body=body, type="strategic")
 
         return replace(
             changing(f"make {rule} skip {exempt}", {"expression": expression}),
@@ -139,7 +139,7 @@ def _exemptions(
             undo=changing(f"remove {condition_name} from {rule}", {"$patch": "delete"}),
         )
 
-    def for_webhook(hook: Webhook) -> Patch:
+    def for_webhook(hook: Webhook) -> PatchObject:
         rule = f"webhook {hook.name} of {hook.configuration.ref}"
         return patch(hook.configuration, rule, lambda c: {"webhooks": [{"name": hook.name, **c}]})
 

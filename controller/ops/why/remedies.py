@@ -58,10 +58,10 @@ class Remedy(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Patch(Remedy):
+class PatchObject(Remedy):
     body: Json | list[Json]
     type: Literal["json", "merge", "strategic"] = "merge"
-    undo: "Patch | None" = None
+    undo: "PatchObject | None" = None
     """For a change that reaches other objects too: what takes it back once the wait is over."""
 
     @property
@@ -79,7 +79,7 @@ class Scale(Remedy):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Delete(Remedy):
+class DeleteObject(Remedy):
     force: bool = False
     """Whether to skip the wait for a Pod's node."""
     steps_first: bool = False
@@ -128,7 +128,7 @@ class FinalizeNamespace(DropFinalizer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Release(DropFinalizer):
+class DropOwnFinalizer(DropFinalizer):
     """Drops a finalizer of our own."""
 
     @property
@@ -137,8 +137,8 @@ class Release(DropFinalizer):
         return self._run("teardown release", *(("--policy", policy) if policy else ()))
 
 
-def delete(item: Item, impact: Impact = Impact.DISRUPTIVE, consequence: str = "") -> Delete:
-    return Delete(item, impact, f"delete {item.ref}", consequence)
+def delete(item: Item, impact: Impact = Impact.DISRUPTIVE, consequence: str = "") -> DeleteObject:
+    return DeleteObject(item, impact, f"delete {item.ref}", consequence)
 
 
 def start(workload: Item) -> Scale:
@@ -157,7 +157,7 @@ def drop(
 
 def release(item: Item, finalizer: str) -> DropFinalizer:
     consequence = "The rest of the teardown is skipped, so what it would have removed stays."
-    return drop(item, finalizer, consequence, Release)
+    return drop(item, finalizer, consequence, DropOwnFinalizer)
 
 
 def _compact(value: object) -> str:

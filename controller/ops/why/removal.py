@@ -12,7 +12,7 @@ from controller.ops.why import remedies
 from controller.ops.why.control_plane import has_waited_long
 from controller.ops.why.explanation import Advice, Sentence
 from controller.ops.why.facts import Facts
-from controller.ops.why.remedies import Delete, Impact, Scale
+from controller.ops.why.remedies import DeleteObject, Impact, Scale
 
 _CONTAINERS = (NAMESPACE, CRD, NODE)
 _SCALABLE = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
@@ -32,7 +32,7 @@ def remove(facts: Facts, item: Item, otherwise: Sentence = ()) -> Sentence:
     if objection := _objection(item):
         return f"leave {item.ref} in place, {objection}", *otherwise
     advice = _way_to_remove(facts, item, otherwise)
-    deleted = [part.target for part in advice if isinstance(part, Delete)]
+    deleted = [part.target for part in advice if isinstance(part, DeleteObject)]
     # What is terminating goes in any case, so the advice cannot endanger it or its dependents.
     deletion = cascade(
         facts.graph, map(DeleteRequest, deleted), is_cut=lambda e: e.dependent.meta.terminating
@@ -79,7 +79,7 @@ def _objection(item: Item) -> str:
     return f"as it is marked {mark}" if mark else ""
 
 
-def _delete_if_finished(facts: Facts, pod: Item) -> Delete | None:
+def _delete_if_finished(facts: Facts, pod: Item) -> DeleteObject | None:
     if not has_finished(POD, facts.document(pod.ref)):
         return None
     consequence = "The Pod has finished. Its log is lost, and whatever it owns is deleted too."

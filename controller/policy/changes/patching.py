@@ -33,7 +33,7 @@ class PatchError(ValueError):
     """The patch may not, or cannot, be applied to this document."""
 
 
-class Removal(NamedTuple):
+class FieldRemoval(NamedTuple):
     path: Path
     where: Callable[[Any, str | int], bool] | None = None
     """Picks what to drop from the list or map at `path`, given an item and its index or key."""
@@ -84,7 +84,7 @@ def copied(value: Any) -> Any:
     return value
 
 
-def patched(document: Json, merge: Json | None, removals: Sequence[Removal]) -> Json:
+def patched(document: Json, merge: Json | None, removals: Sequence[FieldRemoval]) -> Json:
     """The document after a merge patch (RFC 7386) and then the removals.
 
     A missing path is done. So, unlike in the RFC, nulls alone never create or replace a parent.
@@ -112,7 +112,7 @@ def _merge(target: Json, patch: Json) -> None:
                 target[key] = created
 
 
-def _remove(document: Json, removal: Removal) -> None:
+def _remove(document: Json, removal: FieldRemoval) -> None:
     path, where = removal
     if not path:
         raise PatchError(forbidden(path))

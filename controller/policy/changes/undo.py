@@ -1,11 +1,11 @@
 """The undo log of ResourceTracker `changes`: what to save, what to write, and how to take it back.
 
-Each change has one `Entry` in its tracker's status. The entries of all trackers on a target form a
-stack. One leaves from anywhere in it: those above are taken back and made again without it, and so
-inherit its originals. A value that someone else has changed stays, and is reported.
+Each change has one `UndoEntry` in its tracker's status. The entries of all trackers on a target
+form a stack. One leaves from anywhere in it: those above are taken back and made again without it,
+and so inherit its originals. A value that someone else has changed stays, and is reported.
 
-A step writes to several objects, so it is first saved whole as a `Plan`, in one write. From then on
-it can be finished any number of times, by whoever finds it.
+A step writes to several objects, so it is first saved whole as a `PlannedEdit`, in one write. From
+then on it can be finished any number of times, by whoever finds it.
 
 The engine's protocol
 ---------------------
@@ -15,7 +15,7 @@ Put the finalizer on a tracker before its first entry, and take it off after its
 
 1. Read the target. If it is gone, drop its entries; drop any whose `uid` is not the target's.
 2. If `unfinished(target, entries)` gives an entry, whichever tracker's, go to 5 with it.
-3. To apply a change that has no entry (see `Entry.tracker` and `Change.digest`):
+3. To apply a change that has no entry (see `UndoEntry.tracker` and `Change.digest`):
    `entry = plan_apply(...)`. Send the patch of 5 as a dry run, then `entry = as_stored(entry,
    answer)`. To restore an entry whose change or tracker is going: `entry = plan_restore(...)`.
    Apply a tracker's new changes before restoring its old ones, so that an edited value does not
@@ -76,7 +76,7 @@ class Heir(msgspec.Struct, rename="camel", frozen=True):
     edits: tuple[Edit, ...]
 
 
-class Plan(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True):
+class PlannedEdit(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True):
     before: str
     after: str
     """The parts of the target that change, as JSON text."""
@@ -85,7 +85,7 @@ class Plan(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True):
     left: tuple[str, ...] = ()
 
 
-class Entry(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True):
+class UndoEntry(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True):
     """Stored in a tracker's status: fields may be added, with defaults, but never changed."""
 
     tracker: str
@@ -96,20 +96,22 @@ class Entry(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True):
     sequence: int
     """Its place in the stack; later changes are higher."""
     edits: tuple[Edit, ...] = ()
-    plan: Plan | None = None
+    plan: PlannedEdit | None = None
 
 
-class Outcome(NamedTuple):
+class UndoResult(NamedTuple):
     document: Json
     left: tuple[str, ...]
     """Pointers to what stays as it is because someone else has changed it."""
 
 
-def unfinished(target: Json, entries: Sequence[Entry]) -> Entry | None:
+def unfinished(target: Json, entries: Sequence[UndoEntry]) -> UndoEntry | None:
     return next((entry for entry in _stack(target, entries) if entry.plan), None)
 
 
-def plan_apply(target: Json, entries: Sequence[Entry], tracker: str, change: Change) -> Entry:
+def plan_apply(
+    target: Json, entries: Sequence[UndoEntry], tracker: str, change: Change
+) -> UndoEntry:
     """The entry to save for a change; the saved one, if there is one. Raises `PatchError`."""
     if GroupKind.of(target.get("apiVersion", ""), target.get("kind", "")) == SECRET:
         raise PatchError(NO_SECRETS)
@@ -125,7 +127,7 @@ def plan_apply(target: Json, entries: Sequence[Entry], tracker: str, change: Cha
         made.append(edits.make(document, Edit("Add", tuple(path), to_text(item))))
     refuse_protected_changes(target, document)
     sequence = stack[-1].sequence + 1 if stack else 1
-    entry = Entry(tracker, digest, _uid(target), sequence, tuple(made), _plan(target, document))
+    entry = UndoEntry(tracker, digest, _uid(target), sequence, tuple(made), _plan(target, document))
     if len(msgspec.json.encode(entry)) > MAX_ENTRY_BYTES:
         raise PatchError(
             f"the change and its originals take more than {MAX_ENTRY_BYTES // 1024} KiB to save: "
@@ -134,7 +136,7 @@ def plan_apply(target: Json, entries: Sequence[Entry], tracker: str, change: Cha
     return entry
 
 
-def as_stored(entry: Entry, answer: Json) -> Entry:
+def as_stored(entry: UndoEntry, answer: Json) -> UndoEntry:
     """Notes the server's defaults, from its answer to a dry run, to tell them from others' edits.
 
     Raises `PatchError` if the server drops or rewrites a value, which could not be found again.
@@ -164,12 +166,12 @@ def as_stored(entry: Entry, answer: Json) -> Entry:
     return replace(entry, edits=tuple(reversed(noted)))
 
 
-def plan_restore(target: Json, entries: Sequence[Entry], entry: Entry) -> Entry:
+def plan_restore(target: Json, entries: Sequence[UndoEntry], entry: UndoEntry) -> UndoEntry:
     """The entry, with the plan that takes it out of the stack."""
     if entry.plan and entry.plan.restoring:
         return entry
     if entry.uid != _uid(target):
-        return replace(entry, plan=Plan("{}", "{}", restoring=True))
+        return replace(entry, plan=PlannedEdit("{}", "{}", restoring=True))
     stack = _stack(target, entries)
     _require_finished(stack)
     above = [other for other in stack if other.sequence > entry.sequence]
@@ -183,18 +185,18 @@ def plan_restore(target: Json, entries: Sequence[Entry], entry: Entry) -> Entry:
     return replace(entry, plan=plan)
 
 
-def carry_out(target: Json, entry: Entry) -> Outcome:
+def carry_out(target: Json, entry: UndoEntry) -> UndoResult:
     """The target as the entry's plan leaves it, whether or not that has been written already."""
     plan = entry.plan
     if plan is None or entry.uid != _uid(target):
-        return Outcome(target, ())
+        return UndoResult(target, ())
     fields = [edit.path for edit in entry.edits if edit.action in ("Set", "Delete")]
     whole = () if plan.restoring else set(fields)
     document, conflicts = carried_over(from_text(plan.before), from_text(plan.after), target, whole)
-    return Outcome(document, tuple(sorted({*plan.left, *map(spell, conflicts)})))
+    return UndoResult(document, tuple(sorted({*plan.left, *map(spell, conflicts)})))
 
 
-def heirs(entry: Entry, entries: Sequence[Entry]) -> list[Entry]:
+def heirs(entry: UndoEntry, entries: Sequence[UndoEntry]) -> list[UndoEntry]:
     """The other entries that have yet to be saved with the originals they inherit."""
     inherited = {heir.sequence: heir.edits for heir in entry.plan.heirs} if entry.plan else {}
     return [
@@ -204,11 +206,11 @@ def heirs(entry: Entry, entries: Sequence[Entry]) -> list[Entry]:
     ]
 
 
-def finished(entry: Entry) -> Entry | None:
+def finished(entry: UndoEntry) -> UndoEntry | None:
     return None if entry.plan and entry.plan.restoring else replace(entry, plan=None)
 
 
-def can_withdraw(target: Json, entries: Sequence[Entry], entry: Entry) -> bool:
+def can_withdraw(target: Json, entries: Sequence[UndoEntry], entry: UndoEntry) -> bool:
     """Whether no trace of the plan has been written, to the target or to an heir."""
     if (plan := entry.plan) is None:
         return False
@@ -220,12 +222,12 @@ def can_withdraw(target: Json, entries: Sequence[Entry], entry: Entry) -> bool:
     return same(reverted, target) and len(heirs(entry, entries)) == len(plan.heirs)
 
 
-def withdrawn(entry: Entry) -> Entry | None:
+def withdrawn(entry: UndoEntry) -> UndoEntry | None:
     """The entry as it was before its plan was saved."""
     return None if entry.plan and not entry.plan.restoring else replace(entry, plan=None)
 
 
-def overridden(target: Json, entries: Sequence[Entry], entry: Entry) -> tuple[str, ...]:
+def overridden(target: Json, entries: Sequence[UndoEntry], entry: UndoEntry) -> tuple[str, ...]:
     """Pointers to the entry's edits that someone other than a tracker has since changed."""
     document = copied(target)
     above = [other for other in _stack(target, entries) if other.sequence > entry.sequence]
@@ -239,17 +241,17 @@ def _uid(target: Json) -> str:
     return str(target["metadata"]["uid"])
 
 
-def _stack(target: Json, entries: Sequence[Entry]) -> list[Entry]:
+def _stack(target: Json, entries: Sequence[UndoEntry]) -> list[UndoEntry]:
     uid = _uid(target)
     return sorted((entry for entry in entries if entry.uid == uid), key=lambda e: e.sequence)
 
 
-def _plan(before: Json, after: Json) -> Plan:
+def _plan(before: Json, after: Json) -> PlannedEdit:
     old, new = (msgspec.json.encode(part, order="sorted") for part in trimmed(before, after))
-    return Plan(old.decode(), new.decode())
+    return PlannedEdit(old.decode(), new.decode())
 
 
-def _require_finished(stack: list[Entry]) -> None:
+def _require_finished(stack: list[UndoEntry]) -> None:
     for entry in stack:
         if entry.plan:
             raise RuntimeError(f"the plan of tracker {entry.tracker} must be finished first")

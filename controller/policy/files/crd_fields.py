@@ -29,7 +29,7 @@ _OF_EVERY_OBJECT = {
 }
 
 
-class _Reading(NamedTuple):
+class _FieldsRead(NamedTuple):
     field: str
     paths: Fields
     kinds: Sequence[KindRef]
@@ -78,10 +78,12 @@ def _why_unknown(path: tuple[str, ...], schema: Any, kind: KindRef) -> str:
     return ""
 
 
-def _readings(value: Policy | Tracker) -> Iterator[_Reading]:
+def _readings(value: Policy | Tracker) -> Iterator[_FieldsRead]:
     if isinstance(value, Tracker):
         for selection in value.adopt:
-            yield _Reading(f"{selection.field}.where", selection.reads("object"), [selection.kind])
+            yield _FieldsRead(
+                f"{selection.field}.where", selection.reads("object"), [selection.kind]
+            )
         return
     parts = [value.when, value.expiry.after if value.expiry else None]
     parts += [value.account.name, value.account.namespace] if value.account else []
@@ -90,27 +92,29 @@ def _readings(value: Policy | Tracker) -> Iterator[_Reading]:
     )
     parts += (step.when for step in value.steps)
     for part in filter(None, parts):
-        yield _Reading(part.field, part.reads("subject"), [value.subject])
+        yield _FieldsRead(part.field, part.reads("subject"), [value.subject])
     for referrer in value.referrers:
         if referrer.references:
-            yield _Reading(referrer.field, referrer.references.reads("object"), [referrer.kind])
+            yield _FieldsRead(referrer.field, referrer.references.reads("object"), [referrer.kind])
     for step in value.steps:
         yield from _of_step(step, value.subject)
 
 
-def _of_step(step: Step, subject: KindRef) -> Iterator[_Reading]:
+def _of_step(step: Step, subject: KindRef) -> Iterator[_FieldsRead]:
     for selection in step.selections:
         rest, where = selection.reads("subject"), selection.where
         if where:
-            yield _Reading(where.field, where.reads("subject"), [subject])
+            yield _FieldsRead(where.field, where.reads("subject"), [subject])
             rest -= where.reads("subject")
-        yield _Reading(selection.field, rest, [subject])
+        yield _FieldsRead(selection.field, rest, [subject])
         if isinstance(selection, InventorySelection):
-            yield _Reading(selection.field, selection.source_fields, [selection.source or subject])
+            yield _FieldsRead(
+                selection.field, selection.source_fields, [selection.source or subject]
+            )
         elif where:
-            yield _Reading(where.field, where.reads("object"), [selection.kind])
+            yield _FieldsRead(where.field, where.reads("object"), [selection.kind])
     if step.compiled:
-        yield _Reading(step.field, step.compiled.reads("subject"), [subject])
+        yield _FieldsRead(step.field, step.compiled.reads("subject"), [subject])
         if not step.inventories:
             kinds = [each.kind for each in step.selections if isinstance(each, KindSelection)]
-            yield _Reading(step.field, step.compiled.reads("object"), kinds)
+            yield _FieldsRead(step.field, step.compiled.reads("object"), kinds)

@@ -31,7 +31,7 @@ class UnreadableError(Exception):
         self.line = line
 
 
-class Node(NamedTuple):
+class YamlNode(NamedTuple):
     """A value, and where it is in the file."""
 
     value: Any
@@ -43,14 +43,14 @@ class Node(NamedTuple):
         """A copy of the value, in which aliases share nothing."""
         return json.loads(json.dumps(self.value))
 
-    def parts(self) -> "dict[str, Node]":
+    def parts(self) -> "dict[str, YamlNode]":
         """The fields of a map, as `.name`, or the items of a list, as `[0]`."""
         found = []
         if isinstance(self.value, dict):
             found = [(f".{k.value}", self.value[k.value], v, k) for k, v in self.source.value]
         elif isinstance(self.value, list):
             found = [(f"[{i}]", self.value[i], v, v) for i, v in enumerate(self.source.value)]
-        return {path: Node(value, source, _line(start)) for path, value, source, start in found}
+        return {path: YamlNode(value, source, _line(start)) for path, value, source, start in found}
 
     def line_of(self, path: str) -> int:
         """The line of a field such as `spec.steps[0].name`, or of the nearest one around it."""
@@ -69,7 +69,7 @@ class Duplicate(NamedTuple):
 
 
 class Parsed(NamedTuple):
-    documents: list[Node]
+    documents: list[YamlNode]
     duplicates: list[Duplicate]
 
 
@@ -89,7 +89,7 @@ def parse(content: bytes) -> Parsed:
         raise UnreadableError(line, f"YAML cannot hold the character {character!r}") from None
 
 
-def objects(node: Node) -> Iterator[Node]:
+def objects(node: YamlNode) -> Iterator[YamlNode]:
     """The objects in a document: the document itself, or the items of a List or a JSON array."""
     match node.value:
         case list():
@@ -119,7 +119,7 @@ class _Loader(Composer, yaml.CSafeLoader):
                 for source in root.value if is_array else [root]:
                     self._check(source, "", 0)
                     value = self.construct_document(source)
-                    self._parsed.documents.append(Node(value, source, _line(source)))
+                    self._parsed.documents.append(YamlNode(value, source, _line(source)))
         except RecursionError:
             raise UnreadableError(_line(self.peek_event()), _TOO_DEEP) from None
         return self._parsed

@@ -10,7 +10,7 @@ from controller.kube.objects import CRD, GroupKind, Json
 from controller.policy import tracker
 from controller.policy.faults import Faults, PolicyError
 from controller.policy.files import crd_fields, documents, known_kinds
-from controller.policy.files.documents import Node
+from controller.policy.files.documents import YamlNode
 from controller.policy.namesakes import namesake_warnings
 from controller.policy.nulls import spec_as_written
 from controller.policy.policy import Policy, decode_spec
@@ -44,9 +44,9 @@ class Finding(NamedTuple):
         return ": ".join(filter(None, (place, warning, self.field, self.message)))
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     file: str
-    node: Node
+    node: YamlNode
     kind: str
     value: Policy | Tracker
 
@@ -64,7 +64,7 @@ class Contents:
     """What some files hold. An entry is there only if it has no error."""
 
     actions: Actions[Any]
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[FileEntry] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     plurals: dict[GroupKind, str] = field(default_factory=dict)
     """Of the kinds whose CRDs are in the files."""
@@ -118,7 +118,7 @@ class Contents:
             if isinstance(entry.value, Policy):
                 self.findings += map(entry.warning, namesake_warnings(entry.value, scopes.get))
 
-    def _read(self, file: str, node: Node) -> list[Finding]:
+    def _read(self, file: str, node: YamlNode) -> list[Finding]:
         document = node.data()
         if not (kind := _our_kind(document)):
             self.others += 1
@@ -150,7 +150,7 @@ class Contents:
         faults += shape.faults
         faults += [fault for fault in compiling if not _follows_from(fault, shape.replaced)]
         if value and not faults:
-            self.entries.append(Entry(file, node, kind, value))
+            self.entries.append(FileEntry(file, node, kind, value))
 
         def placed(fault: PolicyError, severity: str) -> Finding:
             path = fault.field

@@ -24,11 +24,13 @@ from controller.reconcilers.policy.readiness import Readiness, check_kinds
 from controller.reconcilers.registry import ActivePolicy, PolicyEntry
 from controller.reconcilers.services import Services
 from controller.reconcilers.subject.condition_schema import find_place
-from controller.reconcilers.subject.reconciler import Subjects
+from controller.reconcilers.subject.reconciler import SubjectReconciler
 
 
 class Activator:
-    def __init__(self, services: Services, subjects: Subjects, kinds: GuardedKinds) -> None:
+    def __init__(
+        self, services: Services, subjects: SubjectReconciler, kinds: GuardedKinds
+    ) -> None:
         self.admission = AdmissionRules(services.home, services.policy_queue.add, services.events)
         self._home, self._subjects, self._kinds = services.home, subjects, kinds
 

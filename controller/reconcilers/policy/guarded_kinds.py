@@ -13,7 +13,7 @@ from controller.kube.objects import GroupKind, Meta, ObjectRef, Resource
 from controller.policy.selection import KindRef
 from controller.reconcilers.registry import Claim, PolicyEntry, by_finalizer
 from controller.reconcilers.services import Services
-from controller.reconcilers.subject.reconciler import Subjects
+from controller.reconcilers.subject.reconciler import SubjectReconciler
 
 
 def _kind_of(listed: api.ClaimedKind) -> GroupKind:
@@ -21,7 +21,7 @@ def _kind_of(listed: api.ClaimedKind) -> GroupKind:
 
 
 class GuardedKinds:
-    def __init__(self, services: Services, subjects: Subjects) -> None:
+    def __init__(self, services: Services, subjects: SubjectReconciler) -> None:
         self._services, self._subjects = services, subjects
         self._home, self._registry = services.home, services.registry
 

@@ -14,7 +14,7 @@ from controller.kube.objects import Meta, is_later_version
 from controller.kube.offloading import compute
 from controller.policy.matching import match
 from controller.reconcilers.registry import ActivePolicy, PolicyEntry
-from controller.reconcilers.subject.reconciler import Subjects
+from controller.reconcilers.subject.reconciler import SubjectReconciler
 
 log = structlog.get_logger()
 
@@ -64,7 +64,7 @@ class MissedSubjects:
     """An instance follows the watch of one generation of one policy."""
 
     def __init__(
-        self, home: Cluster, entry: PolicyEntry, active: ActivePolicy, subjects: Subjects
+        self, home: Cluster, entry: PolicyEntry, active: ActivePolicy, subjects: SubjectReconciler
     ) -> None:
         self._home, self._entry, self._active = home, entry, active
         self._never_guarded = subjects.never_guarded

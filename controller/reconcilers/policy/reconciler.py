@@ -22,7 +22,7 @@ from controller.reconcilers.policy.readiness import Readiness
 from controller.reconcilers.policy.shards import note_split_kinds
 from controller.reconcilers.registry import PolicyEntry, SupersededError
 from controller.reconcilers.services import Services
-from controller.reconcilers.subject.reconciler import Subjects
+from controller.reconcilers.subject.reconciler import SubjectReconciler
 
 log = structlog.get_logger()
 
@@ -31,8 +31,8 @@ _STATUS_SECONDS = 1.0
 _RETRY_SECONDS = 0.2
 
 
-class Policies:
-    def __init__(self, services: Services, subjects: Subjects, shard: Selector) -> None:
+class PolicyReconciler:
+    def __init__(self, services: Services, subjects: SubjectReconciler, shard: Selector) -> None:
         self._services, self._subjects, self._shard = services, subjects, shard
         self._home, self._registry = services.home, services.registry
         self._queue = services.policy_queue

@@ -16,7 +16,12 @@ from controller.kube.objects import Json, Meta, Resource
 from controller.kube.retry import Backoff, retry_on_conflict
 from controller.policy.outcome import Outcome
 from controller.reconcilers.registry import PolicyEntry
-from controller.reconcilers.subject.condition_schema import Place, find_place, note, note_absence
+from controller.reconcilers.subject.condition_schema import (
+    ConditionPlace,
+    find_place,
+    note,
+    note_absence,
+)
 
 _BACKOFF = Backoff(2.0, 300.0)
 
@@ -56,11 +61,13 @@ class SubjectCondition:
         if place := await self._place(resource):
             await self._set(place, subject, "False", ending)
 
-    async def _place(self, resource: Resource) -> Place | None:
+    async def _place(self, resource: Resource) -> ConditionPlace | None:
         self._type = (self._entry.spec and self._entry.spec.status_condition) or ""
         return await find_place(self._client, self._entry, resource)
 
-    async def _set(self, place: Place, subject: Meta, status: str, outcome: Outcome) -> bool:
+    async def _set(
+        self, place: ConditionPlace, subject: Meta, status: str, outcome: Outcome
+    ) -> bool:
         """True if it wrote. A failure is a note on the policy, and never holds the subject."""
 
         async def read(_: object = None) -> Json | None:
@@ -78,7 +85,9 @@ class SubjectCondition:
         self._seen = ""
         return False
 
-    async def _write(self, place: Place, status: str, outcome: Outcome, document: Json) -> bool:
+    async def _write(
+        self, place: ConditionPlace, status: str, outcome: Outcome, document: Json
+    ) -> bool:
         resource = place.resource
         meta = meta_of(document)
         self._seen = meta.resource_version

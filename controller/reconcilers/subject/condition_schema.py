@@ -22,7 +22,7 @@ _TRUSTED_SECONDS = 60.0
 
 
 @dataclass
-class Place:
+class ConditionPlace:
     resource: Resource
     fields: frozenset[str] | None = None
     """Those of a condition that the server keeps, as far as is known. None before a look."""
@@ -39,10 +39,12 @@ class Place:
         return {"type", "status"} <= self.kept
 
 
-_places: WeakKeyDictionary[Policy, Place] = WeakKeyDictionary()
+_places: WeakKeyDictionary[Policy, ConditionPlace] = WeakKeyDictionary()
 
 
-async def find_place(client: Client, entry: PolicyEntry, resource: Resource) -> Place | None:
+async def find_place(
+    client: Client, entry: PolicyEntry, resource: Resource
+) -> ConditionPlace | None:
     """None if the policy wants no condition, or there is no place for it, or that cannot be told.
 
     It never raises for the server's sake: the policy gets a note instead.
@@ -52,7 +54,7 @@ async def find_place(client: Client, entry: PolicyEntry, resource: Resource) -> 
         return None
     place = _places.get(policy)
     if not place or place.resource != resource:
-        place = _places[policy] = Place(resource)
+        place = _places[policy] = ConditionPlace(resource)
     if time.monotonic() >= place.expires:
         try:
             fields = await _declared(client, resource)

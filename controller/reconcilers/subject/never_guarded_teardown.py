@@ -16,7 +16,7 @@ from controller.engine.snapshots.collect import holds_secret_values
 from controller.kube.item import Item
 from controller.kube.objects import Meta, ObjectRef, Resource
 from controller.policy import last_state
-from controller.policy.decision import Facts, PolicyFacts, StartFacts
+from controller.policy.decision import PolicyFacts, StartFacts, SubjectFacts
 from controller.policy.outcome import Outcome
 from controller.reconcilers.registry import ActivePolicy, PolicyEntry
 from controller.reconcilers.services import Services
@@ -128,7 +128,7 @@ class NeverGuardedState(SubjectState):
 
     def _facts(
         self, resource: Resource, subject: Meta, matches: Sequence[EntryMatch], *, refused: bool
-    ) -> Facts:
+    ) -> SubjectFacts:
         facts = super()._facts(resource, subject, matches, refused=refused)
         if all(Reason.NEVER_GUARDED not in t.approvals.given for t in self.teardowns.values()):
             return facts

@@ -16,7 +16,7 @@ from controller.kube.lister import Interest
 from controller.kube.objects import Meta, ObjectRef, Resource
 from controller.kube.resources import CRDS
 from controller.policy import last_state
-from controller.policy.decision import Decision, Read
+from controller.policy.decision import Decision, LiveRead
 from controller.policy.outcome import FINISHED, Outcome, blocked, explain
 from controller.policy.policy import Policy
 from controller.policy.progress import Moment, next_moment
@@ -46,11 +46,11 @@ class Preconditions:
         self._cycle: list[ObjectRef] = []
 
     @property
-    def use_read(self) -> Read | None:
+    def use_read(self) -> LiveRead | None:
         return self._use.read() if self._use else None
 
     @property
-    def crd_read(self) -> Read | None:
+    def crd_read(self) -> LiveRead | None:
         return self._crd.read() if self._crd else None
 
     @property

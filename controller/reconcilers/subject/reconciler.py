@@ -31,7 +31,7 @@ _WAITING_PER_WORKER = 32
 _FLOW_NANOSECONDS = 500e3
 
 
-class Subjects:
+class SubjectReconciler:
     def __init__(self, services: Services) -> None:
         self.states: dict[ObjectRef, SubjectState] = {}
         """The subjects that are being torn down, except the parked ones."""

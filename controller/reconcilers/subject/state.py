@@ -11,7 +11,7 @@ from controller.graph.kinds import is_builtin
 from controller.kube.errors import KubeError
 from controller.kube.objects import Meta, ObjectRef, Resource
 from controller.kube.retry import Backoff
-from controller.policy.decision import Do, Facts, PolicyFacts, decide
+from controller.policy.decision import Do, PolicyFacts, SubjectFacts, decide
 from controller.policy.outcome import Outcome, explain
 from controller.policy.progress import Moment, next_moment
 from controller.reconcilers.registry import PolicyEntry
@@ -136,7 +136,7 @@ class SubjectState:
 
     def _facts(
         self, resource: Resource, subject: Meta, matches: Sequence[EntryMatch], *, refused: bool
-    ) -> Facts:
+    ) -> SubjectFacts:
         guarding = [
             e for e in self._services.registry.guarding(subject) if e.name not in self._released
         ]
@@ -151,7 +151,7 @@ class SubjectState:
             for each in self.teardowns.values()
         )
         may_go_with_crd = subject.terminating and not is_builtin(resource.group)
-        return Facts(
+        return SubjectFacts(
             terminating=subject.terminating,
             policies=policies,
             cached_use=cached_use,

@@ -225,8 +225,8 @@ class Teardown:
         if self.publisher.ending or self._hold:
             return self.publisher.ending or self._hold
         works = self.progress and not self.entry.audits and not self._marked_finished
-        hindrances = self.progress.hindrances(time.time()) if self.progress and works else ()
-        return report.summary(hindrances) or self._refusal
+        blockers = self.progress.blockers(time.time()) if self.progress and works else ()
+        return report.summary(blockers) or self._refusal
 
     async def publish(self) -> float | None:
         """Returns the seconds until there will be more to write, if that has to wait."""

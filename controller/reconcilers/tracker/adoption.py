@@ -22,7 +22,7 @@ from controller.policy.outcome import Outcome, blocked, explain, waiting
 from controller.policy.tracker import Tracker
 from controller.reconcilers.tracker.canary import Canary
 from controller.reconcilers.tracker.candidates import CandidateFinder, Candidates
-from controller.reconcilers.tracker.decisions import Decider, Decision
+from controller.reconcilers.tracker.decisions import Decider, TrackerDecision
 from controller.reconcilers.tracker.references import find_references
 from controller.reconcilers.tracker.state import READY, Revision, TrackerState, body_of
 from controller.reconcilers.tracker.writer import OwnerWriter
@@ -105,14 +105,14 @@ class Adoption:
             except ExpressionError as error:
                 plan.faults.append(explain(error))
                 continue
-            if decision in (Decision.DELETE, Decision.WAIT):
+            if decision in (TrackerDecision.DELETE, TrackerDecision.WAIT):
                 plan.awaited.append(target)
-            if decision and decision != Decision.WAIT:
+            if decision and decision != TrackerDecision.WAIT:
                 if pause := self._writer.pause(target, decision):
                     plan.paused.append((pause, f"{decision.value} {target.ref}"))
                 else:
                     plan.due.append(target)
-                    if decision == Decision.DELETE:
+                    if decision == TrackerDecision.DELETE:
                         plan.deleting.append(target)
         return plan
 

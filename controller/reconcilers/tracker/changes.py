@@ -119,7 +119,7 @@ class Changes:
         meta: Meta | None = view.store.get(ref.key)
         return visible(resource, meta, meta.extract(_WHOLE)) if meta else None
 
-    def _overridden(self, ref: ObjectRef, document: Json, own: Sequence[undo.Entry]) -> str:
+    def _overridden(self, ref: ObjectRef, document: Json, own: Sequence[undo.UndoEntry]) -> str:
         others = self._trackers.store.find(by_target, ref)
         entries = [entry for each in others for entry in entries_of(each, ref)]
         if undo.unfinished(document, entries):

@@ -21,7 +21,7 @@ _TRACKER_CRD = ObjectRef(*CRD, "", str(names.TRACKERS))
 _DELETED = (Result.DELETED, Result.ALREADY_GONE, Result.TERMINATING)
 
 
-class Decision(Enum):
+class TrackerDecision(Enum):
     """The value is the verb for messages."""
 
     ADOPT = "adopt"
@@ -59,32 +59,32 @@ class Decider:
             or target.ref == _TRACKER_CRD
         )
 
-    async def decide(self, target: Target) -> Decision | None:
+    async def decide(self, target: Target) -> TrackerDecision | None:
         """Raises `ExpressionError` if a `where` fails; the object is then left as it is."""
         meta, uid = target.meta, self._revision.uid
         owned, adopted = ownership.is_owned(meta, uid), ownership.is_adopted(meta, uid)
         if self._state.orphaning or self.keeps(target):
-            return Decision.DISOWN if owned or adopted else None
+            return TrackerDecision.DISOWN if owned or adopted else None
         if adopted and not await self._finder.selects(target):
-            return Decision.DISOWN
+            return TrackerDecision.DISOWN
         # A kind that could not be read may have a kept object inside this Namespace or CRD.
         may_contain_kept = bool(self._candidates.problems) and target.ref.group_kind in CONTAINERS
         if not self._revision.terminating:
             wanted = not (
                 owned or may_contain_kept or meta.terminating
             ) and await self._finder.selects(target)
-            return Decision.ADOPT if wanted else None
+            return TrackerDecision.ADOPT if wanted else None
         if not owned:
-            return Decision.DISOWN if adopted else None
+            return TrackerDecision.DISOWN if adopted else None
         for owner in references(meta, lambda each: each.uid != uid):
             if not await self._is_leaving(owner):
                 # Leave our reference to the garbage collector. If it removed the other owner's
                 # while we removed ours, the object would have no owner and would never go.
-                return Decision.UNMARK if adopted else None
+                return TrackerDecision.UNMARK if adopted else None
         return (
-            Decision.DELETE
+            TrackerDecision.DELETE
             if self._deleter.is_due(meta) and not may_contain_kept
-            else Decision.WAIT
+            else TrackerDecision.WAIT
         )
 
     async def _is_leaving(self, owner: OwnerReference) -> bool:

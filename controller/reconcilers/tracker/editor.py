@@ -18,7 +18,7 @@ from controller.kube.objects import Json, Meta, Resource
 from controller.kube.retry import retry_on_conflict
 from controller.policy.changes import patching, undo
 from controller.policy.changes.patching import PatchError
-from controller.policy.changes.undo import Entry
+from controller.policy.changes.undo import UndoEntry
 from controller.policy.outcome import HeldError, blocked, explain
 from controller.policy.selection import KindRef
 from controller.policy.tracker import WantedChange
@@ -82,7 +82,7 @@ class TargetEditor:
             await self._undo_log.replace(stale[0], None)
         return None
 
-    def _own(self) -> list[Entry]:
+    def _own(self) -> list[UndoEntry]:
         return [each for each in self._undo_log.entries if each.tracker == self._name]
 
     def _client(self, tracker: str) -> Client:
@@ -122,7 +122,7 @@ class TargetEditor:
         entry = undo.as_stored(entry, await self._dry_run(resource, document, entry))
         await self._undo_log.begin(target, entry, self._revision)
 
-    async def _dry_run(self, resource: Resource, document: Json, entry: Entry) -> Json:
+    async def _dry_run(self, resource: Resource, document: Json, entry: UndoEntry) -> Json:
         """Returns what the server would store, so that a refusal comes before anything is saved."""
         changed = undo.carry_out(document, entry).document
         if not (patch := patching.difference(document, changed)):
@@ -138,7 +138,7 @@ class TargetEditor:
         )
         return decoding.document(raw)
 
-    async def _finish(self, resource: Resource, document: Json, entry: Entry) -> None:
+    async def _finish(self, resource: Resource, document: Json, entry: UndoEntry) -> None:
         undo_log, meta = self._undo_log, decoding.meta_of(document)
         outcome = undo.carry_out(document, entry)
         if operations := patching.operations(document, outcome.document):

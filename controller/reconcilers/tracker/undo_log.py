@@ -17,7 +17,7 @@ from controller.kube.client import Client, Query
 from controller.kube.cluster import Cluster
 from controller.kube.lister import Interest
 from controller.kube.objects import Json, Meta, ObjectRef
-from controller.policy.changes.undo import Entry
+from controller.policy.changes.undo import UndoEntry
 from controller.policy.outcome import HeldError, blocked
 from controller.policy.policy import decode_spec
 from controller.policy.tracker import user_of
@@ -35,15 +35,15 @@ def by_target(tracker: Meta) -> set[ObjectRef]:
     return {each.target.ref for each in body_of(tracker).status.changes}
 
 
-def entries_of(tracker: Meta, ref: ObjectRef) -> list[Entry]:
+def entries_of(tracker: Meta, ref: ObjectRef) -> list[UndoEntry]:
     changes = body_of(tracker).status.changes
     return [_entry(tracker, each) for each in changes if each.target.ref == ref]
 
 
-def _entry(tracker: Meta, saved: SavedChange) -> Entry:
+def _entry(tracker: Meta, saved: SavedChange) -> UndoEntry:
     try:
         # The name chooses the account that writes, so the stored one is not trusted.
-        return msgspec.convert(saved.entry | {"tracker": tracker.name}, Entry)
+        return msgspec.convert(saved.entry | {"tracker": tracker.name}, UndoEntry)
     except msgspec.ValidationError:
         message = (
             f"an entry for {saved.target.ref} in status.changes of ResourceTracker "
@@ -61,7 +61,7 @@ class UndoLog:
         self.ref, self._client, self._trackers = ref, client, trackers
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[UndoEntry]:
         return [entry for each in self._trackers.values() for entry in entries_of(each, self.ref)]
 
     @property
@@ -73,19 +73,19 @@ class UndoLog:
     def user(self, tracker: str) -> str:
         return user_of(decode_spec(body_of(self._trackers[tracker]).spec, TrackerSpec))
 
-    async def begin(self, target: TargetRef, entry: Entry, revision: Revision) -> None:
+    async def begin(self, target: TargetRef, entry: UndoEntry, revision: Revision) -> None:
         """Saves a new entry, unless its tracker has changed since it asked for that."""
         await self._save(entry, None, entry, target, revision)
 
-    async def replace(self, old: Entry, new: Entry | None) -> None:
+    async def replace(self, old: UndoEntry, new: UndoEntry | None) -> None:
         assert self.target
         await self._save(old, old, new, self.target, None)
 
     async def _save(
         self,
-        place: Entry,
-        old: Entry | None,
-        new: Entry | None,
+        place: UndoEntry,
+        old: UndoEntry | None,
+        new: UndoEntry | None,
         target: TargetRef,
         revision: Revision | None,
     ) -> None:

@@ -12,7 +12,7 @@ from controller.kube.objects import Json
 from controller.kube.retry import retry_on_conflict
 from controller.policy import ownership
 from controller.policy.outcome import Outcome
-from controller.reconcilers.tracker.decisions import Decider, Decision
+from controller.reconcilers.tracker.decisions import Decider, TrackerDecision
 from controller.reconcilers.tracker.state import Revision, TrackerState, log_change
 
 # The least time between two equal patches of one object, so that a fight over it stays slow.
@@ -25,13 +25,13 @@ class OwnerWriter:
     def __init__(self, state: TrackerState) -> None:
         self.deleter = Deleter(failures_per_kind=_FAILURES_PER_KIND)
         self._state = state
-        self._patched_at: dict[tuple[str, Decision], float] = {}
+        self._patched_at: dict[tuple[str, TrackerDecision], float] = {}
 
     def forget_old_writes(self) -> None:
         horizon = time.monotonic() - _REPEAT_SECONDS
         self._patched_at = {key: at for key, at in self._patched_at.items() if at > horizon}
 
-    def pause(self, target: Target, decision: Decision) -> float:
+    def pause(self, target: Target, decision: TrackerDecision) -> float:
         """The seconds to wait because the same patch has just been made, and been reverted."""
         at = self._patched_at.get((target.meta.uid, decision))
         return max(at + _REPEAT_SECONDS - time.monotonic(), 0) if at else 0
@@ -45,16 +45,16 @@ class OwnerWriter:
         await self._state.confirm(revision)
         deleting: list[Target] = []
 
-        async def decide(target: Target) -> Decision | None:
+        async def decide(target: Target) -> TrackerDecision | None:
             decision = await decider.decide(target)
             self._state.check(revision)
             return decision
 
         async def attempt(target: Target) -> None:
             decision = await decide(target)
-            if decision == Decision.DELETE:
+            if decision == TrackerDecision.DELETE:
                 deleting.append(target)
-            elif decision and decision != Decision.WAIT:
+            elif decision and decision != TrackerDecision.WAIT:
                 await target.patch(cluster, self._patch_for(target, decision))
                 self._patched_at[target.meta.uid, decision] = time.monotonic()
                 self._log(target, "patched", decision.name.lower())
@@ -66,7 +66,7 @@ class OwnerWriter:
             return fresh
 
         async def still_wanted(_: Target, current: Target) -> bool:
-            return await decide(current) == Decision.DELETE
+            return await decide(current) == TrackerDecision.DELETE
 
         not_patched = await write_each(
             lambda t: retry_on_conflict(t.ref, t, attempt, reread), due, _FAILURES_PER_KIND
@@ -76,11 +76,11 @@ class OwnerWriter:
         )
         return first_failure("update", not_patched) or first_failure("delete", not_deleted)
 
-    def _patch_for(self, target: Target, decision: Decision) -> Json:
+    def _patch_for(self, target: Target, decision: TrackerDecision) -> Json:
         tracker = self._state.meta
-        if decision == Decision.ADOPT:
+        if decision == TrackerDecision.ADOPT:
             return ownership.adopting(target.meta, tracker)
-        if decision == Decision.DISOWN:
+        if decision == TrackerDecision.DISOWN:
             return ownership.disowning(target.meta, tracker.uid)
         return ownership.unmarking(tracker.uid)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from controller.engine.history.grouping import Deletion, separate_deletions
+from controller.engine.history.grouping import PastDeletion, separate_deletions
 from controller.engine.history.timeline import DeletedObject
 from controller.engine.snapshots.in_trash import PartOutcome
 from controller.graph.objects import FinalizerRule
@@ -163,7 +163,7 @@ class PendingDeletions:
 
     def _separate(
         self, deleted: list[DeletedObject], resources: Sequence[Resource]
-    ) -> list[Deletion]:
+    ) -> list[PastDeletion]:
         try:
             return separate_deletions(deleted, resources, self._rules)
         except KubeError:

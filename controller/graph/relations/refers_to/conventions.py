@@ -59,7 +59,7 @@ _WORD_START = re.compile(r"^|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _CONFIDENTIAL = re.compile("secret|credential|password|token", re.IGNORECASE)
 
 
-class Need(NamedTuple):
+class NeededObject(NamedTuple):
     target: ObjectRef
     """It need not exist. A namespaced one has no namespace if the referrer does not say which."""
     how: str
@@ -88,10 +88,10 @@ class CustomNeeds:
     served: frozenset[Resource]
     _meanings: dict[tuple[str, bool], _Meaning | None] = field(default_factory=dict, compare=False)
 
-    def __call__(self, document: Json, meta: Meta, /) -> tuple[Need, ...] | None:
+    def __call__(self, document: Json, meta: Meta, /) -> tuple[NeededObject, ...] | None:
         if _has_completed(document.get("status")):
             return None
-        found: list[Need] = []
+        found: list[NeededObject] = []
         pending = [(k, k, v) for k, v in document.items() if k not in ("metadata", "status")]
         for path, key, value in pending:
             if key in _NOT_NEEDS:
@@ -111,7 +111,9 @@ class CustomNeeds:
             found += self._needs(path, key, value, {}, meta)
         return tuple(dict.fromkeys(found)) or None
 
-    def _needs(self, path: str, key: str, value: Any, parent: Json, meta: Meta) -> Iterator[Need]:
+    def _needs(
+        self, path: str, key: str, value: Any, parent: Json, meta: Meta
+    ) -> Iterator[NeededObject]:
         if isinstance(value, str):
             meaning, name = self._meaning(key, is_map=False), value
             beside = f"{_SUFFIX.sub('', key)}Namespace" if meaning else ""
@@ -125,7 +127,7 @@ class CustomNeeds:
             place = namespace if namespace and isinstance(namespace, str) else meta.namespace
             target = resource.ref(place if resource.namespaced else "", name)
             is_output = any((g, f) in _OUTPUTS for g in ("", self.kind.group) for f in (key, path))
-            yield Need(target, path, confidence, is_output)
+            yield NeededObject(target, path, confidence, is_output)
 
     def _meaning_of_map(self, path: str, key: str, value: Json) -> _Meaning | None:
         if (kind := value.get("kind")) and isinstance(kind, str):

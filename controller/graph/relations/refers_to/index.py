@@ -12,7 +12,7 @@ from controller.graph.objects import Extract, ObjectGraph
 from controller.graph.relations.binds import STORAGE
 from controller.graph.relations.operates.finder import operators_of_kind
 from controller.graph.relations.ownership import controller_of
-from controller.graph.relations.refers_to.conventions import CustomNeeds, Need
+from controller.graph.relations.refers_to.conventions import CustomNeeds, NeededObject
 from controller.graph.relations.refers_to.mentions import mentions_in
 from controller.graph.relations.refers_to.parameters import parameter_references
 from controller.kube.item import Item
@@ -31,8 +31,8 @@ from controller.kube.objects import (
     ObjectRef,
 )
 
-_Index = dict[ObjectRef, list[tuple[Item, Need]]]
-_Needs = tuple[Need, ...]
+_Index = dict[ObjectRef, list[tuple[Item, NeededObject]]]
+_Needs = tuple[NeededObject, ...]
 
 # The kinds that somebody deploys. Pods and ReplicaSets are too many to read in every namespace.
 _DEPLOYED = sorted(kind for kind in WORKLOADS if not kind.kind.startswith("Replica"))
@@ -51,14 +51,14 @@ class _BuiltInNeeds:
         if has_finished(self.kind, document) or (is_old_revision and controller_of(meta)):
             return None
         found = [
-            Need(each.target, each.how, confidence)
+            NeededObject(each.target, each.how, confidence)
             for each in references_in(self.kind, document)
             if not each.optional
             and (confidence := self._confidence(each.target.group_kind, spec, meta))
         ]
         if self.kind in _DEPLOYED or (self.kind == POD and not controller_of(meta)):
             found += (
-                Need(ObjectRef(*kind, *key), how, "Likely")
+                NeededObject(ObjectRef(*kind, *key), how, "Likely")
                 for kind, key, how in mentions_in(document, meta.namespace)
             )
         return tuple(dict.fromkeys(found)) or None
@@ -87,7 +87,7 @@ class _ConversionNeeds(_BuiltInNeeds):
         )
 
 
-def needs_of(graph: ObjectGraph, item: Item) -> list[Need]:
+def needs_of(graph: ObjectGraph, item: Item) -> list[NeededObject]:
     """What the object's own fields name and it needs, whether or not that exists."""
     needs = graph.extract(item, _extractor(graph, item.resource.group_kind))
     return [need for need in needs or () if not need.is_output]
@@ -136,7 +136,7 @@ def _unplaced(ref: ObjectRef) -> ObjectRef:
     return ref._replace(namespace="")
 
 
-def _placed(graph: ObjectGraph, user: Item, need: Need, namespace: str) -> Need:
+def _placed(graph: ObjectGraph, user: Item, need: NeededObject, namespace: str) -> NeededObject:
     """A cluster-scoped custom resource that gives no namespace usually means its operator's."""
     if is_builtin(user.resource.group):
         return need
@@ -197,7 +197,7 @@ def _parameters(graph: ObjectGraph) -> _Index:
             if param_ref.get("name") and kind.group != names.GROUP:
                 target = ObjectRef(*kind, param_ref.get("namespace", ""), param_ref["name"])
                 is_optional = param_ref.get("parameterNotFoundAction") == "Allow"
-                need = Need(target, "parameters", "Likely" if is_optional else "Proven")
+                need = NeededObject(target, "parameters", "Likely" if is_optional else "Proven")
                 found[target].append((binding, need))
         return found
 

@@ -47,7 +47,7 @@ class ClusterDeletions(NamedTuple):
     deleted: list[DeleteRequest]
 
 
-class _Context(Context):
+class _PreviewContext(Context):
     reads_as_caller = False
     """Whether the steps are read as the user, who may not impersonate the policy's account."""
 
@@ -66,7 +66,7 @@ class PolicyPlanner:
         )
         self.deletions: dict[str, ClusterDeletions] = {}
         self._home, self._match = home, match
-        self._context = match.policy and _Context(
+        self._context = match.policy and _PreviewContext(
             home, guests, match.policy, match.resource, match.subject
         )
         if self._context:
@@ -148,7 +148,7 @@ class PolicyPlanner:
             if (ended := progress.steps[step.name].ended) and not progress.is_confirmable(step)
         }
 
-    async def _choose_identity(self, context: _Context) -> None:
+    async def _choose_identity(self, context: _PreviewContext) -> None:
         try:
             user = self.plan.service_account = context.account().client.user
         except PolicyError:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from controller.kube.objects import GroupKind, Json, is_path_segment
 from controller.policy.files import documents
-from controller.policy.files.documents import Node
+from controller.policy.files.documents import YamlNode
 
 _IDENTIFYING = ("apiVersion", "kind", "metadata", "metadata.name", "metadata.namespace")
 
@@ -57,12 +57,12 @@ def read(file: str, content: bytes) -> ManifestFile:
     return ManifestFile(found, any(map(_is_scan_report, parsed.documents)))
 
 
-def _is_scan_report(document: Node) -> bool:
+def _is_scan_report(document: YamlNode) -> bool:
     fields = _mapping(document.value)
     return "kind" not in fields and isinstance(fields.get("findings"), list)
 
 
-def _in_scan_report(file: str, report: Node) -> Iterator[Manifest]:
+def _in_scan_report(file: str, report: YamlNode) -> Iterator[Manifest]:
     for finding in report.parts()[".findings"].parts().values():
         place, fields = f"{file}:{finding.line}", _mapping(_mapping(finding.value).get("object"))
         for field in ("apiVersion", "kind", "name", "uid"):
@@ -73,16 +73,16 @@ def _in_scan_report(file: str, report: Node) -> Iterator[Manifest]:
         yield Manifest(kind, namespace, name, {}, place, fields["uid"])
 
 
-def _in_document(file: str, document: Node) -> Iterator[Manifest]:
+def _in_document(file: str, document: YamlNode) -> Iterator[Manifest]:
     for node in documents.objects(document):
         place, fields = f"{file}:{node.line}", _mapping(node.data())
         api_version, kind = fields.get("apiVersion"), fields.get("kind")
         if node is not document and not api_version and not kind:
             # The items of a list such as ConfigMapList, as the server sends it, have no kind.
-            around = _mapping(document.data())
+            outer = _mapping(document.data())
             api_version, kind = (
-                around.get("apiVersion"),
-                str(around.get("kind", "")).removesuffix("List"),
+                outer.get("apiVersion"),
+                str(outer.get("kind", "")).removesuffix("List"),
             )
         if not (api_version and kind and isinstance(api_version, str) and isinstance(kind, str)):
             raise ManifestError(f"{place}: this is not an object with an apiVersion and a kind")

@@ -17,21 +17,21 @@ _QUIET_SECONDS = 2.0
 
 
 @dataclass(slots=True)
-class _History:
+class _PatchHistory:
     writes: int = 0
     at: float = 0.0
     dropped: str = ""
     """What the server did not store of the latest write."""
 
 
-class Setbacks:
+class RevertedPatches:
     """Goes by an object's name, since recreating it reverts a patch as well."""
 
     def __init__(self) -> None:
-        self._histories: dict[ObjectRef, _History] = {}
+        self._histories: dict[ObjectRef, _PatchHistory] = {}
 
     def wrote(self, ref: ObjectRef, dropped: str) -> None:
-        history = self._histories.setdefault(ref, _History())
+        history = self._histories.setdefault(ref, _PatchHistory())
         history.writes, history.at, history.dropped = history.writes + 1, time.monotonic(), dropped
 
     def pause(self, ref: ObjectRef) -> float:
