@@ -10,8 +10,7 @@ from controller.graph.builtin_references import references_in
 from controller.graph.edges import Edge, Relation
 from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, POD, Json, Meta
-from controller.kube.objects import STATEFUL_SET as STATEFUL_SET
+from controller.kube.objects import CLAIM, POD, STATEFUL_SET, Json, Meta
 
 
 def _mounted_claims(pod: Json, _: Meta, /) -> frozenset[str] | None:

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from controller.kube.auth.credentials import Grant, bearer
-from controller.kube.auth.kubeconfig_format import Cluster, Exec
+from controller.kube.auth.kubeconfig_format import ClusterSection, Exec
 from controller.kube.errors import CredentialsError
 from controller.kube.objects import Json
 
@@ -39,7 +39,9 @@ class _ExecCredential(msgspec.Struct):
 
 
 class ExecPlugin:
-    def __init__(self, spec: Exec, base: Path, cluster: Cluster, authority: bytes | None) -> None:
+    def __init__(
+        self, spec: Exec, base: Path, cluster: ClusterSection, authority: bytes | None
+    ) -> None:
         self._spec = spec
         self._command = str(base / spec.command) if os.sep in spec.command else spec.command
         self._cluster = _describe(cluster, authority) if spec.provide_cluster_info else None
@@ -114,7 +116,7 @@ class ExecPlugin:
         return CredentialsError(f"the credential plugin {self._spec.command!r} {what}")
 
 
-def _describe(cluster: Cluster, authority: bytes | None) -> Json:
+def _describe(cluster: ClusterSection, authority: bytes | None) -> Json:
     settings = (item.extension for item in cluster.extensions if item.name == CLUSTER_EXTENSION)
     described = {
         "server": cluster.server,

@@ -24,7 +24,14 @@ from controller.kube.auth.credentials import (
     read_file,
 )
 from controller.kube.auth.exec_plugin import ExecPlugin
-from controller.kube.auth.kubeconfig_format import Cluster, Context, Entry, Kubeconfig, User, parse
+from controller.kube.auth.kubeconfig_format import (
+    ClusterSection,
+    ContextSection,
+    Kubeconfig,
+    NamedSection,
+    UserSection,
+    parse,
+)
 from controller.kube.auth.tls import Trust
 from controller.kube.errors import CredentialsError
 
@@ -59,7 +66,7 @@ class Overrides(NamedTuple):
     def __repr__(self) -> str:
         return "Overrides(...)"
 
-    def apply(self, cluster: Cluster, user: User) -> None:
+    def apply(self, cluster: ClusterSection, user: UserSection) -> None:
         """A flag also clears the fields that would otherwise win over it."""
         if self.certificate_authority or self.insecure_skip_tls_verify:
             cluster.certificate_authority = cluster.certificate_authority_data = ""
@@ -86,7 +93,7 @@ _NO_OVERRIDES = Overrides()
 class _Found(NamedTuple):
     """An entry, and the file that its relative paths start from."""
 
-    entry: Entry
+    entry: NamedSection
     file: Path
 
     def path(self, name: str) -> Path:
@@ -120,7 +127,7 @@ def load(
                 "with no kubeconfig, only --token can change how this Pod signs in; pass --server"
             )
         if in_pod():
-            return in_cluster(_impersonation_headers(User(), impersonate), overrides.token)
+            return in_cluster(_impersonation_headers(UserSection(), impersonate), overrides.token)
         raise CredentialsError(
             f"no cluster is configured in {listed!r}, and this is not a Pod; "
             "pass --kubeconfig or set KUBECONFIG"
@@ -181,16 +188,18 @@ def _choose(
     if not (name or overrides.server or overrides.cluster):
         advice = "; pass --context, or run `kubectl config use-context`" if trusted else ""
         raise CredentialsError(f"current-context is not set{advice}")
-    context = find("context", name).entry.context if name else Context()
+    context = find("context", name).entry.context if name else ContextSection()
     cluster, user = overrides.cluster or context.cluster, overrides.user or context.user
     return (
-        find("cluster", cluster) if cluster or not overrides.server else _Found(Entry(), Path()),
-        find("user", user) if user else _Found(Entry(), Path()),
+        find("cluster", cluster)
+        if cluster or not overrides.server
+        else _Found(NamedSection(), Path()),
+        find("user", user) if user else _Found(NamedSection(), Path()),
         context.namespace,
     )
 
 
-def _refuse_outside_references(cluster: Cluster, user: User) -> None:
+def _refuse_outside_references(cluster: ClusterSection, user: UserSection) -> None:
     for field, value in {
         "exec": user.exec,
         "auth-provider": user.auth_provider,
@@ -243,7 +252,7 @@ def _is_host(host: str) -> bool:
     return bool(spelt) and all(char.isalnum() or char in "-._:%" for char in spelt)
 
 
-def _server(cluster: Cluster) -> str:
+def _server(cluster: ClusterSection) -> str:
     server = cluster.server.strip()
     try:
         url = urlsplit(server if "://" in server else f"https://{server}")
@@ -256,7 +265,7 @@ def _server(cluster: Cluster) -> str:
 
 
 def _sign_in(
-    user_in: _Found, cluster: Cluster, authority: bytes | None
+    user_in: _Found, cluster: ClusterSection, authority: bytes | None
 ) -> tuple[Grant | None, Refresh | None]:
     user = user_in.entry.user
 
@@ -301,7 +310,7 @@ def _key_pair(user_in: _Found) -> bytes | None:
     return None
 
 
-def _impersonation_headers(user: User, flags: Impersonation | None) -> list[tuple[str, str]]:
+def _impersonation_headers(user: UserSection, flags: Impersonation | None) -> list[tuple[str, str]]:
     if flags:
         given = {field: value for field, value in flags._asdict().items() if value}
         user = msgspec.structs.replace(user, **given)

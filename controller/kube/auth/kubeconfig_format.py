@@ -22,7 +22,7 @@ class Extension(_Section):
     extension: Any = None
 
 
-class Cluster(_Section):
+class ClusterSection(_Section):
     server: str = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -52,7 +52,7 @@ class AuthProvider(_Section):
     config: dict[str, str] = {}
 
 
-class User(_Section):
+class UserSection(_Section):
     token: str = ""
     token_file: str = msgspec.field(default="", name="tokenFile")
     client_certificate: str = ""
@@ -69,24 +69,24 @@ class User(_Section):
     auth_provider: AuthProvider | None = None
 
 
-class Context(_Section):
+class ContextSection(_Section):
     cluster: str = ""
     user: str = ""
     namespace: str = ""
 
 
-class Entry(_Section):
+class NamedSection(_Section):
     name: str = ""
-    cluster: Cluster = msgspec.field(default_factory=Cluster)
-    user: User = msgspec.field(default_factory=User)
-    context: Context = msgspec.field(default_factory=Context)
+    cluster: ClusterSection = msgspec.field(default_factory=ClusterSection)
+    user: UserSection = msgspec.field(default_factory=UserSection)
+    context: ContextSection = msgspec.field(default_factory=ContextSection)
 
 
 class Kubeconfig(_Section):
     current_context: str = ""
-    clusters: tuple[Entry, ...] = ()
-    users: tuple[Entry, ...] = ()
-    contexts: tuple[Entry, ...] = ()
+    clusters: tuple[NamedSection, ...] = ()
+    users: tuple[NamedSection, ...] = ()
+    contexts: tuple[NamedSection, ...] = ()
 
 
 def parse(data: bytes, *, trusted: bool) -> Kubeconfig:

@@ -29,7 +29,7 @@ from controller.ops.helm.hooks import (
     finished_annotation,
 )
 from controller.ops.helm.members import key_of, look_up
-from controller.ops.helm.release import Manifest, Release
+from controller.ops.helm.release import Release, ReleaseManifest
 from controller.ops.plan.output import Hold
 from controller.ops.plan.targets.object_set import ObjectSet
 from controller.policy.outcome import explain, listing
@@ -74,7 +74,7 @@ class HookPlanner:
         """Whether whoever wrote the record could have written there too."""
         return namespace == self._record.meta.namespace
 
-    async def leftovers(self, reader: GraphReader, older: Iterable[Manifest]) -> list[Item]:
+    async def leftovers(self, reader: GraphReader, older: Iterable[ReleaseManifest]) -> list[Item]:
         """What hooks have left, and no delete hook replaces. `older` are of earlier revisions.
 
         Hooks' objects do not get the release's annotations, so they are never members.

@@ -25,7 +25,7 @@ from controller.kube.objects import CRD, POD, Json, Key, Meta, ObjectRef, Resour
 from controller.kube.resources import JOBS
 from controller.kube.retry import Backoff
 from controller.kube.status import redact
-from controller.ops.helm.release import Manifest
+from controller.ops.helm.release import ReleaseManifest
 from controller.ops.plan.output import PlannedHook, PlannedObject
 from controller.policy.outcome import HeldError, blocked
 
@@ -87,7 +87,7 @@ class HelmHook:
     event: HookEvent = field(repr=False)
     resource: Resource
     key: Key
-    manifest: Manifest
+    manifest: ReleaseManifest
     weight: int
     policies: frozenset[str]
     replaces: str = ""

@@ -11,7 +11,7 @@ from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, KubeError, UnknownKindError
 from controller.kube.item import Item
 from controller.kube.objects import Key, Meta, ObjectRef, Resource
-from controller.ops.helm.release import Manifest
+from controller.ops.helm.release import ReleaseManifest
 from controller.ops.plan.output import Hold
 from controller.ops.plan.targets.object_set import Kept, ObjectSet
 from controller.policy.outcome import explain, listing
@@ -23,23 +23,23 @@ _BY_POLICY = f"the release's manifest gives it {RESOURCE_POLICY}"
 class Lookup:
     """What became of the objects that some manifests name."""
 
-    live: list[tuple[Item, Manifest]] = field(default_factory=list)
-    forbidden: list[tuple[Item, Manifest]] = field(default_factory=list)
+    live: list[tuple[Item, ReleaseManifest]] = field(default_factory=list)
+    forbidden: list[tuple[Item, ReleaseManifest]] = field(default_factory=list)
     """These have only a name, and may not exist."""
     absent: set[ObjectRef] = field(default_factory=set)
     failures: list[Hold] = field(default_factory=list)
 
 
-def key_of(manifest: Manifest, resource: Resource, release: ReleaseName) -> Key:
+def key_of(manifest: ReleaseManifest, resource: Resource, release: ReleaseName) -> Key:
     return (manifest.namespace or release.namespace) if resource.namespaced else "", manifest.name
 
 
 async def look_up(
-    reader: GraphReader, release: ReleaseName, manifests: Iterable[Manifest]
+    reader: GraphReader, release: ReleaseName, manifests: Iterable[ReleaseManifest]
 ) -> Lookup:
     """If several manifests name one object, the first counts."""
     lookup = Lookup()
-    wanted: dict[ObjectRef, Manifest] = {}
+    wanted: dict[ObjectRef, ReleaseManifest] = {}
     # One refusal then affects only one kind in one namespace.
     groups: defaultdict[tuple[Resource, str], list[Key]] = defaultdict(list)
     unknown: dict[object, UnknownKindError] = {}
@@ -92,7 +92,7 @@ def add_members(target: ObjectSet, release: ReleaseName, lookup: Lookup) -> None
     target.refusals += lookup.failures
 
 
-def _why_kept(meta: Meta, manifest: Manifest, release: ReleaseName) -> str:
+def _why_kept(meta: Meta, manifest: ReleaseManifest, release: ReleaseName) -> str:
     owner = release_of(meta)
     if not owner or not owner.namespace:
         return "its meta.helm.sh annotations do not name the release"

@@ -15,8 +15,8 @@ from controller.graph.relations import containment, mounts, ownership
 from controller.graph.relations.helm import ReleaseName, release_of
 from controller.graph.relations.refers_to.index import referrers
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, NAMESPACE, POD, Json, Meta, ObjectRef
-from controller.ops.helm.release import Manifest
+from controller.kube.objects import CLAIM, NAMESPACE, POD, STATEFUL_SET, Json, Meta, ObjectRef
+from controller.ops.helm.release import ReleaseManifest
 from controller.ops.plan.deletion_plan import PlanOptions
 from controller.ops.plan.keep import spared_members
 from controller.ops.plan.targets.object_set import Kept, ObjectSet
@@ -63,7 +63,7 @@ def purged(
     graph: ObjectGraph,
     target: ObjectSet,
     release: ReleaseName,
-    rendered: Sequence[Manifest],
+    rendered: Sequence[ReleaseManifest],
     hook_objects: Sequence[Item],
 ) -> Purged:
     result = Purged([], [], [], [], [])
@@ -139,7 +139,7 @@ def _why_hook_object_stays(
 
 
 def _claims(
-    graph: ObjectGraph, deletion: Cascade, release: ReleaseName, rendered: Sequence[Manifest]
+    graph: ObjectGraph, deletion: Cascade, release: ReleaseName, rendered: Sequence[ReleaseManifest]
 ) -> Iterator[_NamedClaim]:
     """Those of the StatefulSets that go, and of those that Helm or an earlier run has deleted."""
     for item in deletion.items:
@@ -149,7 +149,7 @@ def _claims(
         ref = ObjectRef(
             *manifest.group_kind, manifest.namespace or release.namespace, manifest.name
         )
-        is_ours = ref.group_kind == mounts.STATEFUL_SET and ref.namespace == release.namespace
+        is_ours = ref.group_kind == STATEFUL_SET and ref.namespace == release.namespace
         if is_ours and not manifest.is_kept and not graph.get(ref) and graph.is_known(ref):
             for claim in mounts.claims_named(graph, ref.namespace, manifest.claim_prefixes()):
                 yield _NamedClaim(claim, manifest.match_labels())
@@ -173,7 +173,7 @@ def _why_claim_stays(
 ) -> str:
     namespace = claim.meta.namespace
     users = [e.dependent for e in (*referrers(graph, claim), *mounts.pods_mounting(graph, claim))]
-    for stateful_set in graph.objects(mounts.STATEFUL_SET, namespace):
+    for stateful_set in graph.objects(STATEFUL_SET, namespace):
         if any(each.ref == claim.ref for each in mounts.claims_made_for(graph, stateful_set)):
             users.append(stateful_set)
     if (owner := release_of(claim.meta)) not in (None, release):

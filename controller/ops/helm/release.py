@@ -42,7 +42,7 @@ class DamagedRecordError(Exception):
     """Says what is wrong with a record, in words that follow "because"."""
 
 
-class Manifest:
+class ReleaseManifest:
     """One object as a record describes it. Only `document` exposes what may hold a value."""
 
     def __init__(self, node: Json, *, in_kept_list: bool = False) -> None:
@@ -90,7 +90,7 @@ class StoredHook(msgspec.Struct):
     delete_policies: list[str] | None = None
     last_run: _LastRun = msgspec.field(default_factory=_LastRun)
 
-    def objects(self) -> list[Manifest]:
+    def objects(self) -> list[ReleaseManifest]:
         return list(_objects_in(self.manifest, "one of its hooks"))
 
 
@@ -131,14 +131,14 @@ class Release(msgspec.Struct):
         declared = self.chart.metadata and self.chart.metadata.dependencies
         return bool(declared or _SUBCHART_SOURCE.search(self.manifest))
 
-    def objects(self) -> list[Manifest]:
+    def objects(self) -> list[ReleaseManifest]:
         """What the templates rendered, without the hooks."""
         return list(_objects_in(self.manifest, "its manifest"))
 
-    def hook_objects(self) -> list[Manifest]:
+    def hook_objects(self) -> list[ReleaseManifest]:
         return [each for hook in self.hooks or () for each in hook.objects()]
 
-    def crds(self) -> list[Manifest]:
+    def crds(self) -> list[ReleaseManifest]:
         """The CRDs of the chart's `crds/` directory. Helm does not store those of subcharts."""
         found = (each for text in self._crd_files() for each in _objects_in(text, "its crds/"))
         return [each for each in found if each.group_kind == CRD]
@@ -194,7 +194,7 @@ def _unpacked(stored: str | bytes) -> bytes:
     return content
 
 
-def _objects_in(text: str, where: str) -> Iterator[Manifest]:
+def _objects_in(text: str, where: str) -> Iterator[ReleaseManifest]:
     # Each document is parsed by itself, so that the limits of one file apply to one object.
     for piece in _DOCUMENT_START.split(text):
         try:
@@ -212,7 +212,7 @@ def _objects_in(text: str, where: str) -> Iterator[Manifest]:
                 yield each
 
 
-def _flatten(node: Any, *, in_kept_list: bool) -> Iterator[Manifest]:
+def _flatten(node: Any, *, in_kept_list: bool) -> Iterator[ReleaseManifest]:
     if _text(node, "kind").endswith("List") and "items" in node:
         items = _field(node, "items")
         for item in items if isinstance(items, list) else ():
@@ -221,7 +221,7 @@ def _flatten(node: Any, *, in_kept_list: bool) -> Iterator[Manifest]:
                 item.update(apiVersion=node.get("apiVersion"), kind=node["kind"][: -len("List")])
             yield from _flatten(item, in_kept_list=in_kept_list or _has_resource_policy(node))
     elif node:
-        yield Manifest(node, in_kept_list=in_kept_list)
+        yield ReleaseManifest(node, in_kept_list=in_kept_list)
 
 
 def _has_resource_policy(node: Any) -> bool:

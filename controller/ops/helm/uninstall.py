@@ -16,7 +16,7 @@ from controller.ops.helm import crds, purge, storage
 from controller.ops.helm.hook_planning import HookPlanner
 from controller.ops.helm.keep_history import keep_records
 from controller.ops.helm.members import add_members, look_up
-from controller.ops.helm.release import DamagedRecordError, Manifest, Release
+from controller.ops.helm.release import DamagedRecordError, Release, ReleaseManifest
 from controller.ops.plan.targets.object_set import Kept, ObjectSet
 from controller.policy.outcome import listing, refusal
 
@@ -164,7 +164,7 @@ async def _add_purged(
     target: ObjectSet,
     reader: GraphReader,
     name: ReleaseName,
-    rendered: Sequence[Manifest],
+    rendered: Sequence[ReleaseManifest],
     hook_objects: Sequence[Item],
 ) -> None:
     found = await reader.ask(lambda g: purge.purged(g, target, name, rendered, hook_objects))
@@ -248,9 +248,9 @@ def _flags(name: ReleaseName, storage_namespace: str) -> str:
 async def _of_older(
     client: Client,
     records: Sequence[storage.ReleaseRecord],
-    objects: Callable[[Release], list[Manifest]],
+    objects: Callable[[Release], list[ReleaseManifest]],
     warnings: list[str],
-) -> list[Manifest]:
+) -> list[ReleaseManifest]:
     """A failed upgrade leaves objects that only an older revision names, and so do its hooks."""
     found = []
     for record in records:
