@@ -4,19 +4,19 @@ from typing import Any
 
 import click
 
-from controller.cli.support.deletion_flags import dry_run_option, request_options
-from controller.cli.support.kubectl_flags import refused_option
-from controller.cli.support.options import cluster_options, duration
-from controller.cli.support.plan_options import (
+from controller.cli.flags.deletion_flags import dry_run_option, request_options
+from controller.cli.flags.kubectl_flags import refused_option
+from controller.cli.flags.options import cluster_options, duration
+from controller.cli.flags.plan_options import (
     allow_option,
     full_option,
     keep_volumes_option,
     order_option,
     strict_option,
 )
-from controller.cli.support.snapshot_options import snapshot_options
-from controller.cli.support.targets import Targets, target_options
-from controller.cli.support.terminal import yes_option
+from controller.cli.flags.snapshot_options import snapshot_options
+from controller.cli.flags.targets import Targets, target_options
+from controller.cli.render.terminal import yes_option
 
 
 def _annotations(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -81,7 +81,7 @@ def command(targets: Targets, interactive: bool, **flags: Any) -> None:
       teardown scan --proven -o json | teardown delete -f -
       teardown delete shop/a --annotate example.com/clean=true --yes --timeout 10m
     """
-    from controller.cli.support.delete_command import DeleteCommand
+    from controller.cli.dialogues.delete import DeleteCommand
 
     if flags["dry_run"] and flags["annotations"]:
         raise click.UsageError("--annotate changes the object, so it cannot be part of --dry-run")

@@ -4,17 +4,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.support.connection import find_object, with_cluster
-from controller.cli.support.options import (
+from controller.cli.flags.connection import find_object, with_cluster
+from controller.cli.flags.options import (
     cluster_options,
     dry_run_option,
     duration,
     namespace_option,
     object_argument,
 )
-from controller.cli.support.plan_options import allow_option, keep_volumes_option
-from controller.cli.support.snapshot_options import snapshot_options
-from controller.cli.support.terminal import HELD, failure, say, warn, yes_option
+from controller.cli.flags.plan_options import allow_option, keep_volumes_option
+from controller.cli.flags.snapshot_options import snapshot_options
+from controller.cli.render.terminal import HELD, failure, say, warn, yes_option
 
 if TYPE_CHECKING:
     from controller.kube.cluster import Cluster
@@ -93,9 +93,9 @@ async def _run(
     repair: "Repair", timeout: float | None, allowed: frozenset[str], *, yes: bool, dry_run: bool
 ) -> bool:
     """Returns false if the object is still held."""
-    from controller.cli.support.fix_dialogue import TerminalDialogue, draw_dry_run, draw_left_undone
-    from controller.cli.support.plan_tree import draw_harms
-    from controller.cli.support.why_tree import draw_chain, draw_next_steps
+    from controller.cli.dialogues.fix import TerminalDialogue, draw_dry_run, draw_left_undone
+    from controller.cli.render.plan_tree import draw_harms
+    from controller.cli.render.why_tree import draw_chain, draw_next_steps
     from controller.ops.fix.repair import is_unobstructed
 
     ref = repair.resource.ref(*repair.key)

@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 from controller import __version__
-from controller.cli.support import helm_options, kubectl_flags, kubectl_syntax
-from controller.cli.support.options import cluster_options, namespace_option
-from controller.cli.support.streams import guard_streams, require_output
-from controller.cli.support.terminal import INTERRUPTED
+from controller.cli.flags import helm_options, kubectl_flags, kubectl_syntax
+from controller.cli.flags.options import cluster_options, namespace_option
+from controller.cli.render.streams import guard_streams, require_output
+from controller.cli.render.terminal import INTERRUPTED
 
 _JOBS = {
     "Delete, and undo": ("plan", "delete", "restore"),

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from controller.cli.support.namespaces import namespace_name
-from controller.cli.support.trash_options import parse_trash, trash_options
+from controller.cli.flags.namespaces import namespace_name
+from controller.cli.flags.trash_options import parse_trash, trash_options
 from controller.engine.install_files import manifests_dir
 
 DEFAULT_NAMESPACE = "kube-teardown"

@@ -4,19 +4,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.support import policy_files
-from controller.cli.support.connection import with_cluster
-from controller.cli.support.deletion_flags import request_options
-from controller.cli.support.options import cluster_options
-from controller.cli.support.plan_options import (
+from controller.cli.flags import policy_files
+from controller.cli.flags.connection import with_cluster
+from controller.cli.flags.deletion_flags import request_options
+from controller.cli.flags.options import cluster_options
+from controller.cli.flags.plan_options import (
     allow_option,
     full_option,
     keep_volumes_option,
     order_option,
     strict_option,
 )
-from controller.cli.support.targets import Targets, target_options
-from controller.cli.support.terminal import STRICT, dump
+from controller.cli.flags.targets import Targets, target_options
+from controller.cli.render.terminal import STRICT, dump
 
 if TYPE_CHECKING:
     from controller.kube.cluster import Cluster
@@ -73,8 +73,8 @@ def command(
     """
     import msgspec
 
-    from controller.cli.support.plan_mermaid import mermaid
-    from controller.cli.support.plan_tree import draw_harms, draw_plan
+    from controller.cli.render.plan_mermaid import mermaid
+    from controller.cli.render.plan_tree import draw_harms, draw_plan
     from controller.engine.reader import GraphReader
     from controller.ops.plan.documents import document_of, is_clear
     from controller.ops.plan.planning import PlanOptions, plan_deletion

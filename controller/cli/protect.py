@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from controller.cli.support.connection import with_cluster
-from controller.cli.support.options import cluster_options, dry_run_option
-from controller.cli.support.targets import Targets, target_options
-from controller.cli.support.terminal import dump, failure, output_option, say, warn
+from controller.cli.flags.connection import with_cluster
+from controller.cli.flags.options import cluster_options, dry_run_option
+from controller.cli.flags.targets import Targets, target_options
+from controller.cli.render.terminal import dump, failure, output_option, say, warn
 from controller.engine.install_files import manifests_dir
 
 if TYPE_CHECKING:

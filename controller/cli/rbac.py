@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.support import input_files, policy_files
-from controller.cli.support.connection import with_cluster
-from controller.cli.support.namespaces import namespace_name
-from controller.cli.support.options import cluster_options
-from controller.cli.support.snapshot_options import snapshot_namespace_option
-from controller.cli.support.terminal import dump, failure, plain
+from controller.cli.flags import input_files, policy_files
+from controller.cli.flags.connection import with_cluster
+from controller.cli.flags.namespaces import namespace_name
+from controller.cli.flags.options import cluster_options
+from controller.cli.flags.snapshot_options import snapshot_namespace_option
+from controller.cli.render.terminal import dump, failure, plain
 
 if TYPE_CHECKING:
     from controller.kube.cluster import Cluster

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.support.connection import find_kind, find_object, with_cluster
-from controller.cli.support.options import (
+from controller.cli.flags.connection import find_kind, find_object, with_cluster
+from controller.cli.flags.options import (
     cluster_options,
     dry_run_option,
     held_namespace_option,
     object_argument,
     refuse_empty_namespace,
 )
-from controller.cli.support.terminal import confirm, say, yes_option
+from controller.cli.render.terminal import confirm, say, yes_option
 
 if TYPE_CHECKING:
     from controller.kube.cluster import Cluster

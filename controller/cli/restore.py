@@ -6,16 +6,16 @@ from typing import Any
 
 import click
 
-from controller.cli.support.connection import kinds_and_names
-from controller.cli.support.options import (
+from controller.cli.flags.connection import kinds_and_names
+from controller.cli.flags.options import (
     cluster_options,
     dry_run_option,
     duration,
     namespace_option,
 )
-from controller.cli.support.plan_options import full_option
-from controller.cli.support.snapshot_options import snapshot_namespace_option
-from controller.cli.support.terminal import output_option, yes_option
+from controller.cli.flags.plan_options import full_option
+from controller.cli.flags.snapshot_options import snapshot_namespace_option
+from controller.cli.render.terminal import output_option, yes_option
 
 
 @click.command("restore")
@@ -76,7 +76,7 @@ def command(
     if flags["all_namespaces"] and chosen and not recent:
         raise click.UsageError("--all-namespaces goes with --recent, or with no argument")
 
-    from controller.cli.support.restore_command import RestoreCommand
+    from controller.cli.dialogues.restore import RestoreCommand
     from controller.ops.restore.sources import Snapshot
 
     run = RestoreCommand(**flags)

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from controller.cli.support.impersonation import impersonation, impersonation_options
-from controller.cli.support.namespaces import namespace_name
-from controller.cli.support.snapshot_options import snapshot_namespace_option
-from controller.cli.support.terminal import failure
-from controller.cli.support.trash_options import parse_trash, trash_options
+from controller.cli.flags.impersonation import impersonation, impersonation_options
+from controller.cli.flags.namespaces import namespace_name
+from controller.cli.flags.snapshot_options import snapshot_namespace_option
+from controller.cli.flags.trash_options import parse_trash, trash_options
+from controller.cli.render.terminal import failure
 
 
 @click.command("run")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.support.options import kubernetes_version_option
-from controller.cli.support.streams import require_output
+from controller.cli.flags.options import kubernetes_version_option
+from controller.cli.render.streams import require_output
 
 if TYPE_CHECKING:
     from controller.sandbox import Sandbox

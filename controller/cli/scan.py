@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.support.connection import with_cluster
-from controller.cli.support.options import cluster_options, namespace_flag
-from controller.cli.support.terminal import STRICT, dump, output_option, say
+from controller.cli.flags.connection import with_cluster
+from controller.cli.flags.options import cluster_options, namespace_flag
+from controller.cli.render.terminal import STRICT, dump, output_option, say
 
 if TYPE_CHECKING:
     from controller.ops.scan.findings import ScanReport

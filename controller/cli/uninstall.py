@@ -2,9 +2,9 @@
 
 import click
 
-from controller.cli.support.connection import with_cluster
-from controller.cli.support.options import cluster_options, dry_run_option
-from controller.cli.support.terminal import INTERRUPTED, confirm, failure, say, warn, yes_option
+from controller.cli.flags.connection import with_cluster
+from controller.cli.flags.options import cluster_options, dry_run_option
+from controller.cli.render.terminal import INTERRUPTED, confirm, failure, say, warn, yes_option
 
 
 @click.command("uninstall")

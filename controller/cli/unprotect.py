@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.support.connection import with_cluster
-from controller.cli.support.options import cluster_options, dry_run_option
-from controller.cli.support.targets import Targets, target_options
-from controller.cli.support.terminal import failure, say, warn
+from controller.cli.flags.connection import with_cluster
+from controller.cli.flags.options import cluster_options, dry_run_option
+from controller.cli.flags.targets import Targets, target_options
+from controller.cli.render.terminal import failure, say, warn
 
 if TYPE_CHECKING:
     from controller.kube.cluster import Cluster

@@ -2,8 +2,8 @@
 
 import click
 
-from controller.cli.support import input_files, policy_files
-from controller.cli.support.terminal import dump, output_option, plain
+from controller.cli.flags import input_files, policy_files
+from controller.cli.render.terminal import dump, output_option, plain
 
 
 @click.command("validate")

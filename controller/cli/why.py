@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.support.connection import find_object, with_cluster
-from controller.cli.support.options import cluster_options, namespace_flag, optional_object_argument
-from controller.cli.support.terminal import dump, failure, output_option
+from controller.cli.flags.connection import find_object, with_cluster
+from controller.cli.flags.options import cluster_options, namespace_flag, optional_object_argument
+from controller.cli.render.terminal import dump, failure, output_option
 
 if TYPE_CHECKING:
     from controller.kube.cluster import Cluster
@@ -53,7 +53,7 @@ def command(
 async def _one(
     cluster: "Cluster", words: tuple[str, ...], namespace: str | None, output: str | None
 ) -> None:
-    from controller.cli.support.why_tree import draw_why
+    from controller.cli.render.why_tree import draw_why
     from controller.engine.reader import GraphReader
     from controller.ops.phrases import name_of
     from controller.ops.why.chain import with_earlier_lives
@@ -73,7 +73,7 @@ async def _one(
 
 
 async def _all(cluster: "Cluster", namespace: str, output: str | None) -> None:
-    from controller.cli.support.why_tree import draw_stuck
+    from controller.cli.render.why_tree import draw_stuck
     from controller.engine.reader import GraphReader
     from controller.ops.why.explainer import Explainer
     from controller.ops.why.stuck import find_stuck

@@ -17,8 +17,8 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from controller.cli.flags.input_files import described
 from controller.cli.main import main
-from controller.cli.support.input_files import described
 from tests.harness import ALL, Api, eventually, rule
 from tests.harness.cleanup import unswept
 from tests.harness.objects import unique

@@ -12,8 +12,8 @@ import pytest
 from click.testing import CliRunner
 
 from controller.api.record import Reason
+from controller.cli.flags.options import duration
 from controller.cli.main import main
-from controller.cli.support.options import duration
 from controller.ops.why.explanation import CauseName
 from tests.cli.staging import OTHER, closed_port_url, shop_with_database, shops
 from tests.harness.kinds import ROOT

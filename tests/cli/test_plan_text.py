@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from controller.cli.support import plan_tree
-from controller.cli.support.tree import wrapped
+from controller.cli.render import plan_tree
+from controller.cli.render.tree import wrapped
 from controller.ops.delete import progress
 from controller.ops.plan.documents import document_of
 from tests.cli.test_plan_in_memory import KEEP, from_file, named, plan_of, secret_volume

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from controller.cli.support import policy_files
+from controller.cli.flags import policy_files
 
 STRING = {"type": "string"}
 SPEC = {

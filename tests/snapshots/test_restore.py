@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from controller.cli.support import demo_namespace
+from controller.cli.demo import namespace as demo_namespace
 from controller.sandbox import ControlPlane
 from controller.sandbox.plane import CONTROLLERS
 from tests.cli.staging import OTHER, Running, dead_webhook

@@ -3,7 +3,7 @@
 from contextlib import redirect_stdout
 from io import StringIO
 
-from controller.cli.support.why_tree import draw_why
+from controller.cli.render.why_tree import draw_why
 from controller.ops.why import live_checks
 from controller.ops.why.chain import explain
 from controller.ops.why.facts import Facts

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from controller.cli.support.terminal import plain
+from controller.cli.render.terminal import plain
 from controller.ops.plan.output import Plan, PlannedObject, PolicyPlan, SetPlan, StepPlan
 
 # A box with more objects than this counts them by kind. Mermaid refuses a very long text.

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import click
 
-from controller.cli.support import restore_report
-from controller.cli.support.connection import with_cluster
-from controller.cli.support.terminal import ask, confirm, dump, failure, is_yes, say, warn
+from controller.cli.flags.connection import with_cluster
+from controller.cli.render import restore_report
+from controller.cli.render.terminal import ask, confirm, dump, failure, is_yes, say, warn
 from controller.engine.snapshots.format import SnapshotError
 from controller.kube.cluster import Cluster
 from controller.kube.objects import CRD, NAMESPACE, ObjectRef

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.support import input_files
-from controller.cli.support.terminal import failure, plain
+from controller.cli.flags import input_files
+from controller.cli.render.terminal import failure, plain
 
 if TYPE_CHECKING:
     from controller.policy.files.reading import Contents

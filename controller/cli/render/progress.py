@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from controller.cli.support.terminal import console, plain, say
+from controller.cli.render.terminal import console, plain, say
 from controller.ops.delete.progress import Display
 
 

@@ -5,15 +5,15 @@ from typing import Any, TypeVar
 
 import click
 
-from controller.cli.support.impersonation import impersonation_options
-from controller.cli.support.kubectl_flags import global_options
-from controller.cli.support.namespaces import namespace_name
+from controller.cli.flags.impersonation import impersonation_options
+from controller.cli.flags.kubectl_flags import global_options
+from controller.cli.flags.namespaces import namespace_name
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _complete(context: click.Context, parameter: click.Parameter, incomplete: str) -> list[str]:
-    from controller.cli.support.suggestions import suggest
+    from controller.cli.flags.suggestions import suggest
 
     return suggest(context, parameter, incomplete)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from controller.cli.support.namespaces import namespace_name
+from controller.cli.flags.namespaces import namespace_name
 
 snapshot_namespace_option = click.option(
     "--snapshot-namespace",

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
-from controller.cli.support.terminal import dump, say
+from controller.cli.render.terminal import dump, say
 from controller.kube import clock
 from controller.kube.objects import Json, Meta
 from controller.ops.phrases import age, count

@@ -12,10 +12,9 @@ import click
 
 from controller.api import names
 from controller.api.record import Reason
-from controller.cli.support import demo_namespace as namespace
-from controller.cli.support import demo_scene as scene
-from controller.cli.support.demo_scene import Prop
-from controller.cli.support.terminal import STRICT, console, failure
+from controller.cli.demo import namespace, scene
+from controller.cli.demo.scene import Prop
+from controller.cli.render.terminal import STRICT, console, failure
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.objects import Meta, Resource

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from controller.cli.support.kubectl_flags import refused_option
-from controller.cli.support.kubectl_syntax import TRUE
-from controller.cli.support.namespaces import namespace_name
+from controller.cli.flags.kubectl_flags import refused_option
+from controller.cli.flags.kubectl_syntax import TRUE
+from controller.cli.flags.namespaces import namespace_name
 
 if TYPE_CHECKING:
     from controller.engine.reader import GraphReader

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from controller.cli.support import kubectl_flags
-from controller.cli.support.impersonation import impersonation
-from controller.cli.support.terminal import failure
+from controller.cli.flags import kubectl_flags
+from controller.cli.flags.impersonation import impersonation
+from controller.cli.render.terminal import failure
 
 if TYPE_CHECKING:
     from controller.kube.cluster import Cluster

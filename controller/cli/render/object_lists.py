@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from controller.cli.support.tree import Branch
+from controller.cli.render.tree import Branch
 from controller.kube.objects import GroupKind
 from controller.ops.plan.output import PlannedObject
 from controller.policy.files.known_kinds import guess_plural

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from controller.cli.support.terminal import plain, styled
+from controller.cli.render.terminal import plain, styled
 
 # A command in backticks stays on one line, so that it can be pasted.
 _WORD = re.compile(r"(?:`[^`]*`|\S)+")

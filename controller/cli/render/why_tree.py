@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from controller.cli.support.terminal import say, styled
+from controller.cli.render.terminal import say, styled
 from controller.kube.objects import Resource
 from controller.ops.phrases import age, command
 from controller.ops.why.explanation import CauseName, Explanation

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
-from controller.cli.support.terminal import failure
+from controller.cli.render.terminal import failure
 
 F = TypeVar("F", bound=Callable[..., Any])
 _SUFFIXES = (".yaml", ".yml", ".json")

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from controller.cli.support.object_lists import MORE, ObjectLists
-from controller.cli.support.terminal import styled
-from controller.cli.support.tree import Branch, terminal_width, tree_lines, wrapped
+from controller.cli.render.object_lists import MORE, ObjectLists
+from controller.cli.render.terminal import styled
+from controller.cli.render.tree import Branch, terminal_width, tree_lines, wrapped
 from controller.ops.phrases import count
 from controller.ops.plan.deletion_plan import BREAKS
 from controller.ops.plan.harms import describe_needs

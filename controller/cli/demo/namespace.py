@@ -7,7 +7,7 @@ import asyncio
 
 import yaml
 
-from controller.cli.support.demo_scene import BACKUP_FINALIZER, DATABASES
+from controller.cli.demo.scene import BACKUP_FINALIZER, DATABASES
 from controller.kube.client import Client, Query, path_of
 from controller.kube.cluster import Cluster
 from controller.kube.objects import GroupKind

@@ -5,8 +5,8 @@ import signal
 
 import click
 
-from controller.cli.support.options import kubernetes_version_option
-from controller.cli.support.terminal import INTERRUPTED
+from controller.cli.flags.options import kubernetes_version_option
+from controller.cli.render.terminal import INTERRUPTED
 
 
 @click.command("demo")
@@ -28,8 +28,8 @@ def command(kubernetes_version: str | None, pause: float | None) -> None:
       teardown demo
       teardown demo --pause 0
     """
-    from controller.cli.support import demo_scene, demo_story
-    from controller.cli.support.connection import with_cluster
+    from controller.cli.demo import scene, story
+    from controller.cli.flags.connection import with_cluster
     from controller.sandbox import Sandbox, SandboxError
 
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -40,13 +40,11 @@ def command(kubernetes_version: str | None, pause: float | None) -> None:
     try:
         click.echo("Starting etcd, an API server and the controller on loopback...", err=True)
         flags = ["--leader-elect"]  # `why` knows a running controller by its Lease.
-        with Sandbox(
-            kubernetes_version, crds=demo_scene.DEFINITIONS, controller_flags=flags
-        ) as sandbox:
+        with Sandbox(kubernetes_version, crds=scene.DEFINITIONS, controller_flags=flags) as sandbox:
             with_cluster(
                 str(sandbox.plane.kubeconfig),
                 None,
-                lambda cluster: demo_story.Story(sandbox, cluster, pause).play(),
+                lambda cluster: story.Story(sandbox, cluster, pause).play(),
             )
     except SandboxError as error:
         raise click.ClickException(str(error)) from None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from controller.cli.support.streams import require_output
+from controller.cli.render.streams import require_output
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -5,7 +5,7 @@ import re
 
 import click
 
-from controller.cli.support.connection import find_kind, with_cluster
+from controller.cli.flags.connection import find_kind, with_cluster
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.resources import NAMESPACES

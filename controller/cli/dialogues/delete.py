@@ -10,11 +10,11 @@ from functools import partial
 import click
 import msgspec
 
-from controller.cli.support.connection import with_cluster
-from controller.cli.support.plan_tree import draw_harms, draw_plan, draw_report
-from controller.cli.support.progress import progress_display
-from controller.cli.support.targets import Targets
-from controller.cli.support.terminal import (
+from controller.cli.flags.connection import with_cluster
+from controller.cli.flags.targets import Targets
+from controller.cli.render.plan_tree import draw_harms, draw_plan, draw_report
+from controller.cli.render.progress import progress_display
+from controller.cli.render.terminal import (
     HELD,
     INTERRUPTED,
     STRICT,
@@ -24,7 +24,7 @@ from controller.cli.support.terminal import (
     failure,
     say,
 )
-from controller.cli.support.why_tree import draw_why
+from controller.cli.render.why_tree import draw_why
 from controller.engine.deleter import Result
 from controller.engine.reader import GraphReader
 from controller.engine.snapshots.format import SnapshotError

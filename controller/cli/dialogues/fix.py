@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 import click
 
-from controller.cli.support.plan_tree import draw_harms
-from controller.cli.support.terminal import STRICT, confirm, say
+from controller.cli.render.plan_tree import draw_harms
+from controller.cli.render.terminal import STRICT, confirm, say
 from controller.ops.fix.choices import Choices
 from controller.ops.phrases import count
 from controller.ops.plan.harms import how_to_allow, not_allowed

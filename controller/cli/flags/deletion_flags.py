@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from controller.cli.support.kubectl_syntax import FALSE, TRUE, OptionalValue
-from controller.cli.support.targets import Targets
-from controller.cli.support.terminal import failure
+from controller.cli.flags.kubectl_syntax import FALSE, TRUE, OptionalValue
+from controller.cli.flags.targets import Targets
+from controller.cli.render.terminal import failure
 
 _PROPAGATIONS = (
     {"background": "Background", "foreground": "Foreground", "orphan": "Orphan"}

@@ -1,0 +1,1 @@
+"""The commands that show a plan, ask for consent, act and report, from start to exit status."""
