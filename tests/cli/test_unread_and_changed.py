@@ -8,7 +8,7 @@ from controller.kube.errors import ApiError, ForbiddenError
 from controller.ops.delete.garbage_collection import retained
 from controller.ops.fix.consequences import taken_along, unseen_data_loss
 from controller.ops.plan.draft import ServerAnswers
-from controller.ops.plan.harms import HARMS
+from controller.ops.plan.harms import HARMS, harms_of
 from controller.ops.plan.others import deployed_since
 from tests.cli.test_plan_in_memory import application, from_file, named, plan_of
 from tests.graph.building import graph_of, item, names, obj
@@ -46,6 +46,16 @@ def test_fix_needs_consent_if_the_server_fails_to_list_claims(kind, harms):
     graph.note_failed(Read(item(obj(kind, "hidden")).resource, "shop"), BROKEN)
 
     assert [each.harm for each in unseen_data_loss(graph, item(shop))] == harms
+
+
+@pytest.mark.parametrize(("policy", "harms"), [("Delete", ["data-loss"]), ("Retain", [])])
+def test_a_stateful_set_that_deletes_claims_which_cannot_be_listed_loses_data(policy, harms):
+    database = workload("db", kind="StatefulSet")
+    database["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenDeleted": policy}
+    graph, claims = graph_of(database), item(obj("PersistentVolumeClaim", "hidden")).resource
+    graph.note_failed(Read(claims, "shop"), ForbiddenError(403, "Forbidden", "no"))
+
+    assert [each.harm for each in harms_of(plan_of(graph, named(database)))] == harms
 
 
 def test_fix_saves_what_the_steps_of_an_approved_subject_delete():

@@ -149,8 +149,8 @@ def test_a_grace_period_cuts_short_a_pod_that_is_already_terminating(api, contro
     assert not api.exists(pod)
 
 
-def test_cascade_does_not_change_the_steps(api, controller):
-    api.policy(spec())
+def test_cascade_does_not_change_the_steps_of_a_policy_that_runs_on_orphan(api, controller):
+    api.policy(spec(onOrphan="Run"))
     for propagation in ("Orphan", "Foreground"):
         name = propagation.lower()
         subject, target = shop(api, name), part(api, name, of=name)

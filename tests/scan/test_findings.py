@@ -221,6 +221,13 @@ def test_dependents_of_a_subject_that_is_gone():
     assert not scan_graph(graph_of(*documents, *subjects), later=with_new_shop)["findings"]
 
 
+def test_a_release_that_helm_stores_in_sql_is_not_taken_for_gone(monkeypatch):
+    monkeypatch.setenv("HELM_DRIVER", "sql")
+    report = scan_graph(graph_of(obj("ConfigMap", "live", annotations=of_release("live"))))
+    assert verdicts(report) == {}
+    assert "SQL" in report["notes"][0]
+
+
 def test_objects_of_a_release_that_is_gone():
     gone = of_release("gone")
     left = annotated(workload("left", container=reading("own")), gone)

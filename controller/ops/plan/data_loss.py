@@ -8,14 +8,14 @@ from controller.graph.relations import binds
 from controller.graph.relations.binds import Storage, VolumeDetails
 from controller.kube.errors import KubeError
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, NAMESPACE, VOLUME
+from controller.kube.objects import CLAIM, NAMESPACE, STATEFUL_SET, VOLUME, Json, Meta
 
 
 class DataAtRisk(NamedTuple):
     """A volume, or the content of a volume snapshot, that would not be retained."""
 
     subject: Item
-    """The volume. If that cannot be read, the claim, volume or Namespace that is known to go."""
+    """The volume. If that cannot be read, the claim, or what would take the claim along."""
     claim: Item | None
     message: str
     error: KubeError | None = None
@@ -52,6 +52,12 @@ def _at_risk(
         claims |= {i.meta.key: i for i in binds.claims(graph, storage.claim, namespace.meta.name)}
         if graph.failure(storage.claim, namespace.meta.name):
             unlisted[namespace.meta.name] = namespace
+    for owner in (item for item in going if item.resource.group_kind == STATEFUL_SET):
+        error = graph.failure(storage.claim, owner.meta.namespace)
+        is_covered = storage.claim != CLAIM or owner.meta.namespace in unlisted
+        if error and not is_covered and graph.extract(owner, _deletes_its_claims):
+            message = f"{owner.ref} would take its claims along, and they could not be read."
+            yield DataAtRisk(owner, None, message, error)
     if not (claims or volumes or unlisted):
         return
     known = binds.volumes(graph, storage.volume)
@@ -71,6 +77,11 @@ def _at_risk(
         goes = claim or has_hidden_claim or volume.meta.uid in volumes
         if goes and not details.is_retained:
             yield DataAtRisk(volume, claim, _describe(volume, claim, details))
+
+
+def _deletes_its_claims(stateful_set: Json, _: Meta, /) -> bool:
+    policy = stateful_set["spec"].get("persistentVolumeClaimRetentionPolicy") or {}
+    return policy.get("whenDeleted") == "Delete"
 
 
 def _describe(volume: Item, claim: Item | None, details: VolumeDetails) -> str:

@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from controller.graph.relations import ownership
-from controller.graph.relations.containment import is_container
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, POD
+from controller.kube.objects import CLAIM, NAMESPACE, POD, STATEFUL_SET
 from controller.ops.plan.data_loss import DataAtRisk
 from controller.ops.plan.deletion_plan import BREAKS, DATA_LOSS, OTHERS, DeletionPlan
 from controller.ops.plan.output import Harm, planned
@@ -74,8 +73,9 @@ def how_to_allow(names: Collection[str]) -> str:
 
 def is_meant_to_go(risk: DataAtRisk, target: ObjectSet) -> bool:
     """Whether the user named the volume or its claim, or the data is a Pod's scratch space."""
-    # A Namespace stands in for claims that cannot be listed, and naming it does not name them.
-    own = [item for item in (risk.subject, risk.claim) if item and not is_container(item)]
+    # A Namespace or StatefulSet may stand in for claims, and naming it does not name them.
+    stand_ins = NAMESPACE, STATEFUL_SET
+    own = [i for i in (risk.subject, risk.claim) if i and i.resource.group_kind not in stand_ins]
     return any(item.ref in target.typed or _is_ephemeral(item) for item in own)
 
 

@@ -1,6 +1,7 @@
 """Objects whose annotations name a Helm release that has been uninstalled."""
 
 import base64
+import os
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -35,6 +36,10 @@ def find(graph: ObjectGraph, namespace: str, later: ObjectGraph) -> CheckResult:
             members[release].append(item)
     result = CheckResult()
     if not members:
+        return result
+    if os.environ.get("HELM_DRIVER") == "sql":
+        result.notes.append("Helm releases are not checked, as HELM_DRIVER stores them in SQL.")
+        result.managed.update(item.meta.uid for items in members.values() for item in items)
         return result
     everywhere = _installed(later, "")
     installed = _installed(later, namespace) if everywhere is None else everywhere

@@ -6,7 +6,7 @@ import msgspec
 
 from controller.api import names
 from controller.engine.admission import MANAGED
-from controller.graph.kinds import IN_EVERY_NAMESPACE
+from controller.graph.order.emptying import is_in_every_namespace
 from controller.graph.relations.ownership import kind_of, owner_uids, references
 from controller.kube.item import Item
 from controller.kube.objects import (
@@ -98,7 +98,7 @@ def foreign_objects(contents: Sequence[Item]) -> list[Item]:
         each
         for each in contents
         if not (is_part(each) or is_lease(each) or is_trash(each) or made_for_us(each))
-        and (each.resource.kind, each.meta.name) not in IN_EVERY_NAMESPACE
+        and not is_in_every_namespace(each.resource, each.meta)
     ]
 
 
