@@ -61,7 +61,8 @@ class Limit(Contender):
     name = "limit"
 
     def shop_metadata(self):
-        return {"finalizers": ["example.com/limit"]}
+        # Without the label, the next controller would tear these down from the server's history.
+        return {"finalizers": ["example.com/limit"], "labels": {"policy": "other"}}
 
     async def delete(self, namespace, name):
         await super().delete(namespace, name)
