@@ -58,8 +58,12 @@ async def release(
     so that a subject which is written all the time can still be let go."""
 
     async def write(meta: Meta) -> None:
-        operations = dropping_finalizers(meta, [names.finalizer(each) for each in policies])
+        ours = [names.finalizer(each) for each in policies]
+        operations = dropping_finalizers(meta, ours)
+        is_going = meta.terminating and set(ours).issuperset(meta.finalizers)
         for label in labels_of(meta, policies):
+            if is_going and label == names.DENY_ORPHAN:
+                continue  # It means nothing without a finalizer, so spare the server the work.
             operations.append(
                 {"op": "remove", "path": pointer.spell(("metadata", "labels", label))}
             )
