@@ -253,7 +253,8 @@ def test_a_file_that_cannot_be_read_deletes_nothing(api, teardown, tmp_path):
 def test_a_long_plan_is_summed_up_by_kind_unless_it_is_asked_for_whole(api, teardown):
     api.create_many("ConfigMap", [f"map-{n}" for n in range(25)], labels=APP)
     words = "plan", "configmaps", "-l", "app=shop", "-A"
-    assert "ConfigMap: 25 objects" in teardown(*words).stdout
+    (line,) = (each for each in teardown(*words).stdout.splitlines() if "map-" in each)
+    assert "25 ConfigMaps" in line
     assert teardown(*words, "--full").stdout.count("/map-") == 25
 
 
