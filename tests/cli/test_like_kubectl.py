@@ -290,7 +290,12 @@ class Scene:
         print(theirs.stderr, ours.stderr)
         assert self.api.plane.token not in ours.output
         assert "wrong-token" not in ours.output
-        return expected, Outcome(ours.exit_code == 0, self.changes(), ours.stdout.split())
+        outcome = Outcome(ours.exit_code == 0, self.changes(), ours.stdout.split())
+        if "deployment.apps/web" in names and "--cascade=orphan" not in line:
+            # kubectl lists each kind in turn, and the garbage collector may get to this one first.
+            for each in (expected, outcome):
+                each.names[:] = [name for name in each.names if name != "replicaset.apps/web-1"]
+        return expected, outcome
 
 
 def _fate(key, obj):

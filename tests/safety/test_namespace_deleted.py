@@ -55,6 +55,8 @@ def test_the_inventory_is_pinned_and_the_hold_outlasts_a_withdrawn_request(
     api.delete(inventory)
     api.annotate(namespace, {"teardown.dev/requested": None})
     controller.start()
+    # The inventory of the witness shows that it shares nothing.
+    api.create("ConfigMap", "witness", data={"namespace": api.namespace, "name": "another"})
     shop(api, "witness")
     assert untouched(api, running)
     assert teardown("approve", "--all", "--reason", "NamespaceDeleted", "-y").returncode == 0
