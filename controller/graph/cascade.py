@@ -110,7 +110,8 @@ def cascade(
     for item, propagation, moment in result.requested.values():
         schedule(Going(item, _propagation_under_way(item) or propagation, moment, None))
     for edge in _left_by_absent_owners(graph, result.requested.values(), absent):
-        take(edge, Going(edge.dependency, "Background", (), None))
+        if not is_cut(edge):
+            take(edge, Going(edge.dependency, "Background", (), None))
     while queue:
         going = heapq.heappop(queue)[-1]
         if not result.goes(going.item):

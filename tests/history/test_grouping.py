@@ -52,6 +52,16 @@ def record(revision, status):
     return obj("Secret", f"sh.helm.release.v1.web.v{revision}", labels=labels)
 
 
+def test_an_owner_that_went_before_the_history_begins_is_no_cause():
+    events, shop = Events(), obj("Shop", "other")
+    crd = obj("CustomResourceDefinition", "shops.example.com")
+    left = obj("ConfigMap", "left", owners=[obj("Shop", "long-gone")])
+    left["metadata"]["ownerReferences"][0]["controller"] = False
+    events.remove(shop, crd, left)
+
+    assert ("ConfigMap shop/left", ["ConfigMap/left"]) in events.deletions()
+
+
 def test_an_object_is_kept_as_it_was_before_its_finalizers_ran():
     events, shop = Events(), obj("Shop", "a", finalizers=["a/b", "c/d"], spec={"size": 3})
     events.begin(shop)

@@ -64,7 +64,7 @@ async def _nothing(*_):
     pass
 
 
-# What to replace, and with what. The replacement gets the original as its first argument.
+# What to replace, and with what. A function gets the original as its first argument.
 GUARDS = {
     "delete preconditions": (Client, "request", _unconditional),
     "live confirmation": (Finder, "find", _from_the_cache),
@@ -76,7 +76,7 @@ GUARDS = {
         "as_good_as_gone",
         lambda _, __, t, ___: t.meta.terminating,
     ),
-    "keep marks": (keep, "keep_mark", lambda *_: None),
+    "keep marks": (keep, "_MARKS", {}),
     "sharing": (OtherSubjects, "refresh", _nothing),
     "the last sharer deletes": (OtherSubjects, "mark_reached", lambda *_: None),
     "use check": (Use, "hold", lambda *_: None),
@@ -94,5 +94,9 @@ GUARDS = {
 if __name__ == "__main__":
     owner, name, replacement = GUARDS[sys.argv.pop(1)]
     original = getattr(owner, name)
-    with patch.object(owner, name, lambda *args, **named: replacement(original, *args, **named)):
+
+    def function(*args, **named):
+        return replacement(original, *args, **named)
+
+    with patch.object(owner, name, function if callable(replacement) else replacement):
         main()

@@ -109,7 +109,9 @@ def _causes(
     by_uid = {each.saved.meta.uid: each for each in ordered}
 
     def is_cut(edge: Edge) -> bool:
-        taken, cause = by_uid[edge.dependent.meta.uid], by_uid[edge.dependency.meta.uid]
+        taken, cause = by_uid[edge.dependent.meta.uid], by_uid.get(edge.dependency.meta.uid)
+        if not cause:
+            return True  # The owner went earlier than any of these objects.
         if edge.relation == Relation.CONTAINED_IN or edge.finalizer:
             return not _began_during(taken, cause)
         return not _began_after(taken, cause)
