@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
 from controller.graph.objects import ObjectGraph, Read, SelectiveExtractor, whole_object
+from controller.kube import list_all
 from controller.kube.client import FEW_NAMESPACES, Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
@@ -19,7 +20,6 @@ from controller.kube.errors import (
     ForbiddenError,
     KubeError,
     NotFoundError,
-    UnreachableError,
 )
 from controller.kube.item import Item
 from controller.kube.objects import Extractor, Json, Key, Meta, Resource, is_path_segment
@@ -29,9 +29,6 @@ T = TypeVar("T")
 
 # Up to this many objects of one kind are read one by one, since their collection may be huge.
 _FEW_OBJECTS = 8
-# A kind behind a dead conversion webhook answers "come back later" for minutes. A healthy one
-# lists a hundred thousand objects well within this.
-_LIST_SECONDS = 90.0
 # Most lists are short, so round trips decide how long hundreds of kinds take. But each further
 # connection costs about 5 ms of processor time, which pays only if the server is far away.
 _KINDS_AT_ONCE, _KINDS_AT_ONCE_IF_FAR, _FAR_SECONDS = 16, 64, 0.02
@@ -138,7 +135,7 @@ class GraphReader:
         if name and not (is_path_segment(name) and bool(namespace) == resource.namespaced):
             return []  # No object can have such a name.
         try:
-            async with asyncio.timeout(_LIST_SECONDS):
+            async with list_all.deadline():
                 if name:
                     found = await client.get_meta(resource, namespace, name, extractors)
                     return [found] if found else []
@@ -148,8 +145,6 @@ class GraphReader:
                 return (await client.list_meta(query, extractors, large_pages=True))[0]
         except NotFoundError:
             return []  # The kind is not served any more.
-        except TimeoutError:
-            raise UnreachableError(f"no full answer in {_LIST_SECONDS:.0f}s") from None
 
     async def _fetch_selectively(self, query: Query, extractors: Collection[Any]) -> list[Meta]:
         client = self.cluster.client

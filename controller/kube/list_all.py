@@ -1,6 +1,8 @@
 """Reads every object of every kind, as metadata. What could not be read is never left unsaid."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from controller.kube.client import Client, Query
 from controller.kube.cluster import Cluster
@@ -22,13 +24,21 @@ def kinds(cluster: Cluster, *, namespaced_only: bool = False) -> list[Resource]:
     ]
 
 
+@asynccontextmanager
+async def deadline() -> AsyncIterator[None]:
+    """Raises `UnreachableError` if the read inside it takes longer than any healthy one does."""
+    try:
+        async with asyncio.timeout(_LIST_SECONDS):
+            yield
+    except TimeoutError:
+        raise UnreachableError(f"no full answer in {_LIST_SECONDS:.0f}s") from None
+
+
 async def items(client: Client, resource: Resource, namespace: str = "") -> list[Item]:
     """A kind that is not served has none."""
     try:
-        async with asyncio.timeout(_LIST_SECONDS):
+        async with deadline():
             found = await client.list_documents(Query(resource, namespace), metadata_only=True)
     except NotFoundError:
         return []
-    except TimeoutError:
-        raise UnreachableError(f"no full answer in {_LIST_SECONDS:.0f}s") from None
     return [Item.of(resource, each) for each in found]
