@@ -87,4 +87,4 @@ $(VENV): pyproject.toml uv.lock | $(UV)
 	@touch $@
 
 # Targets that belong to one directory live beside it.
--include $(wildcard */*.mk */*/*.mk)
+-include $(wildcard */*.mk */*/*.mk tests/e2e/*/*.mk)

@@ -8,11 +8,11 @@ from contextlib import closing
 from controller.engine.crds import definitions
 from controller.graph.order.ordering import order
 from controller.sandbox import ControlPlane
+from tests.e2e.inventories.objects import DEPENDS_ON, IN_ORDER, deleting, depends_on, listing
 from tests.harness import Api, Controller
 from tests.harness.kinds import CRD, TEST_CRDS
 from tests.harness.objects import BULK_THREADS
-from tests.inventory.objects import DEPENDS_ON, IN_ORDER, deleting, depends_on, listing
-from tests.policy.nodes import node
+from tests.unit.graph.nodes import node
 
 KINDS = ("ConfigMap", "Secret", "Database", "Role")
 NAMESPACES = 5

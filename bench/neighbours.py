@@ -9,7 +9,7 @@ from threading import Event
 from bench.rig import Process
 from controller.engine.crds import definitions
 from controller.sandbox import ControlPlane
-from tests.faults.shop import open_shop, policy
+from tests.e2e.faults.shop import open_shop, policy
 from tests.harness import Api, Controller
 from tests.harness.kinds import CRD, TEST_CRDS
 from tests.harness.neighbours import HANGS, dead_conversion, dead_port, hanging_webhook, huge_pod

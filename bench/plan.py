@@ -7,10 +7,10 @@ from contextlib import closing
 from statistics import median
 
 from controller.sandbox import ControlPlane
+from tests.e2e.safety.shops import OURS, as_file, delete, labelled, spec
 from tests.harness import Api, Proxy
 from tests.harness.kinds import CRD, ROOT, TEST_CRDS
 from tests.harness.processes import TEARDOWN, run
-from tests.safety.shops import OURS, as_file, delete, labelled, spec
 
 KINDS = {"ConfigMap": "v1", "Secret": "v1", "Database": "example.com/v1", "Order": "example.com/v1"}
 RUNS = 3

@@ -13,11 +13,11 @@ from bench.scan import definitions_of_many_kinds
 from controller.api import names
 from controller.engine.crds import definitions
 from controller.sandbox import ControlPlane
-from tests.clusters.props import CONTAINERS
+from tests.e2e.safety.shops import OURS, spec
 from tests.harness import Api, Proxy
 from tests.harness.kinds import CRD, definition
 from tests.harness.processes import TEARDOWN, run
-from tests.safety.shops import OURS, spec
+from tests.support.props import CONTAINERS
 
 SELECTED = 10
 DEADLINE_SECONDS = 600

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from controller.engine.crds import definitions
 from controller.sandbox import ControlPlane
-from tests.faults.shop import policy
+from tests.e2e.faults.shop import policy
 from tests.harness import Api, Controller
 from tests.harness.kinds import CRD, TEST_CRDS
 

@@ -6,10 +6,10 @@ from contextlib import closing
 
 from controller.engine.crds import definitions
 from controller.sandbox import ControlPlane
+from tests.e2e.stuck.staging import stuck_subjects
 from tests.harness import Api, Proxy
 from tests.harness.kinds import CRD, TEST_CRDS
 from tests.harness.processes import TEARDOWN, run
-from tests.why.staging import stuck_subjects
 
 DEADLINE_SECONDS = 600
 

@@ -1,6 +1,6 @@
 # What the finalizers of well-known tools delete. With this, a plan shows those objects, a snapshot
 # saves them, and keep marks and locks cover them. To add a tool, read its source, add an entry, and
-# add a test to tests/graph/test_known_finalizers.py.
+# add a test to tests/unit/graph/test_known_finalizers.py.
 #
 # Selections and expressions are those of a policy (docs/policy.md), with the object that has the
 # finalizer as `subject`. If an expression fails, the plan says that the finalizer may remove more.

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from controller.sandbox import SandboxError, binaries
-from tests.helm.charts import HELM_4
 from tests.node import dask, images, isolation, packages
 from tests.node.cluster import KUBECONFIG_VARIABLE, kind_name
 from tests.production import tools
+from tests.support.charts import HELM_4
 
 UNFIT_MACHINE = 77  # the exit status of a skipped test in Automake; .ci/run looks for it
 

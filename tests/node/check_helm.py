@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.harness import ALL, eventually
 from tests.harness.kinds import CRD
-from tests.helm.charts import hook, manifest
 from tests.node import dask, images
 from tests.node.pods import pod_spec, workload_spec
 from tests.production.dask_operator import GROUP, OPERATOR, RELEASE
+from tests.support.charts import hook, manifest
 
 
 def hook_job(name, annotations, script):

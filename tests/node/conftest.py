@@ -10,9 +10,9 @@ from tests.harness import ALL, Api
 from tests.harness.cleanup import Cleaner, unswept
 from tests.harness.kinds import TEST_CRDS
 from tests.harness.processes import run
-from tests.helm.charts import Helm
 from tests.node.cluster import KUBECONFIG_VARIABLE, Cluster
 from tests.node.pods import Pods
+from tests.support.charts import Helm
 
 
 @pytest.fixture(scope="session")

@@ -4,9 +4,9 @@ import pytest
 
 from tests.harness import ALL
 from tests.harness.kinds import CRD
-from tests.helm.charts import Helm
 from tests.production import dask_operator as dask
-from tests.snapshots.comparing import restore
+from tests.support.charts import Helm
+from tests.support.comparing import restore
 
 pytestmark = pytest.mark.timeout(900)  # it downloads Dask
 

@@ -5,7 +5,7 @@ Each part says the same thing twice: `spec` in the product's language, and a pre
 
 from dataclasses import dataclass
 
-from tests.clusters.props import JOB_SPEC
+from tests.support.props import JOB_SPEC
 
 API_VERSION, GROUP = "example.com/v1", "example.com"
 SUBJECT, REFERRER, LIST_HOLDER, CLUSTER_SCOPED = "Shop", "Order", "Gateway", "Region"

@@ -1,0 +1,241 @@
+"""`fix` changes only what it has shown, saves it first, and leaves the rest to a person."""
+
+import gzip
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from controller.graph.locks import PROTECTED
+from controller.kube.item import Item
+from controller.kube.objects import Meta
+from controller.kube.resources import CONFIG_MAPS
+from controller.ops.fix.choices import Choices
+from controller.ops.fix.consequences import objections
+from controller.ops.why import remedies
+from controller.ops.why.explanation import Explanation
+from controller.ops.why.remedies import Impact
+from tests.e2e.delete.test_consent import bound_claim
+from tests.e2e.stuck.staging import (
+    CONTAINERS,
+    claim,
+    deployment,
+    held_by,
+    mounting,
+    target,
+    webhook,
+)
+from tests.e2e.stuck.test_every_wait_ends import a_dead_conversion_webhook
+from tests.harness import ApiError, eventually, finalizers
+from tests.harness.objects import unique
+from tests.support.staging import OTHER, dead_api_service, refused
+from tests.unit.graph import building
+from tests.unit.ops.why.in_memory import held_by as held_in_memory
+
+KEEP = {"teardown.dev/keep": "true"}
+
+
+def item(name, *, terminating=True):
+    since = "2020-01-01T00:00:00Z" if terminating else None
+    return Item(CONFIG_MAPS, Meta(name, "a", name, deletion_timestamp=since, finalizers=(OTHER,)))
+
+
+def advising(*alternatives, about=None):
+    roots = [Explanation("Cause", "", tuple(each)) for each in alternatives]
+    return Explanation("Terminating", "", because=roots, about=about)
+
+
+def test_the_least_destructive_remedy_comes_first_whatever_the_order_of_the_advice():
+    drop = remedies.drop(item("held"), OTHER, "")
+    working, broken = remedies.delete(item("b")), remedies.delete(item("c"), Impact.REMOVES_BROKEN)
+    explanation, order = advising([drop], [working], [broken]), []
+    while batch := Choices.of(explanation, [OTHER], [r.attempt for r in order]).first(may_ask=True):
+        order += batch
+    assert order == [broken, working, drop]
+
+
+def test_a_finalizer_is_dropped_only_if_named_and_only_from_what_is_terminating():
+    live = remedies.drop(item("live", terminating=False), OTHER, "")
+    held = remedies.drop(item("held"), OTHER, "")
+    explanation = advising([live], [held])
+    assert Choices.of(explanation, []).first(may_ask=True) == []
+    assert Choices.of(explanation, ["example.com/another"]).first(may_ask=True) == []
+    assert Choices.of(explanation, [OTHER]).first(may_ask=True) == [held]
+
+
+def test_objects_of_two_kinds_with_one_name_are_each_tried():
+    first, second = (
+        remedies.drop(building.item(held_in_memory(f"Cluster.{group}", "a")), OTHER, "")
+        for group in ("db.io", "vm.io")
+    )
+    choices = Choices.of(advising([first], [second]), [OTHER], [first.attempt])
+    assert choices.first(may_ask=False) == [second]
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_it_deletes_nothing_that_would_take_a_kept_object_along(depth):
+    owners = [pod := building.obj("Pod", "once")]
+    owners += [building.obj("Secret", "between", owners=[pod])] * (depth - 1)
+    kept = building.obj("ConfigMap", "ledger", owners=owners[-1:], annotations=KEEP)
+    data = held_in_memory("PersistentVolumeClaim", "data")
+    home = held_in_memory("Namespace", "shop")
+    deletion = [remedies.delete(building.item(pod))]
+
+    def found(stuck, *objects):
+        return objections(building.graph_of(stuck, *objects), deletion, building.item(stuck))
+
+    assert found(data, *owners, kept) == [
+        "Pod shop/once has to stay: deleting it would delete ConfigMap shop/ledger, which is kept"
+    ]
+    assert found(data, *owners) == []
+    assert found(home, *owners, kept) == []  # Kubernetes is deleting all of them already.
+
+
+def test_it_never_begins_the_deletion_of_the_object_itself():
+    own = item("own", terminating=False)
+    assert Choices.of(advising([remedies.delete(own)], about=own.ref), []) == ([], [], [])
+
+
+def test_one_command_frees_a_namespace_but_only_of_the_named_finalizer(api, teardown, tmp_path):
+    doomed = api.create("Namespace", "doomed")
+    many = [f"db{number}" for number in range(12)]
+    databases = api.create_many("Database", many, namespace="doomed", finalizers=[OTHER])
+    last = held_by(api, "Order", "o", "example.com/billing", namespace="doomed")
+    outsider = held_by(api, "Database", "outsider")
+    for each in (*databases, doomed):
+        api.delete(each)
+    fix = "fix", *target(doomed), "--timeout=1ms"
+
+    unnamed = teardown(*fix, "--yes", "--timeout=0")  # No time limit, but it needs a person.
+    preview = teardown(*fix, "--finalizer", OTHER, "--dry-run")
+    declined = teardown(*fix, "--finalizer", OTHER, stdin="n\n")
+    assert (unnamed.returncode, preview.returncode, declined.returncode) == (3, 0, 1)
+    assert f"finalizer from 12 objects, pass --finalizer {OTHER}" in unnamed.stdout
+    assert preview.stdout.count(f"drop finalizer {OTHER} from Database doomed/") == 12
+    assert "may stay, inside or outside the cluster" in preview.stdout
+    assert len(api.list("Database", "doomed")) == 12
+
+    snapshot = tmp_path / "saved"
+    both = "--finalizer", OTHER, "--finalizer", "example.com/billing"
+    assert teardown(*fix, "--finalizer", OTHER, "--yes", "--no-snapshot").returncode == 3
+    assert not api.list("Database", "doomed")
+    assert finalizers(api.get(last)) == ["example.com/billing"]
+    again = held_by(api, "Region", "r", metadata={"finalizers": ["example.com/billing"]})
+    assert teardown("fix", *target(again), *both, "--yes", "--snapshot", snapshot).returncode == 0
+    assert b"example.com/billing" in gzip.decompress(snapshot.read_bytes())
+    assert finalizers(api.get(outsider)) == [OTHER]
+
+
+def test_yes_alone_leaves_a_workload_and_a_webhook_that_may_come_back(api, teardown):
+    data, web = claim(api), deployment(api, "web", **mounting("data"))
+    eventually(lambda: api.list("Pod"))
+    api.delete(data)
+    api.create("Service", "hook", spec={"selector": {"app": "web"}, "ports": [{"port": 443}]})
+    config = {"service": {"namespace": api.namespace, "name": "hook"}}
+    hook = webhook(api, "UPDATE", "persistentvolumeclaims", config)
+    refused(api, data, "failed calling webhook", "UPDATE")
+
+    result = teardown("fix", *target(data), "--yes")
+
+    assert result.returncode == 3
+    assert f"scale Deployment {api.namespace}/web to 0" in result.stdout
+    assert "set failurePolicy to Ignore" in result.stdout
+    assert api.get(web)["spec"]["replicas"] == 1
+    assert api.get(hook) == hook
+
+
+def test_yes_alone_leaves_an_api_service_whose_workloads_cannot_be_listed(api, teardown, proxy):
+    with dead_api_service(api) as service:
+        api.delete("Service", "hook")
+        api.create("Service", "hook", spec={"selector": {"app": "hook"}, "ports": [{"port": 443}]})
+        api.delete(doomed := api.create("Namespace", unique("doomed")))
+        with proxy.fail(403, method="GET", path=f"/{api.namespace}/statefulsets"):
+            flags = "--yes", "--timeout=1ms", "--kubeconfig", proxy.kubeconfig
+            result = teardown("fix", *target(doomed), *flags)
+
+        assert result.returncode == 3
+        assert "delete APIService" in result.stdout
+        assert api.exists(service)
+
+
+def test_what_a_finished_pod_owns_needs_consent_and_is_saved(api, teardown, tmp_path):
+    data = claim(api)
+    api.until("ServiceAccount", "default", bool)
+    pod = api.create("Pod", "once", spec={"containers": CONTAINERS, **mounting("data")})
+    api.patch_status(pod, {"phase": "Failed"})
+    _, disk = bound_claim(api, "results", owner=pod)
+    ledger = api.create("ConfigMap", "ledger", owner=pod, labels={PROTECTED: "true"})
+    api.delete(data)
+    fix = "fix", *target(data), "--yes", "--snapshot", (snapshot := tmp_path / "saved")
+
+    locked = teardown(*fix, "--allow", "all")
+    assert (locked.returncode, "ledger would be deleted too" in locked.stderr) == (1, True)
+    api.label(ledger, {PROTECTED: None, **KEEP})
+    kept = teardown(*fix, "--allow", "all")
+    assert (kept.returncode, "ledger, which is kept" in kept.stderr) == (1, True)
+    api.label(ledger, dict.fromkeys(KEEP))
+    stopped = teardown(*fix)
+    assert (stopped.returncode, "--allow data-loss" in stopped.stderr) == (4, True)
+    assert api.exists(pod)
+
+    assert teardown(*fix, "--keep-volumes").returncode == 0
+    assert api.get("PersistentVolume", disk)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+    assert b'"ledger"' in gzip.decompress(snapshot.read_bytes())
+
+
+def test_a_conversion_is_bypassed_only_on_an_answer_and_only_while_it_runs(api, teardown):
+    with ExitStack() as stack:
+        gadget = a_dead_conversion_webhook(api, stack).obj
+        crd = api.get("CustomResourceDefinition", "gadgets.converted.example.com")
+        fix = "fix", *target(gadget), "--finalizer", OTHER
+
+        refused_by_yes = teardown(*fix, "--yes", "--allow", "all", "--timeout=1ms")
+        assert "need your own answer" in refused_by_yes.stdout
+        assert api.get(crd)["metadata"]["generation"] == crd["metadata"]["generation"]
+        answered = teardown(*fix, stdin="y\n" * 3)
+
+        assert answered.returncode == 0, answered.stdout + answered.stderr
+        assert "Done: set spec.conversion of CRD" in answered.stdout
+        assert api.get(crd)["spec"]["conversion"] == crd["spec"]["conversion"]
+
+
+def test_a_finalizer_stays_if_a_milder_remedy_lets_its_operator_finish(
+    api, teardown, proxy, tmp_path
+):
+    database = held_by(api, "Database", "db")
+    hook = webhook(api, "UPDATE", "databases")
+    refused(api, database, "failed calling webhook", "UPDATE")
+
+    def operator_finishes(_):
+        if proxy.seen(method="PATCH", path="webhookconfigurations") and api.exists(database):
+            with suppress(ApiError):
+                api.drop_finalizer(database)
+
+    proxy.before(operator_finishes, method="GET", path="/databases/db")
+    snapshot = tmp_path / "saved"
+    flags = "--finalizer", OTHER, "--snapshot", snapshot, "--kubeconfig", proxy.kubeconfig
+    assert teardown("fix", *target(database), *flags[:2], "--yes", "--allow=all").returncode == 3
+    assert api.get(hook) == hook
+    result = teardown("fix", *target(database), *flags, stdin="y\n")
+
+    assert result.returncode == 0, result.stdout
+    assert api.get(hook)["webhooks"] == hook["webhooks"]
+    assert "Done: drop finalizer" not in result.stdout
+    assert b'"failurePolicy":"Fail"' in gzip.decompress(snapshot.read_bytes())
+
+
+def test_it_spares_a_successor_and_reports_a_write_that_is_refused(api, teardown, proxy):
+    first = held_by(api, "Database", "db")
+    fix = "fix", *target(first), "--finalizer", OTHER, "--yes", "--kubeconfig", proxy.kubeconfig
+    real_patch = {"method": "PATCH", "where": lambda request: "dryRun" not in request.query}
+    with proxy.fail(403, message="no patches for you", **real_patch):
+        result = teardown(*fix)
+    assert result.returncode == 1
+    assert "no patches for you" in result.stderr
+
+    def replace(_):
+        api.drop_finalizer(first)
+        held_by(api, "Database", "db")
+
+    proxy.before(replace, times=1, **real_patch)
+    assert teardown(*fix).returncode == 0
+    assert finalizers(api.get("Database", "db")) == [OTHER]

@@ -1,0 +1,286 @@
+"""The controller's trash keeps what anyone deletes, for longer than the server's history does."""
+
+import base64
+import gzip
+import json
+import os
+from contextlib import closing
+
+import pytest
+import yaml
+
+from controller.engine.crds import definitions
+from controller.sandbox import ControlPlane
+from tests.e2e.examples.scenes.hypershift import volume_spec
+from tests.harness import Api, eventually
+from tests.harness.kinds import CRD, TEST_CRDS
+from tests.support.charts import Helm, config_map, deployment, new_crd
+from tests.support.comparing import assert_restored, essences, restore
+from tests.support.props import CLAIM_SPEC
+
+pytestmark = pytest.mark.server
+PASSWORD, ENCODED = "hunter2", "aHVudGVyMg"
+MARK, POLICY = "teardown.dev/retained-for-trash", "persistentVolumeReclaimPolicy"
+
+
+@pytest.fixture(scope="module")
+def plane():
+    """Its history is erased, and we are uninstalled from it, so no other test may share it."""
+    with ControlPlane(crds=[*TEST_CRDS, *definitions()]) as plane:
+        with closing(Api(plane)) as api:
+            for crd in api.list(CRD):
+                api.settle_crd(crd)
+        yield plane
+
+
+@pytest.fixture
+def api(plane):
+    with closing(Api(plane)) as api:
+        yield api
+
+
+class Trash:
+    """A controller with the trash on, and only the rights that the manifests give it."""
+
+    def __init__(self, api, teardown, start_controller):
+        self.api, self._teardown, self._start = api, teardown, start_controller
+        self.namespace = api.new_namespace()
+        self.flag = f"--snapshot-namespace={self.namespace}"
+        self.controller = None
+
+    def start(self, *flags):
+        printed = self._teardown("manifests", *flags).stdout
+        documents = list(yaml.safe_load_all(printed))
+
+        def rules(kind):
+            return [r for d in documents if d["kind"] == kind for r in d.get("rules", ())]
+
+        account = self.api.service_account("trash", rules("ClusterRole"))
+        self.api.grant(account.user, rules("Role"), namespace=self.namespace)
+        self.controller = self._start(*flags, self.flag, kubeconfig=account.kubeconfig)
+        return self.controller
+
+    def deletions(self):
+        """The names of the objects of each deletion, by its target."""
+        entries, found = {}, {}
+        for secret in self.api.list("Secret", self.namespace):
+            if (name := secret["metadata"]["name"]) != "trash-checkpoint":
+                entries.setdefault(name.split("-")[1], []).append(secret)
+        for parts in entries.values():
+            marks = parts[0]["metadata"]["annotations"]
+            if int(marks["teardown.dev/trash-parts"]) == len(parts):
+                content = b"".join(base64.b64decode(each["data"]["snapshot"]) for each in parts)
+                items = iter(json.loads(gzip.decompress(content))["items"])
+                for _, target, count, *_ in json.loads(marks["teardown.dev/trash-index"]):
+                    names = (next(items)["metadata"]["name"] for _ in range(count))
+                    found.setdefault(target, set()).update(names)
+        return found
+
+    def has(self, target, *names):
+        eventually(lambda: self.deletions()[target] >= set(names), f"the trash to have {target}")
+
+
+@pytest.fixture
+def trash(api, teardown, start_controller):
+    trash = Trash(api, teardown, start_controller)
+    yield trash
+    if trash.controller:
+        trash.controller.stop()
+
+
+def noise(size):
+    return base64.b64encode(os.urandom(size)).decode()
+
+
+def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(
+    api, plane, trash, teardown, tmp_path
+):
+    api.delete(api.create("ConfigMap", "before-the-trash"))
+    controller = trash.start("--trash=1h")
+    crd = api.create_doc(new_crd())
+    api.settle_crd(crd)
+    widget = f"Widget.{crd['spec']['group']}"
+
+    def scene_in(name):
+        shop = api.create("Shop", "corner", namespace=name, spec={"size": 3})
+        return [
+            api.get("Namespace", name),
+            shop,
+            api.create("Order", "first", namespace=name, owner=shop),
+            api.create("Secret", "keys", namespace=name, stringData={"key": PASSWORD}),
+        ]
+
+    watched, missed = api.new_namespace(), api.new_namespace()
+    scenes = {name: scene_in(name) for name in (watched, missed)}
+    scenes[watched].append(api.create(widget, "late-kind", namespace=watched))
+    large = api.create("Secret", "large", namespace=watched, data={"a": noise(1_000_000)})
+    scenes[watched].append(large)
+    scenes["crd"] = [crd, api.create(widget, "defined")]
+    helm = Helm(api, tmp_path)
+    for _ in range(2):
+        helm.install("shop", config_map("menu"))
+    scenes["release"] = [api.get("ConfigMap", "menu"), *api.list("Secret", labels="owner=helm")]
+    originals = {name: essences(api, scene) for name, scene in scenes.items()}
+
+    api.create_doc(deployment("stays"))
+    api.delete(eventually(lambda: api.list("Pod"))[0])
+    api.delete(api.create("ConfigMap", "own", namespace=trash.namespace))
+    api.delete(api.create("ConfigMap", "on-purpose", namespace=watched))
+    api.delete("Namespace", watched)
+    api.gone("Namespace", watched)
+    trash.has(f"Namespace {watched}", watched, "corner", "first", "keys", "late-kind", "large")
+    helm("uninstall", "shop")
+    api.delete(crd)
+    of_crd = f"CustomResourceDefinition {crd['metadata']['name']}"
+    trash.has(of_crd, "defined")
+
+    # The restart empties the server's watch cache, so only etcd has this deletion.
+    controller.kill()
+    api.delete("Namespace", missed)
+    api.gone("Namespace", missed)
+    plane.restart_apiserver()
+    controller.start()
+    trash.has(f"Namespace {missed}", missed, "corner", "first", "keys")
+    assert set(trash.deletions()) == {
+        *(f"Namespace {watched}", f"Namespace {missed}", of_crd),
+        f"ConfigMap {watched}/on-purpose",
+        f"Helm release {api.namespace}/shop",
+    }
+
+    plane.compact_etcd()
+    plane.restart_apiserver()
+    assert teardown("restore", "namespace", watched, "--yes").returncode == 1
+    shown = [teardown("restore", trash.flag).stdout]
+    assert f"Namespace {missed}" in shown[0]
+    restore(teardown, "crd", crd["metadata"]["name"], trash.flag)
+    restore(teardown, "secret", "sh.helm.release.v1.shop.v2", "-n", api.namespace, trash.flag)
+    restore(teardown, "secret", "keys", "-n", missed, trash.flag)
+    assert api.names("Shop", missed) == []
+    for name in (watched, missed):
+        result = teardown("restore", "namespace", name, "--yes", trash.flag)
+        assert (result.returncode, "from the trash" in result.stdout) == (0, True), result.stderr
+        shown += [result.stdout, result.stderr]
+    for name, scene in scenes.items():
+        assert_restored(api, scene, originals[name])
+    assert not api.exists("ConfigMap", "on-purpose", namespace=watched)
+
+    # The running controller has taken up its watches again.
+    api.delete(api.create("ConfigMap", "afterwards"))
+    trash.has(f"ConfigMap {api.namespace}/afterwards")
+    stored = [each["metadata"] for each in api.list("Secret", trash.namespace)]
+    for text in (*shown, controller.logs, controller.get("/metrics")[1], json.dumps(stored)):
+        assert PASSWORD not in text
+        assert ENCODED not in text
+
+
+def test_a_flood_evicts_only_its_own_namespace_and_a_full_trash_refuses(api, trash, teardown):
+    controller = trash.start("--trash=1h", "--trash-size=400Ki")
+
+    def lose(namespace, count, size=30_000):
+        for n in range(count):
+            data = {"a": noise(size)}
+            api.delete(api.create("ConfigMap", f"map-{n}", namespace=namespace, data=data))
+
+    def dropped(reason):
+        return controller.metric("teardown_trash_dropped_total", reason=reason)
+
+    quiet, noisy = api.new_namespace(), api.new_namespace()
+    lose(quiet, 1)
+    trash.has(f"ConfigMap {quiet}/map-0")
+    lose(noisy, 20)
+    trash.has(f"ConfigMap {noisy}/map-19")
+    assert f"ConfigMap {noisy}/map-0" not in trash.deletions()
+    assert (dropped("evicted") > 0, dropped("refused")) == (True, 0)
+
+    # A deletion whose beginning fits, and whose rest does not, is never passed off as whole.
+    owner = api.create("ConfigMap", "owner")
+    api.delete(owner)
+    trash.has(f"ConfigMap {api.namespace}/owner")
+    api.create("ConfigMap", "huge", owner=owner, data={"a": noise(300_000)})
+    eventually(lambda: dropped("refused"))
+
+    # Nor is one whose end the controller has missed.
+    cut_short = api.new_namespace()
+    slow = api.create("Shop", "slow", namespace=cut_short, finalizers=["example.com/slow"])
+    api.delete("Namespace", cut_short)
+    trash.has(f"Namespace {cut_short}", "slow")
+
+    kept = set(trash.deletions())
+    for _ in range(4):
+        lose(api.new_namespace(), 1, size=90_000)
+    eventually(lambda: dropped("refused") > 1)
+    assert set(trash.deletions()) >= kept >= {f"ConfigMap {quiet}/map-0"}
+    assert controller.metric("teardown_trash_bytes") <= 400 << 10
+    controller.kill()
+    api.drop_finalizer(slow)
+    api.gone("Namespace", cut_short)
+    api.plane.compact_etcd()
+    api.plane.restart_apiserver()
+    result = teardown("restore", "cm", "owner", "-n", api.namespace, "--yes", trash.flag)
+    assert (result.returncode, "no room" in result.stderr) == (1, True), result.stderr
+    assert api.names("ConfigMap") == ["owner"]
+    result = teardown("restore", "namespace", cut_short, "--yes", trash.flag)
+    assert (result.returncode, "not seen the end" in result.stderr) == (1, True), result.stderr
+    controller.start()
+
+
+def bound_volume(api, name):
+    claim = api.create("PersistentVolumeClaim", name, spec=CLAIM_SPEC | {"volumeName": name})
+    holder = {key: claim["metadata"][key] for key in ("namespace", "name", "uid")}
+    volume = api.create("PersistentVolume", name, spec=volume_spec("Delete") | {"claimRef": holder})
+    api.patch_status(volume, {"phase": "Bound"})
+    api.until(volume, lambda live: state(live) == ("Retain", True))
+    return claim, volume
+
+
+def release(api, claim, volume):
+    api.delete(claim)
+    api.patch_status(volume, {"phase": "Released"})
+
+
+def state(volume):
+    return volume["spec"][POLICY], MARK in volume["metadata"].get("annotations", {})
+
+
+def test_entries_and_volumes_expire_but_not_a_volume_that_somebody_keeps(api, trash, teardown):
+    controller = trash.start("--trash=3s", "--trash-volumes")
+    names = "expires", "by-flag", "by-mark", "by-manager"
+    (claim, expires), *kept = (bound_volume(api, name) for name in names)
+
+    refused = teardown("delete", "namespace", api.namespace, "--yes")
+    assert (refused.returncode != 0, "data-loss" in refused.stdout + refused.stderr) == (True, True)
+    flags = "--keep-volumes", "--yes", "--timeout=1s"
+    teardown("delete", "pvc", "by-flag", "-n", api.namespace, *flags)
+    api.annotate(kept[1][1], {"teardown.dev/keep": "true"})
+    head = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "by-manager"}}
+    api.apply(head | {"spec": {POLICY: "Retain"}})
+    for _, volume in kept:
+        api.until(volume, lambda live: state(live) == ("Retain", False))
+        api.patch_status(volume, {"phase": "Released"})
+    release(api, claim, expires)
+    api.until(expires, lambda live: state(live) == ("Delete", False))
+    assert [state(api.get(volume)) for _, volume in kept] == [("Retain", False)] * 3
+
+    api.delete(api.create("ConfigMap", "brief"))
+    eventually(lambda: controller.metric("teardown_trash_saved_objects_total"))
+    eventually(lambda: api.names("Secret", trash.namespace) == ["trash-checkpoint"])
+
+
+def test_uninstall_says_what_it_discards_and_leaves_released_volumes(api, trash, teardown):
+    """It comes last, since it removes the CRDs."""
+    trash.start("--trash=1h", "--trash-volumes")
+    _, bound = bound_volume(api, "in-use")
+    claim, released = bound_volume(api, "released")
+    release(api, claim, released)
+    api.delete(api.create("ConfigMap", "menu"))
+    trash.has(f"ConfigMap {api.namespace}/menu")
+
+    result = teardown("uninstall", "--yes")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "discard with it the deletions of" in result.stdout
+    assert "Left: PersistentVolume released, which stays retained" in result.stdout
+    assert [state(api.get(each)) for each in (bound, released)] == [
+        ("Delete", False),
+        ("Retain", False),
+    ]
+    assert api.names("Secret", trash.namespace) == []

@@ -1,0 +1,172 @@
+"""A saved object is never lost, and nothing is deleted that could not be saved."""
+
+import asyncio
+import gzip
+import json
+import os
+
+import pytest
+
+from controller.engine.snapshots.format import WITHOUT_VALUES, parse_object
+from controller.kube.list_all import items
+from controller.kube.resources import CONFIG_MAPS
+from controller.ops.snapshots import Saver
+from controller.ops.snapshots.merging import is_better
+from tests.harness import rule
+from tests.harness.processes import TEARDOWN, run
+from tests.support.comparing import assert_restored, delete, essences, restore
+from tests.support.connecting import connect
+from tests.support.staging import OTHER, Running
+
+
+def test_a_rerun_or_a_late_answer_keeps_what_went_since_its_plan(api, teardown, snapshots):
+    ours = {"labels": {"app": "a"}}
+    slow = api.create("Shop", "slow", finalizers=[OTHER], spec={"size": 1}, **ours)
+    menu = api.create("ConfigMap", "menu", data={"price": "1"}, **ours)
+    keys = api.create("Secret", "keys", stringData={"k": "v"}, **ours)
+    words = "delete", "shops,configmaps,secrets", "-l", "app=a", "-n", api.namespace
+
+    with Running(api, *words) as late:
+        late.says("[y/N]")
+        originals = essences(api, [slow, menu, keys])
+        with Running(api, *words, "--yes"):
+            api.terminating(slow)
+        api.patch(slow, {"spec": {"size": 0}})  # As an operator's finalizer might.
+        with Running(api, *words) as rerun:
+            rerun.says("[y/N]")
+            api.drop_finalizer(slow)
+            api.patch(menu, {"data": {"price": "2"}})
+            originals[1]["data"] = {"price": "2"}
+            rerun.answer("y")
+            assert rerun.ends() == 0, rerun.output
+        late.answer("y")
+        assert late.ends() == 0, late.output
+
+    (file,) = snapshots.iterdir()
+    assert len(json.loads(gzip.decompress(file.read_bytes()))["items"]) == 3
+    restore(teardown, "--last")
+    assert_restored(api, [slow, menu, keys], originals)
+
+
+def test_a_command_that_is_overtaken_while_it_saves_adds_to_the_other_one(api, proxy, teardown):
+    maps = api.create_many("ConfigMap", [f"map-{n}" for n in range(40)], labels={"app": "a"})
+    originals = essences(api, maps)
+    target = "configmaps", "-l", "app=a", "-n", api.namespace
+
+    with (
+        proxy.hold(path="/configmaps", query="continue=") as held,
+        Running(api, "delete", *target, "--yes", kubeconfig=proxy.kubeconfig) as slow,
+    ):
+        held.wait()  # It has read the first page, with map-0 as it was.
+        api.patch(maps[0], {"data": {"edited": "later"}})
+        originals[0]["data"] = {"edited": "later"}
+        delete(teardown, *target)
+        held.release()
+        assert slow.ends() == 0, slow.output
+
+    restore(teardown, "--last")
+    assert_restored(api, maps, originals)
+
+
+async def test_only_what_has_changed_is_read_again_and_its_version_is_returned(api, proxy):
+    names = "same", "edited", "also-edited", "ending", "gone"
+    api.create_many("ConfigMap", names, data={"state": "planned"})
+    saver = Saver()
+    saver.prepare([])
+
+    async with connect(proxy.kubeconfig) as cluster:
+        path = await saver.save(
+            cluster.client, "maps", await items(cluster.client, CONFIG_MAPS, api.namespace)
+        )
+        api.patch("ConfigMap", "ending", {"metadata": {"finalizers": [OTHER]}})
+        api.delete("ConfigMap", "ending")
+        for name in names[1:]:
+            api.patch("ConfigMap", name, {"data": {"state": "later"}})
+        current = await items(cluster.client, CONFIG_MAPS, api.namespace)
+        api.delete("ConfigMap", "gone")
+        proxy.clear()
+        answers = await asyncio.gather(
+            *(saver.save_changed(cluster.client, "maps", [each]) for each in current)
+        )
+
+    assert sorted(each.path.rpartition("/")[2] for each in proxy.requests) == [
+        "also-edited",
+        "edited",
+        "gone",
+    ]
+    assert {uid: version for each in answers for uid, version in each.items()} == {
+        each["metadata"]["uid"]: each["metadata"]["resourceVersion"]
+        for each in api.list("ConfigMap")
+    }
+    saved = json.loads(gzip.decompress(path.read_bytes()))["items"]
+    assert sorted((each["metadata"]["name"], each["data"]["state"]) for each in saved) == sorted(
+        (name, "later" if "edited" in name else "planned") for name in names
+    )
+
+
+@pytest.mark.parametrize("command", ["delete", "fix"])
+def test_nothing_is_changed_if_the_snapshot_cannot_be_saved(api, teardown, tmp_path, command):
+    big = api.create("ConfigMap", "big", data={"a": os.urandom(20_000).hex()}, finalizers=[OTHER])
+    words = command, "configmap", "big", "-n", api.namespace, "--yes"
+    if command == "fix":
+        api.delete(big)
+        words += "--finalizer", OTHER
+    else:
+        api.drop_finalizer(big)
+    before = api.get(big)
+    (no_directory := tmp_path / "file").touch()
+    # A limit on the size of files fails a write halfway, as a full disk does.
+    on_a_full_disk = "sh", "-c", 'ulimit -f 8 && exec "$@"', "sh", *TEARDOWN
+
+    for refused, cause in (
+        (teardown(*words, env={"XDG_STATE_HOME": no_directory}), "Not a directory"),
+        (run(on_a_full_disk, api.plane, *words, env={"PYTHONDONTWRITEBYTECODE": 1}), "too large"),
+    ):
+        assert refused.returncode == 1
+        assert f"{cause}. Nothing was deleted" in refused.stderr
+        assert "--no-snapshot" in refused.stderr
+        assert api.get(big) == before
+
+    assert teardown(*words, "--no-snapshot", env={"XDG_STATE_HOME": no_directory}).returncode == 0
+    assert api.get(big) is None
+
+
+def copy(version, **metadata):
+    metadata |= {"name": "a", "uid": "1", "resourceVersion": version}
+    return parse_object(
+        json.dumps({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}).encode()
+    )
+
+
+TERMINATING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+BARE = {"annotations": {WITHOUT_VALUES: "true"}}
+
+
+@pytest.mark.parametrize(
+    ("saved", "read", "replaces"),
+    [
+        (copy("9"), copy("10"), True),
+        (copy("10"), copy("9"), False),
+        (copy("b"), copy("a"), True),
+        (copy("1"), copy("2", **TERMINATING), False),
+        (copy("1"), copy("2", annotations={"teardown.dev/requested": "1"}), False),
+        (copy("1"), copy("2", **BARE), False),
+        (copy("1", **BARE), copy("2", **TERMINATING), True),
+    ],
+)
+def test_the_latest_whole_copy_from_before_the_deletion_is_kept(saved, read, replaces):
+    assert is_better(read, saved) == replaces
+
+
+def test_the_restore_of_a_namespace_is_not_whole_if_a_kind_could_not_be_saved(api, teardown):
+    tenant, name = api.service_account("tenant"), api.new_namespace()
+    api.grant(tenant.user, [rule("get list watch delete", "namespaces configmaps")])
+    api.create("ConfigMap", "menu", namespace=name)
+    api.create("Secret", "keys", namespace=name)
+    delete(teardown, "namespace", name, "--allow", "all", "--kubeconfig", tenant.kubeconfig)
+
+    for words in (["--last"], ["namespace", name]):
+        result = teardown("restore", *words, "--yes", "-o", "json")
+        assert (result.returncode, "may lack" in result.stderr) == (1, True), result.stderr
+        assert "secrets" in {each["resource"] for each in json.loads(result.stdout)["unseen"]}
+    assert api.names("ConfigMap", name) == ["menu"]

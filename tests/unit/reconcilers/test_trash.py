@@ -1,0 +1,150 @@
+"""What the trash takes for one deletion, and what it drops for lack of room."""
+
+import json
+import random
+import subprocess
+import sys
+from collections import Counter
+
+import msgspec
+import pytest
+from click.testing import CliRunner
+
+from controller.api import names
+from controller.cli import run
+from controller.engine.history.timeline import Timeline
+from controller.engine.snapshots.in_trash import PartName
+from controller.engine.trash_volumes import VolumeState, next_change
+from controller.kube.decoding import Event
+from controller.kube.objects import Meta
+from controller.policy.known_finalizers import known_finalizers
+from controller.reconcilers.trash.pending import PendingDeletions
+from controller.reconcilers.trash.space import TrashSpace
+from controller.reconcilers.trash.store import TrashStore, packed
+from tests.unit.graph.building import BUILT_IN, item, obj
+
+
+class Stream:
+    def __init__(self):
+        self.pending, self.now = PendingDeletions(known_finalizers()), 0.0
+
+    def send(self, document, version, event="DELETED", **metadata):
+        metadata = document["metadata"] | {"resourceVersion": str(version), **metadata}
+        timeline = Timeline(item(document).resource)
+        raw = json.dumps(document | {"metadata": metadata}).encode()
+        timeline.observe(Event(event, msgspec.Raw(raw)))
+        self.pending.add(*timeline.deleted.values(), self.now)
+
+    def parts(self, after):
+        self.now += after
+        return self.pending.take(self.now, list(BUILT_IN.values()))
+
+    def take(self, after):
+        return {
+            p.root.title: sorted(o.saved.ref.name for o in p.objects) for p in self.parts(after)
+        }
+
+
+def test_an_object_joins_a_cause_that_is_seen_later_or_was_saved_long_ago():
+    stream, owner = Stream(), obj("ConfigMap", "owner")
+    child = obj("Secret", "child", owners=[owner])
+    stream.send(child, 11)
+    stream.now += 0.9
+    stream.send(owner, 10)
+    assert stream.take(0.5) == {}
+    assert stream.take(1) == {"ConfigMap shop/owner": ["child", "owner"]}
+    stream.send(obj("Secret", "grandchild", owners=[child]), 12)
+    assert stream.take(100) == {"ConfigMap shop/owner": ["grandchild"]}
+
+    namespace = obj("Namespace", "shop")
+    stream.send(namespace, 20, "MODIFIED", deletionTimestamp="2026-01-01T00:10:00Z")
+    assert stream.take(2) == {"Namespace shop": ["shop"]}
+    assert stream.take(86_400) == {}
+    stream.send(obj("Secret", "slow"), 21)
+    stream.send(namespace, 22)
+    stream.send(obj("Secret", "of-a-successor"), 30)
+    assert stream.take(2) == {
+        "Namespace shop": ["slow"],
+        "Secret shop/of-a-successor": ["of-a-successor"],
+    }
+
+
+def test_the_end_of_a_namespace_is_saved_before_the_checkpoint_passes_it():
+    stream, namespace = Stream(), obj("Namespace", "shop")
+    stream.send(namespace, 20, "MODIFIED", deletionTimestamp="2026-01-01T00:10:00Z")
+    assert [each.outcome for each in stream.parts(2)] == [""]
+    stream.send(namespace, 25)
+    stream.pending.note_gone(stream.pending.known(namespace["metadata"]["uid"]), stream.now)
+    assert [version for _, version in stream.pending.unsaved()] == [24]
+    assert [(each.objects, each.outcome) for each in stream.parts(2)] == [([], "Ended")]
+    assert list(stream.pending.unsaved()) == []
+
+
+def test_a_flood_of_separate_deletions_takes_few_entries():
+    stream = Stream()
+    for n in range(1_000):
+        stream.send(obj("ConfigMap", f"map-{n}"), 10 + n)
+    entries = list(packed(stream.parts(2), 1 << 20))
+    assert [len(each.parts) for each in entries] == [400, 400, 200]
+    assert stream.pending.waiting_since is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_bound_holds_and_only_a_namespace_evicts_its_own_oldest(seed):
+    chance, space, outcomes = random.Random(seed), TrashSpace(1_000), Counter()
+    for entry in range(300):
+        namespace, size = chance.choice("aaaabcdef"), chance.randint(1, 120)
+        own = sorted(each for each in space.secrets if each.namespace == namespace)
+        evicted = space.to_evict(namespace, size, ())
+        outcomes["refused" if evicted is None else "evicted" if evicted else "fits"] += 1
+        if evicted is not None:
+            assert evicted == own[: len(evicted)]
+            for each in evicted:
+                space.remove(each)
+            space.add(PartName(entry, 1, size, namespace), Meta())
+        assert space.used == sum(each.size for each in space.secrets) <= 1_000
+    assert len(outcomes) == 3
+
+
+async def test_an_entry_whose_index_the_server_would_reject_is_refused():
+    """Otherwise it would be retried for ever, and nobody's later deletion would be saved."""
+    stream, store = Stream(), TrashStore(None, "trash", 256 << 20)
+    for n in range(400):
+        stream.send(obj("Role", f"{n}-{'x' * 700}"), 10 + n)
+    (entry,) = packed(stream.parts(2), 1 << 20)
+    assert not await store.save(entry)
+    assert store.dropped["refused"] == 1
+
+
+def test_a_volume_that_was_kept_before_the_trash_saw_it_is_retained_too():
+    def change(annotations):
+        meta = item(obj("PersistentVolume", "data", annotations=annotations)).meta
+        return next_change(meta, VolumeState("Delete", True, None, True), 0)
+
+    keep = {"teardown.dev/keep": "true"}
+    patch, _ = change(keep)
+    assert patch["spec"] == {"persistentVolumeReclaimPolicy": "Retain"}
+    assert names.RETAINED_FOR_TRASH not in patch["metadata"]["annotations"]
+    # A tool that puts Delete back has the last word.
+    assert change(keep | patch["metadata"]["annotations"]) is None
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--trash=soon"], "not a duration"),
+        (["--trash=0s"], "at least 1s"),
+        (["--trash=1h", "--trash-size=1.5Ti"], "not a size"),
+        (["--trash-volumes"], "need --trash"),
+    ],
+)
+def test_bad_flags_are_refused(flags, cause):
+    result = CliRunner().invoke(run.command, flags)
+    assert (result.exit_code, cause in result.output) == (2, True)
+
+
+def test_nothing_of_the_trash_is_imported_while_it_is_off():
+    code = "import sys, controller.reconcilers.process; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "controller.reconcilers.manager" in modules
+    assert [each for each in modules if "trash" in each] == []

@@ -1,0 +1,90 @@
+"""A flood opens a bounded number of teardowns, and nobody in it is forgotten."""
+
+import asyncio
+import random
+from collections import Counter
+
+import pytest
+
+from controller.kube.objects import ObjectRef
+from controller.runtime.fair_semaphore import FairSemaphore, Turn
+from controller.runtime.limiter import ConcurrencyLimiter
+from tests.harness import eventually
+from tests.support.policies import SLOW, part, shop, spec
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_flow_has_more_than_its_places_and_everyone_is_called_in_order(seed):
+    chance, called = random.Random(seed), []
+    limiter = ConcurrencyLimiter(3, called.append)
+    arrivals = [ObjectRef(str(n % 2), "Shop", "team", str(n)) for n in range(40)]
+    inside, asked, admitted = [], [], []
+    while arrivals or inside:
+        if arrivals and (not inside or chance.random() < 0.6):
+            asked.append(ref := arrivals.pop(0))
+            if limiter.admit(ref, ref[0]):
+                called.append(ref)
+        else:
+            limiter.leave(inside.pop(chance.randrange(len(inside))))
+        inside += called
+        admitted += called
+        called.clear()
+        for ref in set(asked) - set(admitted):  # Asking again gains and loses nothing.
+            assert not limiter.admit(ref, ref[0])
+            assert sum(flow == ref[0] for flow, *_ in inside) == 3
+        assert max(Counter(flow for flow, *_ in inside).values(), default=0) <= 3
+    assert sorted(admitted, key=lambda ref: ref[0]) == sorted(asked, key=lambda ref: ref[0])
+
+
+def test_a_flood_in_one_namespace_does_not_put_another_at_the_end_of_the_line():
+    called = []
+    limiter = ConcurrencyLimiter(1, called.append)
+    flood = [ObjectRef("", "Shop", "flooded", str(n)) for n in range(10)]
+    for ref in (*flood, other := ObjectRef("", "Shop", "other", "a")):
+        limiter.admit(ref, None)
+    limiter.leave(flood[0])
+    limiter.leave(flood[1])
+    assert called == [flood[1], other]
+
+
+async def test_flows_take_turns_at_a_semaphore_and_a_cancelled_waiter_loses_no_place():
+    semaphore, served = FairSemaphore(1), []
+
+    async def write(name):
+        async with Turn(semaphore, name[0]):
+            served.append(name)
+
+    await semaphore.acquire(None)
+    tasks = {name: asyncio.create_task(write(name)) for name in ("a1", "a2", "a3", "a4", "b1")}
+    await asyncio.sleep(0)
+    tasks["a2"].cancel()
+    semaphore.release()
+    tasks["a1"].cancel()  # It has just been given the place.
+    await asyncio.wait(tasks.values())
+    assert (served, semaphore.free) == (["b1", "a3", "a4"], 1)
+
+
+def test_a_flood_waits_in_line_but_never_behind_subjects_that_are_stuck(
+    api, proxy, start_controller
+):
+    places, names = 128, [f"s{number}" for number in range(180)]
+    controller = start_controller("--workers=1", kubeconfig=proxy.kubeconfig)
+    api.policy(spec())
+    subjects = api.create_many("Shop", names)
+    for name in names:
+        part(api, name, of=name, finalizers=SLOW)
+    last, leftover = shop(api, "last"), part(api, "last", of="last")
+    for each in subjects:
+        api.guarded(each)
+    idle = controller.metric("teardown_tasks")
+
+    with proxy.hold(method="DELETE", path="/configmaps/"):
+        for each in (*subjects, last):
+            api.delete(each)
+        eventually(lambda: controller.metric("teardown_subjects", state="held") == len(names) + 1)
+        eventually(lambda: not controller.metric("workqueue_depth"))
+        assert controller.metric("teardown_tasks") < idle + places + 25
+    api.gone(last)
+    assert not api.exists(leftover)
+    for name in names:
+        api.terminating("ConfigMap", name)
