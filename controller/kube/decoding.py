@@ -6,7 +6,6 @@ from typing import TypeVar
 
 import msgspec
 
-from controller.kube import compact_maps
 from controller.kube.errors import UnreachableError
 from controller.kube.objects import Extractor, Json, Meta
 
@@ -101,9 +100,8 @@ def _compact(found: Meta) -> Meta:
     found.namespace = intern(found.namespace)
     if found.finalizers:
         found.finalizers = tuple(map(intern, found.finalizers))
-    if annotations := found.raw_annotations:
-        annotations.pop(LAST_APPLIED, None)
-        found.raw_annotations = compact_maps.compact(annotations)
+    if found.raw_annotations:
+        found.raw_annotations.pop(LAST_APPLIED, None)
     return found
 
 

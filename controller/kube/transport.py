@@ -8,7 +8,7 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +20,6 @@ from yarl import URL
 
 from controller import __version__
 from controller.kube.auth.credentials import Credentials
-from controller.kube.connections import Answer, Connections
 from controller.kube.errors import ApiError, NotLeaderError, ProxyFailedError, UnreachableError
 from controller.kube.flow import FLOW
 from controller.kube.slots import RequestClass, Slots
@@ -65,12 +64,11 @@ class Transport:
         self._next_turn = 0.0
         self._throttling = Throttling()
         socks_proxy = credentials.proxy if credentials.uses_socks else None
-        self._http_proxy = None if socks_proxy else credentials.proxy
+        self._http_proxy = URL(credentials.proxy) if credentials.proxy and not socks_proxy else None
         # Watches hold their connections for minutes, so they must not share a pool with requests.
         self._requests = new_session(
             aiohttp.ClientTimeout(options.timeout, _CONNECT_SECONDS), socks_proxy
         )
-        self._connections = Connections(self._requests, credentials, self._http_proxy)
         self._watches = new_session(
             aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=options.watch_silence),
             socks_proxy,
@@ -155,10 +153,11 @@ class Transport:
         if request.writes:
             self.check_may_write()
         began = time.monotonic()
-        answer = await self._connections.exchange(method, path, signed, body)
+        async with await self._send(self._requests, method, path, signed, body) as response:
+            answer = await response.read()
         self.round_trip_seconds = min(self.round_trip_seconds, time.monotonic() - began)
-        self._check(request, method, path, answer)
-        return answer.body
+        self._check(request, path, response, answer)
+        return answer
 
     async def _wait_for_turn(self, request: RequestClass) -> None:
         await self._throttling.wait(request)
@@ -172,21 +171,37 @@ class Transport:
     async def _open_watch(
         self, request: RequestClass, path: str, headers: Mapping[str, str]
     ) -> aiohttp.ClientResponse:
-        credentials, signed = self.credentials, await self._signed(request, headers)
-        response = await self._watches.get(
-            URL(credentials.server + path, encoded=True),
-            headers=signed,
-            ssl=credentials.ssl or True,
-            server_hostname=credentials.server_hostname,
-            proxy=self._http_proxy,
-            allow_redirects=False,
+        response = await self._send(
+            self._watches, "GET", path, await self._signed(request, headers)
         )
         body = b""
         if response.status >= 300:
             async with response:
                 body = await response.read()
-        self._check(request, "GET", path, Answer(response.status, response.headers, body))
+        self._check(request, path, response, body)
         return response
+
+    def _send(
+        self,
+        session: aiohttp.ClientSession,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        body: bytes | None = None,
+    ) -> Awaitable[aiohttp.ClientResponse]:
+        """If the connection is lost, aiohttp sends a GET, PUT or DELETE once more. Our PUTs and
+        DELETEs are conditional, so neither can take effect twice."""
+        credentials = self.credentials
+        return session.request(
+            method,
+            URL(credentials.server + path, encoded=True),
+            headers=headers,
+            data=body,
+            ssl=credentials.ssl or True,
+            server_hostname=credentials.server_hostname,
+            proxy=self._http_proxy,
+            allow_redirects=False,
+        )
 
     async def _signed(self, request: RequestClass, headers: Mapping[str, str]) -> CIMultiDict[str]:
         merged = CIMultiDict(await self.credentials.headers())
@@ -196,11 +211,15 @@ class Transport:
         merged.update(headers)
         return merged
 
-    def _check(self, request: RequestClass, method: str, path: str, answer: Answer) -> None:
+    def _check(
+        self, request: RequestClass, path: str, response: aiohttp.ClientResponse, body: bytes
+    ) -> None:
         """Counts the answer, and raises the server's error if it is one."""
         if self.options.on_response:
-            self.options.on_response(str(answer.status), method, self.host)
-        error = _error_for(answer, path, request.resource) if answer.status >= 300 else None
+            self.options.on_response(str(response.status), response.method, self.host)
+        error = (
+            _error_for(response, body, path, request.resource) if response.status >= 300 else None
+        )
         if error and error.status == 429:
             self._throttling.note_refusal(request, error)
         else:
@@ -222,14 +241,14 @@ def _classify(method: str, path: str, headers: Mapping[str, str]) -> RequestClas
     return RequestClass(FLOW.get(), headers.get("Impersonate-User", ""), resource, method != "GET")
 
 
-def _error_for(answer: Answer, path: str, resource: str) -> ApiError:
+def _error_for(response: aiohttp.ClientResponse, body: bytes, path: str, resource: str) -> ApiError:
     """The server's error. Where that does not name what has failed, the message adds it."""
     parts = _RESOURCE_PATH.match(path)
     error = error_from(
-        answer.body,
-        code=answer.status,
+        body,
+        code=response.status,
         secret="secrets" in path.partition("?")[0].split("/"),
-        retry_after=answer.headers.get("Retry-After"),
+        retry_after=response.headers.get("Retry-After"),
         in_namespace=bool(parts and parts["namespace"]),
     )
     if error.status == 503 and not error.reason and (named := _GROUP_VERSION.match(path)):
