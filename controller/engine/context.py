@@ -60,10 +60,6 @@ class Context:
     def subject_is_gone(self) -> bool:
         return self.last_state is not None
 
-    @property
-    def has_guests(self) -> bool:
-        return bool(self._links)
-
     def scope(self, step: Step) -> Scope:
         return self.own_scope._replace(namespace="") if step.cluster else self.own_scope
 

@@ -217,13 +217,6 @@ class View:
         self._informer.handlers.setdefault(index, {}).setdefault(value, []).append(handler)
         self._subscriptions.append((index, value, handler))
 
-    def copy(self, wake: Callable[..., None]) -> "View":
-        """Another share of the informer, which calls `wake` whenever this one calls anything."""
-        view = View(self._informer, self._extractor, wake)
-        for index, value, _ in self._subscriptions:
-            view.subscribe(wake, index, value)
-        return view
-
     def close(self, linger: float = 0) -> None:
         if self not in self._informer.views:
             return

@@ -90,7 +90,7 @@ class Manager:
         subjects: SubjectReconciler = SubjectReconciler(services)
         policies = PolicyReconciler(services, subjects, settings.shard)
         records = Records(services, subjects, settings.record_ttl)
-        subjects.on_parking = subjects.never_guarded.on_stop = records.queue.add
+        subjects.never_guarded.on_stop = records.queue.add
         REGISTRY.register(
             TeardownCollector(services.registry, subjects.held, home.informers.health)
         )

@@ -54,7 +54,7 @@ class Records:
             self._subjects.never_guarded.record_deleted(summary.spec.subject.ref, meta.name)
         if not summary or (new and approvals.given(old) == approvals.given(new)):
             return
-        if state := self._subjects.reopen(summary.spec.subject.ref):
+        if state := self._subjects.states.get(summary.spec.subject.ref):
             if not new and (teardown := state.teardowns.get(summary.spec.policy)):
                 teardown.record_deleted(meta.uid)
             state.preconditions.wake()
@@ -67,7 +67,7 @@ class Records:
         meta = self._services.records.store.get(("", name))
         summary: Record | None = meta.extract(records.SUMMARY) if meta else None
         entry = summary and self._services.registry.policies.get(summary.spec.policy)
-        if not meta or not summary or (entry and not entry.ours) or self._is_parked(summary):
+        if not meta or not summary or (entry and not entry.ours):
             self._forget(name)
             return None
         if self._subjects.never_guarded.takes(meta, summary):
@@ -157,12 +157,7 @@ class Records:
             return False
         subject = current.spec.subject
         state = self._subjects.states.get(subject.ref)
-        is_open = state and state.uid == subject.uid and current.spec.policy in state.teardowns
-        return bool(is_open) or self._is_parked(current)
-
-    def _is_parked(self, current: Record) -> bool:
-        parked = self._subjects.parked.get(current.spec.subject.ref)
-        return bool(parked and parked.holds(current.spec.subject.uid, current.spec.policy))
+        return bool(state and state.uid == subject.uid and current.spec.policy in state.teardowns)
 
     async def _watch_subject(self, name: str, resource: Resource, ref: ObjectRef) -> Meta | None:
         """This shares the cache that the policy has, if it still has one."""

@@ -64,16 +64,6 @@ class BackgroundTask(Generic[R]):
     def finished(self) -> bool:
         return self.outcome is not None and self.outcome.finished
 
-    @property
-    def busy(self) -> bool:
-        """Whether a run is under way or due, so that `outcome` is about to be replaced."""
-        return not self.finished and (self._due or self._task is not None)
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether nothing but a call of `wake` or `hurry` would make it run again."""
-        return not (self.busy or self._timer or (self.outcome and self.outcome.retry))
-
     def poll(self) -> R | None:
         """Starts a run if one is due, and returns the latest result."""
         if self._due and not self._task and not self.finished:

@@ -41,10 +41,6 @@ class WorkQueue(Generic[K]):
         """How many keys are waiting for a worker."""
         return len(self._urgent) + len(self._background)
 
-    def is_due(self, key: K) -> bool:
-        """Whether the key has been added since a worker last took it."""
-        return key in self._urgent.members or key in self._background.members or key in self._again
-
     def add(self, key: K, *, background: bool = False) -> None:
         if key in self._started:
             self._again[key] = background and self._again.get(key, True)

@@ -129,9 +129,8 @@ def _round_in_a_new_cluster(seed, faults, number):
             api.settle_crd(crd)
         endpoint = stack.enter_context(Endpoint())
         proxy = stack.enter_context(closing(Proxy(plane)))
-        program, flags = (sys.executable, "-m", "tests.soak.launcher"), ("--log-level", "debug")
-        flags += ("--trash=1h",)
-        controller = Controller(plane, *flags, kubeconfig=proxy.kubeconfig, program=program).start()
+        flags = "--log-level=debug", "--trash=1h"
+        controller = Controller(plane, *flags, kubeconfig=proxy.kubeconfig).start()
         chaos = Chaos(plane, proxy, controller)
         _round(World(api, proxy, chaos, endpoint), f"{seed}/{number}", f"r{number}", faults, result)
         result.faults = chaos.hits
@@ -139,7 +138,6 @@ def _round_in_a_new_cluster(seed, faults, number):
         result.problems += filter(None, [controller.complaint()])
         result.log = controller.logs
         result.counts["entries saved in the trash"] = result.log.count("is in the trash")
-        result.counts["times that a subject was parked"] = result.log.count('"subject parked"')
     return result
 
 

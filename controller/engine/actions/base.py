@@ -82,12 +82,6 @@ class Action(ActionDefinition, ABC):
         return Advice()
 
     @classmethod
-    def waits_only_on_selection(cls, step: Step) -> bool:
-        """Whether only a change to its selected objects can end the step's wait, and a new instance
-        could take over from this one at no cost."""
-        return False
-
-    @classmethod
     async def end_superseded(cls, context: Context, writer: StepWriter) -> Outcome:
         """After an edit to the policy, ends whatever its old steps have left running."""
         return FINISHED

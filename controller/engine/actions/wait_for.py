@@ -45,10 +45,6 @@ class WaitFor(Action):
         return step.options.until is None
 
     @classmethod
-    def waits_only_on_selection(cls, step: Step) -> bool:
-        return True
-
-    @classmethod
     def remarks(cls, step: Step) -> list[str]:
         return [f"until {' '.join(step.options.until.split())}"] if step.options.until else []
 

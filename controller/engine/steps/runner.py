@@ -13,7 +13,6 @@ from controller.engine.selecting import inventories
 from controller.engine.tasks import Tasks
 from controller.engine.writer import StepWriter
 from controller.kube.concurrency import concurrently
-from controller.kube.informer import View
 from controller.policy.decision import LiveRead
 from controller.policy.outcome import EXPECTED, FINISHED, SKIPPED, Outcome, explain
 from controller.policy.progress import next_moment
@@ -33,12 +32,8 @@ class Attempts:
         """When the run began that gave the latest result."""
         self._work, self._reported = work, 0
 
-    @property
-    def has_new_result(self) -> bool:
-        return self._reported != self.began
-
     def take_result(self) -> Outcome | None:
-        if not self.has_new_result:
+        if self._reported == self.began:
             return None
         self._reported = self.began
         return self.task.outcome
@@ -121,24 +116,6 @@ class StepRunner:
         confirming = self._confirming[0] if self._confirming else None
         for each in filter(None, (self._preparing, confirming, *self._running.values())):
             each.task.hurry() if hurry else each.task.wake()
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether there is nothing to do until one of `views` reports a change."""
-        if self._confirming or (self._preparing and not self._progress.prepared):
-            return False
-        return all(
-            attempts.task.is_idle
-            and not attempts.has_new_result
-            and (action := self._actions.get(name))
-            and not action.step.cluster
-            and action.waits_only_on_selection(action.step)
-            for name, attempts in self._running.items()
-        )
-
-    @property
-    def views(self) -> list[View]:
-        return [view for action in self._actions.values() for view in action.finder.views]
 
     def stop(self) -> None:
         for name in list(self._running):

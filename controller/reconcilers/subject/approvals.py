@@ -9,12 +9,12 @@ from controller.reconcilers.services import Services
 
 
 class Approvals:
-    __slots__ = ("_bound", "_file", "_services", "given", "stale")
+    __slots__ = ("_bound", "_file", "_services", "_stale", "given")
 
     def __init__(self, services: Services, file: RecordFile) -> None:
         self.given: frozenset[str] = frozenset()
         self._services, self._file = services, file
-        self.stale = False
+        self._stale = False
         """Whether the cache still shows approvals that `withdraw` has removed."""
         self._bound = "", frozenset[str]()
         """The version of the record to which `read` last added steps, and those steps."""
@@ -24,14 +24,14 @@ class Approvals:
         if (meta := self._file.meta) and approvals.given(meta):
             client = self._services.home.client
             await editing.annotate(client, names.RECORDS, meta, {names.APPROVED: None})
-        self.stale = True
+        self._stale = True
 
     async def read(self, policy: Policy | None) -> bool:
         """Returns true if they have changed."""
         cached = self._services.records.store.get(("", self._file.name))
         given = approvals.given(cached)
-        self.stale = self.stale and bool(given)
-        if self.stale:
+        self._stale = self._stale and bool(given)
+        if self._stale:
             given = frozenset()
         elif cached and policy and self._file.written and approvals.names_no_step(given):
             # It was written by hand. Tie it to the steps that its author can have seen.

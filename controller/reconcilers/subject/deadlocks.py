@@ -18,23 +18,17 @@ _LONGEST_CHAIN = 100
 
 
 class DeadlockDetector:
-    __slots__ = ("_awaits_policy", "_listening", "_namespaces", "_ref", "_registry", "_uid")
+    __slots__ = ("_listening", "_namespaces", "_ref", "_registry", "_uid")
 
     def __init__(
         self, home: Cluster, registry: Registry, ref: ObjectRef, uid: str, wake: Callable[..., None]
     ) -> None:
         self._registry, self._ref, self._uid = registry, ref, uid
         self._listening: set[tuple[Usage, Key, Wake]] = set()
-        self._awaits_policy = False
         self._namespaces: View | None = None
         if ref.group_kind == POD:
             self._namespaces = home.view(Query(NAMESPACES), on_state=wake)
             self._namespaces.subscribe(wake, by_key, ("", ref.namespace))
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether it watches nothing on behalf of a step."""
-        return not (self._listening or self._namespaces or self._awaits_policy)
 
     def close(self) -> None:
         while self._listening:
@@ -90,15 +84,11 @@ class DeadlockDetector:
                     if meta and ref != user and entry.holds(meta):
                         yield ref
 
-    def _wake_when_active(self, entry: PolicyEntry, wake: Wake) -> None:
-        entry.on_active.add(wake)
-        self._awaits_policy = True
-
     def _is_held_by_us(self, meta: Meta, wake: Wake) -> bool:
         policies = self._registry.guarding(meta)
         for each in policies:
             if each.paused:
-                self._wake_when_active(each, wake)
+                each.on_active.add(wake)
         return (
             any(each.holds(meta) for each in policies)
             and 0 < len(policies) == len(meta.finalizers)
@@ -132,7 +122,7 @@ class DeadlockDetector:
             active, usage = entry.active, _usage_of(entry)
             if not active and entry.ours:
                 # The policy may not be in force yet.
-                self._wake_when_active(entry, wake)
+                entry.on_active.add(wake)
             elif active and usage and active.resource.group_kind == ref.group_kind:
                 usage.listen(meta.key, wake)
                 self._listening.add((usage, meta.key, wake))

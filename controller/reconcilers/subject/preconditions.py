@@ -53,11 +53,6 @@ class Preconditions:
     def crd_read(self) -> LiveRead | None:
         return self._crd.read() if self._crd else None
 
-    @property
-    def is_idle(self) -> bool:
-        reads = filter(None, (self._use, self._crd))
-        return not self._cycle and all(each.task.is_idle for each in reads)
-
     def cached_use(
         self, resource: Resource, subject: Meta, entries: Sequence[PolicyEntry]
     ) -> Outcome | None:

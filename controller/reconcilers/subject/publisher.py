@@ -80,12 +80,6 @@ class Publisher:
         self._announce(summary, warning=summary.state == "blocked")
         return await self._condition.hold(self.resource, self.subject, summary)
 
-    def resume(self, record: Record, uid: str, generation: int) -> None:
-        """Takes over a record that this process has written and announced already."""
-        self.file.meta = Meta(self.file.name, uid=uid, generation=generation)
-        self.file.written = record
-        self._announced = record.status.reason, record.status.message
-
     async def save(self) -> Meta:
         await self.file.write(self.record)
         assert self.file.meta

@@ -1,7 +1,6 @@
 """Reconciles one subject: matches it against the policies, guards it, and tears it down."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 
 import structlog
 
@@ -16,7 +15,6 @@ from controller.reconcilers.subject.expiration import Expiration
 from controller.reconcilers.subject.governing import EntryMatch, match_entries, match_entry
 from controller.reconcilers.subject.guarding import guard
 from controller.reconcilers.subject.never_guarded import NeverGuardedSubjects
-from controller.reconcilers.subject.parked import ParkedSubject
 from controller.reconcilers.subject.state import SubjectState
 from controller.runtime.garbage import Sweeper
 from controller.runtime.limiter import ConcurrencyLimiter
@@ -25,8 +23,6 @@ log = structlog.get_logger()
 
 # Enough open teardowns to keep every worker writing while others wait for a shared read.
 _OPEN_PER_WORKER = 128
-# Beyond this many subjects that only wait, those that have waited longest are parked.
-_WAITING_PER_WORKER = 32
 # A flow is chosen for every subject at once, so only a very cheap `when` is evaluated for it.
 _FLOW_NANOSECONDS = 500e3
 
@@ -34,12 +30,7 @@ _FLOW_NANOSECONDS = 500e3
 class SubjectReconciler:
     def __init__(self, services: Services) -> None:
         self.states: dict[ObjectRef, SubjectState] = {}
-        """The subjects that are being torn down, except the parked ones."""
-        self.parked: dict[ObjectRef, ParkedSubject] = {}
-        self.on_parking: Callable[[str], None] = lambda _: None
-        """Is told the name of each record whose subject has been parked or reopened."""
-        self._waiting: OrderedDict[ObjectRef, None] = OrderedDict()
-        """Open subjects that waited for something when they were last reconciled, oldest first."""
+        """The subjects that are being torn down."""
         self._services, self._registry = services, services.registry
         self._sweeper = Sweeper()
         self._limiter = ConcurrencyLimiter(
@@ -76,20 +67,10 @@ class SubjectReconciler:
         for ref in self.states:
             if ref.group_kind == kind:
                 queue.add(ref)
-        for ref in self.parked:
-            if ref.group_kind == kind:
-                queue.add(ref, background=True)
         claim = self._registry.claim(kind)
         for subject in claim.view.store if claim else ():
             is_urgent = names.is_ending(subject) and not self._has_record(subject)
             queue.add(ObjectRef(*kind, *subject.key), background=not is_urgent)
-
-    def reopen(self, ref: ObjectRef) -> SubjectState | None:
-        """The subject's state, if it has one. Queue the subject next, in case it was parked."""
-        if parked := self.parked.pop(ref, None):
-            self.states[ref] = parked.reopen()
-            self._report_parking(self.states[ref])
-        return self.states.get(ref)
 
     def held(self) -> Iterator[tuple[str, str, float]]:
         """For each teardown: its policy, what it waits for, and when it began."""
@@ -98,8 +79,6 @@ class SubjectReconciler:
                 summary = teardown.summary()
                 reason = str(summary.reason) if summary else "Working"
                 yield policy, reason, teardown.publisher.began
-        for parked in self.parked.values():
-            yield from parked.reasons()
 
     def use_changed(self, entry: PolicyEntry, kind: GroupKind, key: Key | None) -> None:
         """`key` names the subject whose users have changed. None means that anyone's may have."""
@@ -109,7 +88,7 @@ class SubjectReconciler:
             self.never_guarded.wake(ref)
             if state := self.states.get(ref):
                 state.preconditions.wake()
-            elif ref in self.parked or (denies and self._registry.cached(kind, ref.key)):
+            elif denies and self._registry.cached(kind, ref.key):
                 self._services.subject_queue.add(ref)
         if key is None:
             self._services.policy_queue.add(entry.name)
@@ -118,21 +97,17 @@ class SubjectReconciler:
     async def reconcile(self, ref: ObjectRef) -> float | None:
         keeps_its_place = False
         self.never_guarded.wake(ref)
-        self._waiting.pop(ref, None)
         try:
             again_in = await self._reconcile(ref)
             state = self.states.get(ref)
             keeps_its_place = bool(state and (state.waits_only_for_us or state.owes_record))
-            if state and not keeps_its_place:
-                self._waiting[ref] = None
-                self._park_the_oldest()
             return again_in
         finally:
             if not keeps_its_place and ref in self._limiter:
                 self._limiter.leave(ref)
 
     async def _reconcile(self, ref: ObjectRef) -> float | None:
-        entries, state = self._registry.claimants(ref.group_kind), self.reopen(ref)
+        entries, state = self._registry.claimants(ref.group_kind), self.states.get(ref)
         if state:
             state.keep_only(entries)
         if not (claim := self._registry.claim(ref.group_kind)):
@@ -190,20 +165,6 @@ class SubjectReconciler:
         records = self._services.records.store
         policies = filter(None, map(names.policy_of, subject.finalizers)) if len(records) else ()
         return any(records.get(("", names.record_name(each, subject.uid))) for each in policies)
-
-    def _park_the_oldest(self) -> None:
-        while len(self._waiting) > self._services.workers * _WAITING_PER_WORKER:
-            ref, _ = self._waiting.popitem(last=False)
-            state = self.states[ref]
-            # One that is queued may have the answer to a live read, which parking would discard.
-            if not self._services.subject_queue.is_due(ref) and state.is_idle:
-                log.debug("subject parked", subject=str(ref))
-                self._report_parking(state)
-                self.parked[ref] = ParkedSubject(self._services, ref, self.states.pop(ref))
-
-    def _report_parking(self, state: SubjectState) -> None:
-        for teardown in state.teardowns.values():
-            self.on_parking(teardown.publisher.file.name)
 
     def _close(self, ref: ObjectRef) -> None:
         self.states.pop(ref).close()

@@ -69,10 +69,6 @@ class StartConditions:
             *([Reason.TOO_MANY_DELETIONS] if self._tripped else []),
         ]
 
-    @property
-    def is_idle(self) -> bool:
-        return not (self._reading or self._namespaces)
-
     def facts(self, context: Context, approved: Collection[str], now: float) -> StartFacts:
         policy, counted, hold = context.policy, True, None
         if (limit := policy.spec.limits.subjects) and Reason.TOO_MANY_DELETIONS not in approved:

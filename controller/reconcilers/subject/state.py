@@ -110,20 +110,6 @@ class SubjectState:
         """Whether it has begun to wait, but too recently to have a record."""
         return any(each.publisher.owes_record for each in self.teardowns.values())
 
-    @property
-    def is_idle(self) -> bool:
-        """Whether it can be parked: it only waits, and its records say all that it knows."""
-        if not self.teardowns or self._refusal:
-            return False
-        subject = next(iter(self.teardowns.values())).publisher.subject
-        return (
-            subject.terminating
-            and self._released.isdisjoint(map(names.policy_of, subject.finalizers))
-            and self.preconditions.is_idle
-            and self._deadlocks.is_idle
-            and all(each.is_idle for each in self.teardowns.values())
-        )
-
     def new_teardown(self, entry: PolicyEntry, resource: Resource, subject: Meta) -> Teardown:
         return Teardown(self._services, entry, resource, subject, self._deadlocks, self._notify)
 

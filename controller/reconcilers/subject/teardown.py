@@ -26,7 +26,6 @@ from controller.engine.steps.preview import Preview, hold_by_use, preview
 from controller.engine.steps.runner import StepRunner
 from controller.engine.tasks import Task
 from controller.kube import clock
-from controller.kube.informer import View
 from controller.kube.objects import Meta, Resource
 from controller.policy import stored_progress
 from controller.policy.decision import Do, Next, PolicyFacts
@@ -104,34 +103,6 @@ class Teardown:
             self._snapshot = self._stored.spec.snapshot if self._stored else None
             if not (self._stored and stored_progress.has_progress(self._stored)):
                 await self.approvals.withdraw()
-
-    def resume(self, record: Record, uid: str, generation: int) -> None:
-        """Takes up where this process left off when it parked the subject."""
-        self.publisher.resume(record, uid, generation)
-        self._stored, self._snapshot = record, record.spec.snapshot
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether it only waits, and its record says all that would be needed to go on."""
-        spec, written = self.entry.spec, self.publisher.file.written
-        # A new instance would take the snapshot again, and forget to clear `statusCondition`.
-        if not (spec and written) or spec.snapshot or spec.status_condition:
-            return False
-        # It would also believe withdrawn approvals, and restart a step's timeout a second time.
-        steps = self.progress.steps.values() if self.progress else ()
-        if self.approvals.stale or any(each.reopened for each in steps):
-            return False
-        return (
-            bool(self.summary())
-            and not (self._auditing or self.publisher.ending or written.status.freezes)
-            and not (self._context and self._context.has_guests)
-            and all(each.is_idle for each in (self._start, self._runner) if each)
-            and self._record() == written
-        )
-
-    @property
-    def views(self) -> list[View]:
-        return self._runner.views if self._runner else []
 
     async def read_approvals(self) -> None:
         if await self.approvals.read(self.entry.policy):

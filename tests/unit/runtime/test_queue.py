@@ -36,11 +36,10 @@ async def test_a_key_added_during_its_work_runs_again_afterwards():
     queue = WorkQueue("test")
     queue.add("a")
     await queue.get()
-    assert not queue.is_due("a")
     queue.add("z", background=True)
     queue.add("a")
     queue.add("a", background=True)
-    assert (len(queue), queue.is_due("a"), queue.is_due("z")) == (1, True, True)
+    assert len(queue) == 1
     queue.done("a")
     assert await drain(queue) == ["a", "z"]
 

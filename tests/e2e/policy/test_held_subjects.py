@@ -1,4 +1,4 @@
-"""A subject that has been parked to save memory still notices whatever ends its wait."""
+"""A held subject notices whatever ends its wait."""
 
 from controller.api.record import Record, RecordSpec, RecordStatus, SubjectRef
 from controller.engine.actions import ACTIONS
@@ -11,11 +11,10 @@ from tests.harness import eventually
 
 STUCK = "example.com/stuck"
 CASES = "freed", "used", "released", "unrecorded", "edited"
-WAITING_WITH_ONE_WORKER = 32
 
 
-def test_a_parked_subject_goes_on_as_if_it_had_not_been(api, start_controller):
-    controller = start_controller("--workers", 1, "--log-level", "debug")
+def test_a_held_subject_notices_whatever_ends_its_wait(api, start_controller):
+    controller = start_controller()
     steps = delete(), delete("secrets", labelled("Secret"))
     api.policy(spec(*steps, inUseBy=ORDERS))
 
@@ -25,29 +24,12 @@ def test_a_parked_subject_goes_on_as_if_it_had_not_been(api, start_controller):
         api.create("Secret", name, **marks)
         return api.guarded(api.create("Shop", name))
 
-    def parked():
-        return {e["subject"].rpartition("/")[2] for e in controller.entries(event="subject parked")}
-
-    # Its first step runs a second time. No record says so, so it has to stay open.
-    returned = api.guarded(api.create("Shop", "returned"))
-    marks = {"labels": {"shop": "returned"}, "finalizers": [STUCK]}
-    secret = api.create("Secret", "returned", **marks)
-    api.delete(returned)
-    api.terminating(secret)
-    api.create("ConfigMap", "returned", **marks)
-    api.drop_finalizer(secret, STUCK)
-    eventually(lambda: "step maps" in api.held(returned, "WaitingForObjects")["status"]["message"])
-
     shops = {name: stuck(name) for name in CASES}
     order = api.create("Order", "open", spec={"shop": "used"})
     for shop in shops.values():
         api.delete(shop)
     for name, shop in shops.items():
         api.held(shop, "IsBeingUsed" if name == "used" else "WaitingForObjects")
-    for number in range(WAITING_WITH_ONE_WORKER):
-        api.delete(stuck(f"later-{number}"))
-    eventually(lambda: parked() >= set(CASES))
-    assert "returned" not in parked()
     assert controller.metric("teardown_oldest_held_seconds", reason="IsBeingUsed") > 0
 
     api.drop_finalizer(api.get("ConfigMap", "freed"), STUCK)
