@@ -71,10 +71,11 @@ class GuardedKinds:
 
         Returns false if the cache is behind the server, so that this must be called again soon.
         """
+        current, terminating = entry.current, entry.meta.terminating
         for listed in entry.status.kinds:
             kind = _kind_of(listed)
-            governed = not entry.current or entry.current.resource.group_kind == kind
-            if governed and not entry.meta.terminating:
+            governed = not current or current.resource.group_kind == kind
+            if governed and not terminating:
                 continue
             if claim := entry.claims.get(kind):
                 if not claim.view.synced or entry.count_in(claim):

@@ -83,9 +83,9 @@ class PolicyReconciler:
         if not entry or not entry.ours:
             return None
         readiness = self._readiness.setdefault(name, Readiness(self._services.snapshot_namespace))
-        spec, problem, pending = entry.spec, None, False
+        spec, terminating, problem, pending = entry.spec, entry.meta.terminating, None, False
         try:
-            if not entry.meta.terminating and names.POLICY_FINALIZER not in entry.meta.finalizers:
+            if not terminating and names.POLICY_FINALIZER not in entry.meta.finalizers:
                 finalizers = [*entry.meta.finalizers, names.POLICY_FINALIZER]
                 await entry.write(self._home.client, {"metadata": {"finalizers": finalizers}})
             await self._kinds.watch_all(entry)
@@ -100,8 +100,10 @@ class PolicyReconciler:
             # a plain DELETE. And the guard rule goes before the finalizers, or it could add more.
             pending = pending or not await self._guard_rules.sync(entry)
             entry.require()
+            if (entry.spec, entry.meta.terminating) != (spec, terminating):
+                raise SupersededError  # The guard rule may be one that the policy no longer wants.
             pending = pending or not await self._kinds.remove_finished(entry)
-            if entry.meta.terminating and not entry.status.kinds:
+            if terminating and not entry.status.kinds:
                 await self._finalize(entry)
                 return None
         except (ConflictError, NoSuchObjectError, SupersededError):

@@ -80,6 +80,22 @@ def test_no_subject_escapes_however_briefly_it_lives(api, proxy, start_controlle
 
 
 @pytest.mark.usefixtures("supported")
+def test_a_policy_deleted_while_its_rule_is_checked_outlives_the_rule(
+    api, proxy, start_controller, witness
+):
+    controller = start_controller(kubeconfig=proxy.kubeconfig)
+    governing = api.policy(spec())
+    controller.kill()
+    rule, seen = api.get(KINDS[0], RULE), witness(KINDS[0], "TeardownPolicy")
+    with proxy.hold(method="GET", path=f"/mutatingadmissionpolicybindings/{RULE}") as checking:
+        controller.start()
+        checking.wait()
+        api.delete(governing)
+        seen.wait(governing, "terminating")
+    seen.assert_gone_in_order(rule, governing)
+
+
+@pytest.mark.usefixtures("supported")
 def test_an_operator_that_applies_its_own_finalizer_cannot_remove_ours(api, controller, kubectl):
     def apply(name, **metadata):
         head = {"apiVersion": "example.com/v1", "kind": "Shop"}
