@@ -5,6 +5,7 @@ An object is deleted only as it was seen, and only after all that must precede i
 
 import time
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Annotated, Literal
 
 import msgspec
@@ -17,6 +18,7 @@ from controller.engine.actions.recreation import Recreation
 from controller.engine.batch import first_failure
 from controller.engine.context import Context
 from controller.engine.deleter import Deleter, Result
+from controller.engine.layers import delete_layers
 from controller.engine.selecting import inventories
 from controller.engine.selecting.kept_objects import KeptObjects, requests_of
 from controller.engine.selecting.many_kinds import Emptying
@@ -37,7 +39,7 @@ from controller.graph.order.ordering import (
 from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, Meta
 from controller.policy.need import READ
-from controller.policy.outcome import FINISHED, Outcome, blocked, waiting
+from controller.policy.outcome import FINISHED, HeldError, Outcome, blocked, waiting
 from controller.policy.selection import KindsSelection
 from controller.policy.steps import Selection, Step
 
@@ -157,7 +159,7 @@ class Delete(Action):
                     await writer.save()
                 live = not live
                 continue
-            if not self._due(plan, writer):
+            if plan.hold or not self._due(writer, plan.layers[0]):
                 return self._held_by(plan)
             # Before its turn, so that all the teardowns that wait for one can share the reading.
             await self._save_along(plan, writer)
@@ -174,10 +176,12 @@ class Delete(Action):
                     if not plan.layers:
                         live = True
                         continue
-                    if not self._due(plan, writer):
+                    if plan.hold or not self._due(writer, plan.layers[0]):
                         return self._held_by(plan)
-                if stop := await self._delete_layers(plan, writer):
-                    return plan.describe(stop, self._deleter.note)
+                try:
+                    await self._delete(plan, writer)
+                except HeldError as error:
+                    return plan.describe(error.outcome, self._deleter.note)
             live = self._are_gone(plan.targets)
 
     def close(self) -> None:
@@ -191,10 +195,8 @@ class Delete(Action):
         outcome = self._deleter.schedule_resend(outcome, plan.layers[0])
         return plan.describe(outcome, self._deleter.note)
 
-    def _due(self, plan: ActionPlan, writer: StepWriter) -> list[Target]:
-        if plan.hold or not plan.layers:
-            return []
-        return [each for each in plan.layers[0] if self._is_due(each, writer)]
+    def _due(self, writer: StepWriter, layer: Sequence[Target]) -> list[Target]:
+        return [each for each in layer if self._is_due(each, writer)]
 
     def _is_due(self, target: Target, writer: StepWriter) -> bool:
         if self._deleter.is_due(target.meta):
@@ -207,45 +209,50 @@ class Delete(Action):
     def _are_gone(self, targets: Sequence[Target]) -> bool:
         return all(self._deleter.is_gone(target.meta.uid) for target in targets)
 
-    async def _delete_layers(self, plan: ActionPlan, writer: StepWriter) -> Outcome | None:
+    async def _delete(self, plan: ActionPlan, writer: StepWriter) -> None:
         """Deletes the first layer. A large plan goes on for as long as each layer goes at once."""
         large = sum(map(len, plan.layers)) > _LARGE_PLAN
         until = time.monotonic() + (_LARGE_PLAN_SECONDS if large else 0)
-        for depth, layer in enumerate(plan.layers):
-            rest = plan._replace(layers=plan.layers[depth:])
-            if stop := await self._delete_due(rest, writer):
-                return stop
-            if time.monotonic() >= until or not self._are_gone(layer):
-                break
-        return None
 
-    async def _delete_due(self, plan: ActionPlan, writer: StepWriter) -> Outcome | None:
-        due = self._due(plan, writer)
-        if not due:
-            return None
+        async def has_gone_in_time(layer: Sequence[Target]) -> bool:
+            return time.monotonic() < until and self._are_gone(layer)
+
+        await delete_layers(
+            () if plan.hold else plan.layers,
+            due=partial(self._due, writer),
+            check_and_save=partial(self._check_and_save, plan, writer),
+            send=partial(self._send, writer),
+            has_gone=has_gone_in_time,
+        )
+
+    async def _check_and_save(
+        self, plan: ActionPlan, writer: StepWriter, due: Sequence[Target]
+    ) -> None:
         if pause := self._recreation.before_deleting(due, plan.layers):
-            return pause
-        cluster = await self.context.cluster(self.step)
+            raise HeldError(pause)
         # An object that existed while the subject was held cannot belong to its successor. So one
         # confirmation covers the whole plan, however many layers that has.
         covered = all(each.meta.uid in self._confirmed for each in due)
+        unconfirmed = () if covered else plan.targets
         await self._save_along(plan, writer)
-        await writer.snapshot(self.step, due, () if covered else plan.targets)
-        await writer.before_change(self.step, () if covered else plan.targets)
-        if not covered:
-            self._confirmed = {each.meta.uid for each in plan.targets}
+        await writer.snapshot(self.step, due, unconfirmed)
+        await writer.before_change(self.step, unconfirmed)
+        if unconfirmed:
+            self._confirmed = {each.meta.uid for each in unconfirmed}
 
+    async def _send(self, writer: StepWriter, due: Sequence[Target]) -> None:
         def changed(target: Target, result: Result) -> None:
             writer.changed(self.step, result.change, target.resource, target.meta)
 
         failures = await self._deleter.delete(
-            cluster,
+            await self.context.cluster(self.step),
             due,
             still_wanted=self._still_wanted,
             on_change=changed,
             may_override_use=lambda target: self._may_override_use(target, writer),
         )
-        return first_failure("delete", failures)
+        if failure := first_failure("delete", failures):
+            raise HeldError(failure)
 
     async def _save_along(self, plan: ActionPlan, writer: StepWriter) -> None:
         targets = plan.targets if self.context.policy.snapshot else ()

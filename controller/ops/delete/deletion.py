@@ -8,6 +8,7 @@ from contextlib import suppress
 from controller.api import names
 from controller.api.record import Reason
 from controller.engine.deleter import Result
+from controller.engine.layers import delete_layers
 from controller.engine.reader import GraphReader
 from controller.graph.edges import Edge
 from controller.graph.keep import keep_mark
@@ -77,6 +78,16 @@ class Deletion:
         """Lists from after the latest wait. None while the plan's own are that recent."""
         self._direct = {item.ref: item for item in plan.deleted_directly}
         self._along = [*plan.by_steps, *(edge.dependent for edge in plan.along)]
+        self._workloads = {
+            item.meta.uid
+            for layer in plan.layers
+            for item in layer
+            if runs_pods(item.ref.group_kind)
+        }
+        """Those whose layer has yet to come."""
+        self._kinds_done: set[Resource] = set()
+        """The kinds of the layers that have gone."""
+        self._emptied = plan.emptied
 
     async def check(self) -> None:
         """Raises `HeldError` if the plan no longer holds. It changes nothing."""
@@ -98,23 +109,12 @@ class Deletion:
         self.gc.follow(
             e for each in plan.along for e in plan.cascade.causes[each.dependent.meta.uid]
         )
-        with_workloads = [
-            n for n, layer in enumerate(layers) if any(runs_pods(i.ref.group_kind) for i in layer)
-        ]
-        last_workloads = max(with_workloads, default=-1)
-        await self._wait_for((), workloads_deleted_later=last_workloads >= 0)
-        kinds_done: set[Resource] = set()
-        for number, layer in enumerate(layers[: plan.first_layer_after_hooks]):
-            if not (kinds := {item.resource for item in layer}) <= kinds_done:
-                await self._delete_created_since_plan(
-                    kinds_done, workloads_deleted_later=number <= last_workloads
-                )
-            await self._clear(layer, workloads_deleted_later=number < last_workloads)
-            kinds_done |= kinds
+        await self._wait_for(())
+        await self._delete(layers[: plan.first_layer_after_hooks])
         await self._check_nothing_is_back()
         await self._run_hooks(plan.target.after)
-        for layer in layers[plan.first_layer_after_hooks :]:
-            await self._clear(layer, workloads_deleted_later=False)
+        self._emptied = []  # What a hook has made goes along with its Namespace.
+        await self._delete(layers[plan.first_layer_after_hooks :])
         with suppress(ForbiddenError):  # The user's access may have gone with the last layer.
             await self._recheck.check_release()
 
@@ -137,34 +137,49 @@ class Deletion:
         self.gc.note_gone(item.meta.uid)
         self.progress.note_gone(item)
 
-    async def _clear(self, layer: Sequence[Item], *, workloads_deleted_later: bool) -> None:
-        plan, remaining = self.plan, self.remaining
-        uids = {item.meta.uid for item in layer}
-        if not plan.is_under_way and _not_terminating(remaining.among(layer)):
+    async def _delete(self, layers: Sequence[Sequence[Item]]) -> None:
+        remaining = self.remaining
+        await delete_layers(
+            layers,
+            due=remaining.among,
+            check_and_save=self._check_and_save,
+            send=lambda due: self.sender.delete(remaining.among(due)),
+            has_gone=self._wait_for_layer,
+        )
+
+    async def _check_and_save(self, layer: Sequence[Item]) -> None:
+        remaining = self.remaining
+        if not {item.resource for item in layer} <= self._kinds_done:
+            await self._delete_created_since_plan()
+        if not self.plan.is_under_way and _not_terminating(remaining.among(layer)):
             await self._take_in_what_goes_along(layer)
             await self._recheck.check_all()
             edited = self._snapshot.edited(remaining.among(self._along))
             await self._snapshot.save([*remaining.among(layer), *edited])
-        await self.sender.delete(remaining.among(layer))
+
+    async def _wait_for_layer(self, layer: Sequence[Item]) -> bool:
+        plan, remaining = self.plan, self.remaining
+        uids = {item.meta.uid for item in layer}
+        self._workloads -= uids
         if plan.target.single and plan.members[0].meta.uid in uids:
             self._announce(plan.members[0])
         if layer is self._not_awaited:
             # A DELETE that was refused as in use has begun nothing, and has to be repeated.
             if refused := [i for i in layer if self.sender.result(i) == Result.IN_USE]:
-                await self._wait_for(refused, workloads_deleted_later=False)
-            return
-        await self._wait_for(layer, workloads_deleted_later=workloads_deleted_later)
+                await self._wait_for(refused)
+            return False
+        await self._wait_for(layer)
         remaining.mark_contents_gone(layer)
-        await self._wait_for(
-            await self._check_steps(), workloads_deleted_later=workloads_deleted_later
-        )
+        await self._wait_for(await self._check_steps())
         if layer is not plan.layers[-1]:
             for uid in uids & remaining.hidden.keys():
                 raise remaining.hidden[uid]
+        self._kinds_done |= {item.resource for item in layer}
+        return True
 
-    async def _wait_for(self, items: Sequence[Item], *, workloads_deleted_later: bool) -> None:
+    async def _wait_for(self, items: Sequence[Item]) -> None:
         await self._waiter.until_gone(
-            items, followed=self._along, workloads_deleted_later=workloads_deleted_later
+            items, followed=self._along, workloads_deleted_later=bool(self._workloads)
         )
 
     async def _take_in_what_goes_along(self, layer: Sequence[Item]) -> None:
@@ -251,16 +266,14 @@ class Deletion:
             raise HeldError(blocked(Reason.ABANDONED, message))
         return present
 
-    async def _delete_created_since_plan(
-        self, kinds: set[Resource], *, workloads_deleted_later: bool
-    ) -> None:
+    async def _delete_created_since_plan(self) -> None:
         """Deletes what has appeared in a Namespace or CRD while what it needs is still there."""
         remaining = self.remaining
-        if not (containers := remaining.among(self.plan.emptied)):
+        if not (containers := remaining.among(self._emptied)):
             return
         for rounds in range(_EXTRA_ROUNDS + 1):
             found = await created_since_plan.inside(
-                GraphReader(self._cluster, kinds), remaining, containers
+                GraphReader(self._cluster, self._kinds_done), remaining, containers
             )
             new = [
                 item
@@ -270,12 +283,9 @@ class Deletion:
             ]
             if not new or rounds == _EXTRA_ROUNDS:
                 break
-            await self._recheck.check_all()
             await self._check_new(new)
             await self._take_in(new, "is deleted too")
-            await self._take_in_what_goes_along(new)
-            await self.sender.delete(new)
-            await self._wait_for(new, workloads_deleted_later=workloads_deleted_later)
+            await self._delete([new])
         # Any other can go with the final DELETE, but a finalizer needs its operator.
         if held := [item.ref for item in new if item.meta.finalizers]:
             message = (
