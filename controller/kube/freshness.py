@@ -7,7 +7,7 @@ that write was sent. Moments are by the monotonic clock.
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 from controller.kube.objects import Key, Meta
@@ -15,6 +15,8 @@ from controller.kube.objects import Key, Meta
 # Forgetting one only makes the cache seem older than it is.
 _WRITES_REMEMBERED = 256
 _TIMEOUT_SECONDS, _POLL_SECONDS = 1.0, 0.01
+# A healthy watch shows a write within milliseconds. After these pauses, a list is quicker.
+_PAUSES_FOR_EVENT = (0, 0.002, 0.01, 0.05)
 
 
 class CacheFreshness:
@@ -65,6 +67,14 @@ class CacheFreshness:
                 return ""
             await asyncio.sleep(_POLL_SECONDS)
         return self.last_event
+
+    async def shows_gone(self, keys: Collection[Key], since: float) -> bool:
+        """Whether the watch soon shows the removal of these objects, deleted after `since`."""
+        for pause in _PAUSES_FOR_EVENT:
+            await asyncio.sleep(pause)
+            if self.covers(since) and not any(map(self._cached, keys)):
+                return True
+        return False
 
     def _holds(self, meta: Meta) -> bool:
         cached = self._cached(meta.key)

@@ -1,4 +1,4 @@
-"""`delete`: finished when a live read shows every selected object gone or kept.
+"""`delete`: finished when the server shows every selected object gone or kept.
 
 An object is deleted only as it was seen, and only after all that must precede it are gone.
 """
@@ -147,11 +147,12 @@ class Delete(Action):
         self._deleter.expire_requests()
         if self._shared:
             self._shared.expire()
-        live, self._saved_along = False, ()
+        live, watched_them_go, self._saved_along = False, False, ()
         while True:
             plan = await self.plan(live=live, writer=writer)
+            is_exact, watched_them_go = live or (watched_them_go and self.finder.caught_up), False
             if not plan.layers:
-                if live and not await inventories.extend(self.context, self.step):
+                if is_exact and not await inventories.extend(self.context, self.step):
                     if self._leaves_shared:
                         await writer.save()  # Even a quick teardown then has a record to name it.
                     return plan.describe(self._recreation.settling() or FINISHED)
@@ -178,11 +179,14 @@ class Delete(Action):
                         continue
                     if plan.hold or not self._due(writer, plan.layers[0]):
                         return self._held_by(plan)
+                began = time.monotonic()
                 try:
                     await self._delete(plan, writer)
                 except HeldError as error:
                     return plan.describe(error.outcome, self._deleter.note)
-            live = self._are_gone(plan.targets)
+            if live := self._are_gone(plan.targets):
+                watched_them_go = await self._watch_them_go(plan.targets, began)
+                live = not watched_them_go
 
     def close(self) -> None:
         super().close()
@@ -208,6 +212,20 @@ class Delete(Action):
 
     def _are_gone(self, targets: Sequence[Target]) -> bool:
         return all(self._deleter.is_gone(target.meta.uid) for target in targets)
+
+    async def _watch_them_go(self, targets: Sequence[Target], since: float) -> bool:
+        """Whether the cache can stand in for the live read that ends the step.
+
+        A watch is in order, so a cache that has shown the last deletion is what a list would have
+        been at that moment. That holds for one watch only. And a later step must follow, since
+        the objects are then read live before the release.
+        """
+        step, cache = self.step, targets[0].cache if targets else None
+        selection, *others = step.selections
+        if others or step.inventories or selection.spec.kinds or step.cluster or not cache:
+            return False
+        is_followed = any(step.name in each.ancestors for each in self.context.policy.steps)
+        return is_followed and await cache.shows_gone([each.meta.key for each in targets], since)
 
     async def _delete(self, plan: ActionPlan, writer: StepWriter) -> None:
         """Deletes the first layer. A large plan goes on for as long as each layer goes at once."""

@@ -234,6 +234,26 @@ def test_a_dependent_that_the_cache_has_not_seen_still_goes_first(
     history.assert_order(top, base)
 
 
+@pytest.mark.parametrize("watch", ["healthy", "paused"])
+def test_an_object_made_just_before_a_steps_last_delete_goes_before_the_next_step(
+    api, proxy, start_controller, witness, watch
+):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    api.policy(spec(delete("maps"), delete("databases", DATABASES)))
+    history, late = witness("ConfigMap", "Database"), []
+    subject, _, database = shop(api), part(api, "early"), part(api, "db", "Database")
+
+    def create_another(_):
+        late.append(part(api, "late"))
+
+    if watch == "paused":
+        proxy.pause_watches(path="configmaps")
+    proxy.before(create_another, method="DELETE", path="configmaps", times=1)
+    api.delete(subject)
+    api.gone(subject)
+    history.assert_order(late, database)
+
+
 def test_a_reopened_step_gets_its_time_again(api, controller):
     maps = delete("maps", timeout="3s", onTimeout="Continue")
     api.policy(spec(maps, delete("databases", DATABASES, timeout="3s")))
