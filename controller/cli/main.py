@@ -1,5 +1,7 @@
 """The `teardown` command. A subcommand's module is imported only when it is needed."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -20,6 +22,9 @@ _JOBS = {
     "Get started": ("demo", "sandbox", "completion"),
 }
 _COMMANDS = tuple(name for names in _JOBS.values() for name in names)
+# Nearly all that a command imports or reads lives until it ends. Python's default of 700 would look
+# for garbage among that over and over, which takes a tenth of a small deletion's time.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Commands(click.Group):
@@ -51,6 +56,8 @@ class _Commands(click.Group):
                 formatter.write_dl(rows)
 
     def main(self, *args: Any, **options: Any) -> Any:
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)  # The interpreter would look once more as it exits.
         guard_streams()
         try:
             return super().main(*args, **options)

@@ -1,5 +1,7 @@
 """What is known of Kubernetes' own kinds, from their names alone."""
 
+import re
+
 from controller.kube.objects import (
     CONFIG_MAP,
     CRON_JOB,
@@ -94,3 +96,13 @@ def pod_spec(document: Json) -> Json:
     for template in ("jobTemplate", "template"):
         spec = (spec[template].get("spec") or {}) if template in spec else spec
     return spec
+
+
+def guess_plural(kind: str) -> str:
+    """By the rules of English, as the tools that generate CRDs apply them."""
+    word = kind.lower()
+    if word.endswith(("ss", "us", "is", "as", "dns", "x", "z", "ch", "sh")):
+        return f"{word}es"
+    if word.endswith("s"):
+        return word  # It is plural already, like Endpoints.
+    return f"{word[:-1]}ies" if re.search(r"[^aeiou]y$", word) else f"{word}s"

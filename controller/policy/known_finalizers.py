@@ -6,7 +6,7 @@ An entry is compiled only when an object of its kind is met, so a cluster pays o
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -170,7 +170,7 @@ class KnownFinalizer:
 
 @cache
 def known_finalizers() -> Sequence[KnownFinalizer]:
-    text = files(__package__).joinpath("known_finalizers.yaml").read_bytes()
+    text = Path(__file__).with_suffix(".yaml").read_bytes()
     entries = msgspec.convert(yaml.load(text, yaml.CSafeLoader), list[_Entry])
     return [KnownFinalizer(entry, kind) for entry in entries for kind in entry.kinds]
 

@@ -1,6 +1,6 @@
 """Whether a policy governs an object. The controller, `plan`, `delete` and `why` all ask here."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from controller.api import names
 from controller.kube import clock
@@ -9,7 +9,9 @@ from controller.kube.objects import NAMESPACE, Json, Meta, Resource
 from controller.policy.expressions.fields import visible
 from controller.policy.faults import PolicyError
 from controller.policy.outcome import Outcome, explain
-from controller.policy.policy import Policy
+
+if TYPE_CHECKING:
+    from controller.policy.policy import Policy
 
 
 class PolicyMatch(NamedTuple):
@@ -25,7 +27,7 @@ _GOVERNS = PolicyMatch(True)
 
 
 def match(
-    policy: Policy, resource: Resource, subject: Meta, *, deleted: bool = False
+    policy: "Policy", resource: Resource, subject: Meta, *, deleted: bool = False
 ) -> PolicyMatch:
     """`subject` must have been read as `resource`, with the extract `policy.body`.
 
@@ -55,7 +57,7 @@ def match(
 
 
 def match_if_deleted(
-    policy: Policy, resource: Resource, document: Json, *, deleted: bool = False
+    policy: "Policy", resource: Resource, document: Json, *, deleted: bool = False
 ) -> tuple[PolicyMatch, Meta]:
     """What the controller would find if the object's deletion were asked for now, and the subject
     as the steps would then see it.
@@ -77,7 +79,7 @@ def match_if_deleted(
     return (after if before.governs else before), ending
 
 
-def _once_triggered(policy: Policy, resource: Resource, document: Json) -> Json:
+def _once_triggered(policy: "Policy", resource: Resource, document: Json) -> Json:
     metadata = dict(document["metadata"])
     if policy.before_delete:
         request = {names.REQUESTED: metadata["uid"]}

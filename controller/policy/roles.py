@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from controller.api import names as api_names
+from controller.graph.kinds import guess_plural
 from controller.kube.objects import RBAC_GROUP, GroupKind, Json
 from controller.kube.resources import ANY_RESOURCE
 from controller.policy import needed_by, permissions, tracker
-from controller.policy.files.known_kinds import BUILT_IN, guess_plural
+from controller.policy.files.known_kinds import BUILT_IN
 from controller.policy.need import Need
 from controller.policy.policy import Policy
 from controller.policy.tracker import Tracker

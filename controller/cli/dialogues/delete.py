@@ -24,7 +24,6 @@ from controller.cli.render.terminal import (
     failure,
     say,
 )
-from controller.cli.render.why_tree import draw_why
 from controller.engine.deleter import Result
 from controller.engine.reader import GraphReader
 from controller.engine.snapshots.format import SnapshotError
@@ -175,6 +174,8 @@ class DeleteCommand:
             async with self._looking_for_side_effects(cluster):
                 await self._run(cluster, plan)
         except StillHeldError as error:
+            from controller.cli.render.why_tree import draw_why
+
             explainer = Explainer(GraphReader(cluster))
             if explanation := await explainer.explain_named(error.items[0].ref):
                 say("")

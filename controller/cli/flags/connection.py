@@ -28,7 +28,7 @@ def with_cluster(
     from controller.kube.cluster import Cluster
     from controller.kube.transport import Options
     from controller.policy.outcome import EXPECTED
-    from controller.runtime import garbage, loop_errors
+    from controller.runtime import loop_errors
 
     # If the task returned it, Python 3.11 would build the `repr` of a whole plan, and drop that.
     results: list[T] = []
@@ -41,7 +41,6 @@ def with_cluster(
         async with Cluster(credentials, asyncio.create_task, options) as cluster:
             results.append(await work(cluster))
 
-    garbage.tune()
     try:
         uvloop.run(connected())
         return results[0]
@@ -53,8 +52,6 @@ def with_cluster(
 
 async def find_kind(cluster: "Cluster", word: str) -> "Resource":
     """A kind by its name, plural or short name, with an optional `.group` or `.version.group`."""
-    from difflib import get_close_matches
-
     if not any(cluster.discovery):
         await cluster.discovery.refresh()
     name, _, qualifier = word.lower().partition(".")
@@ -79,6 +76,8 @@ async def find_kind(cluster: "Cluster", word: str) -> "Resource":
             f"{word!r} is a category of kinds, which cannot stand here; name the kind that you "
             f"mean, out of {','.join(members)}"
         )
+    from difflib import get_close_matches
+
     close = get_close_matches(name, [each.kind.lower() for each in cluster.discovery], 1)
     hint = f"; did you mean {close[0]}?" if close else ""
     if stale := ", ".join(cluster.discovery.stale):

@@ -188,7 +188,8 @@ class HelmFlags:
         self, reader: "GraphReader", namespace: str, release: str, *, ignore_not_found: bool
     ) -> "ObjectSet":
         from controller.graph.relations.helm import ReleaseName
-        from controller.ops.helm import UninstallOptions, resolve_release, storage
+        from controller.ops.helm import storage
+        from controller.ops.helm.uninstall import UninstallOptions, resolve_release
 
         options = UninstallOptions(
             **{each.name: value for each in fields(self) if (value := getattr(self, each.name))},

@@ -156,7 +156,6 @@ class Targets:
 
     async def _find(self, reader: "GraphReader") -> "ObjectSet":
         from controller.ops.plan.targets import resolving
-        from controller.ops.plan.targets.manifests import ManifestError
         from controller.policy.selector import Selector
 
         cluster = reader.cluster
@@ -167,15 +166,17 @@ class Targets:
                 reader, namespace, self.release, ignore_not_found=missing_ok
             )
         if self._has_manifests:
+            from controller.ops.plan.targets import manifests
+
             try:
-                return await resolving.by_manifests(
+                return await manifests.resolve(
                     reader,
                     self._manifests,
                     self._source(),
                     self.namespace,
                     all_namespaces=self.all_namespaces,
                 )
-            except ManifestError as error:
+            except manifests.ManifestError as error:
                 raise failure(error) from None
         if self._selects:
             return await resolving.by_selector(

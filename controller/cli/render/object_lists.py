@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from controller.cli.render.tree import Branch
+from controller.graph.kinds import guess_plural
 from controller.kube.objects import GroupKind
 from controller.ops.plan.output import PlannedObject
-from controller.policy.files.known_kinds import guess_plural
 
 MORE = "--full names them all"
 # A list of up to this many has a line for each object. In a longer one, similar objects share one.

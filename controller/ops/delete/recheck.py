@@ -16,7 +16,6 @@ from controller.kube.item import Item
 from controller.kube.objects import Meta
 from controller.ops.delete.guards import Guards
 from controller.ops.delete.remaining import Remaining
-from controller.ops.helm import storage
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.policies.governing import Policies
 from controller.policy.outcome import HeldError, refusal
@@ -49,8 +48,11 @@ class Recheck:
 
     async def check_release(self) -> None:
         target = self._plan.target
-        client = self._cluster.client
-        if target.records and (new := await storage.changed_since(client, target.records)):
+        if not target.records:
+            return
+        from controller.ops.helm import storage
+
+        if new := await storage.changed_since(self._cluster.client, target.records):
             raise outdated(f"{target.title} has changed since the plan (revision {new.revision})")
 
     async def check_object(self, item: Item) -> None:

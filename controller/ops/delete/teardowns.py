@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from controller.api import names
 from controller.api.record import Reason, RecordStatus
-from controller.engine import approvals, records
+from controller.engine import records
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import KubeError
@@ -53,6 +53,10 @@ class Teardowns:
 
     def needing_a_person(self) -> set[str]:
         """The UIDs of the subjects whose teardown will not go on by itself."""
+        if not self._subjects:
+            return set()
+        from controller.engine import approvals
+
         return {
             subject.meta.uid
             for subject, record, status in self._statuses()

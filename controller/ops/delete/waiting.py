@@ -25,9 +25,7 @@ from controller.ops.delete.remaining import Remaining
 from controller.ops.delete.sender import Sender
 from controller.ops.delete.snapshot import SnapshotUpdater
 from controller.ops.delete.teardowns import Teardowns
-from controller.ops.helm.hooks import WAY_OUT
 from controller.ops.phrases import command
-from controller.ops.why import pods
 from controller.ops.why.explainer import Explainer
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.waits import Outlook, outlook
@@ -121,6 +119,9 @@ class Waiter:
 
     async def look_at_hook(self, item: Item) -> None:
         """Call it often while a hook's Job or Pod is unfinished. Raises `HookCannotRunError`."""
+        from controller.ops.helm.hooks import WAY_OUT
+        from controller.ops.why import pods
+
         if self._is_time_to_look():
             explainer = Explainer(GraphReader(self.cluster))
             root = await explainer.ask(lambda facts: pods.running(facts, item))

@@ -3,7 +3,3 @@
 `release` decodes one record and `storage` finds the records. The other modules work out what
 uninstalling a release deletes, and run its hooks.
 """
-
-from controller.ops.helm.uninstall import UninstallOptions, resolve_release
-
-__all__ = ["UninstallOptions", "resolve_release"]

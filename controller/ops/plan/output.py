@@ -1,13 +1,15 @@
 """A plan as data. `plan -o json` prints exactly these types, so a field is never renamed."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
-from controller.engine.actions import ACTIONS
 from controller.graph.edges import Confidence
 from controller.kube.item import Item
 from controller.kube.objects import Meta, Resource
+
+if TYPE_CHECKING:
+    from controller.engine.actions.base import Action
 
 OTHER_FINALIZER = "Finalizer"
 """The reason of the hold that another party's finalizer is, even if its operator is running."""
@@ -108,12 +110,18 @@ class StepPlan(_Part):
 
     @property
     def deletes(self) -> bool:
-        return ACTIONS[self.action].deletes
+        return self._action.deletes
 
     @property
     def verb(self) -> str:
         """What the step does to each of its objects. Empty if it is not one that has objects."""
-        return ACTIONS[self.action].verb
+        return self._action.verb
+
+    @property
+    def _action(self) -> "type[Action]":
+        from controller.engine.actions import ACTIONS
+
+        return ACTIONS[self.action]
 
     @property
     def objects(self) -> list[PlannedObject]:

@@ -27,11 +27,9 @@ from controller.ops.why import (
     volumes,
 )
 from controller.ops.why.explanation import Advice, CauseName, Explanation
-from controller.ops.why.facts import AdviseOn, Facts, Follow
+from controller.ops.why.facts import FOLLOWED, AdviseOn, Facts, Follow
 from controller.policy import ownership
 
-FOLLOWED = 8
-"""How many of the objects that one waits for are explained. Unlike ones are chosen first."""
 # Far beyond any real chain, and well within the interpreter's stack.
 _DEEPEST = 40
 

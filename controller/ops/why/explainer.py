@@ -11,9 +11,9 @@ from controller.graph.objects import ObjectGraph
 from controller.kube.concurrency import concurrently
 from controller.kube.item import Item
 from controller.kube.objects import ObjectRef, Resource
-from controller.ops.why import chain, dry_runs, live_checks, outages
+from controller.ops.why import dry_runs, live_checks, outages
 from controller.ops.why.explanation import CauseName, Explanation
-from controller.ops.why.facts import Facts, LiveCheck
+from controller.ops.why.facts import FOLLOWED, Facts, LiveCheck
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -34,12 +34,14 @@ class Explainer:
         return self._facts.notes()
 
     async def explain(self, items: Sequence[Item]) -> list[Explanation]:
+        from controller.ops.why import chain
+
         return await self.ask_each(chain.explain, items)
 
-    async def explain_named(
-        self, ref: ObjectRef, followed: int = chain.FOLLOWED
-    ) -> Explanation | None:
+    async def explain_named(self, ref: ObjectRef, followed: int = FOLLOWED) -> Explanation | None:
         """None if there is no such object."""
+        from controller.ops.why import chain
+
         graph = self._reader.graph
         document = await self.ask(lambda facts: facts.document(ref))
         if not (resource := graph.resources.get(ref.group_kind)):

@@ -26,6 +26,8 @@ LiveCheck = Callable[[Cluster, Sequence[A]], Awaitable[Sequence[T]]]
 AdviseOn = Callable[[Item], Advice]
 """Gives the advice about an awaited object whose deletion nobody has asked for."""
 
+FOLLOWED = 8
+"""How many of the objects that one waits for are explained. Unlike ones are chosen first."""
 # Among many objects, this many of each sort get a request of their own.
 _SAMPLE_SIZE = 5
 

@@ -11,7 +11,6 @@ import msgspec
 from controller.api import names
 from controller.api.record import Reason, Record
 from controller.engine import records
-from controller.engine.in_use.usage import Use, live_use
 from controller.engine.reader import GraphReader
 from controller.graph.objects import ObjectGraph
 from controller.kube import decoding
@@ -24,8 +23,6 @@ from controller.kube.objects import Json, Meta, ObjectRef
 from controller.kube.resources import EVENTS
 from controller.ops.why.admission_rules import Write
 from controller.ops.why.facts import Facts
-from controller.policy.outcome import EXPECTED
-from controller.policy.policy import Policy
 
 _POLL_SECONDS = 1.0
 
@@ -67,19 +64,6 @@ async def events(cluster: Cluster, items: Sequence[Item]) -> list[list[Json]]:
         return []
 
     return await concurrently(about, items)
-
-
-async def use(cluster: Cluster, subjects: Sequence[tuple[Policy, Item]]) -> list[Use | Exception]:
-    """What uses each subject, judged as the controller judges it."""
-
-    async def of(policy: Policy, subject: Item) -> Use | Exception:
-        try:
-            return await live_use(cluster, policy, subject.resource, subject.meta)
-        except EXPECTED as error:
-            return error
-
-    # All at once, so that they share one list of each kind of referrer.
-    return await asyncio.gather(*(of(*each) for each in subjects))
 
 
 async def never_guarded(

@@ -1,26 +1,30 @@
 """What a policy says about a subject, worked out from live reads alone: its use, and whether a
 plain DELETE would be refused."""
 
+import asyncio
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 from controller.api import names
 from controller.api.record import Reason
 from controller.engine.actions import ACTIONS
-from controller.engine.in_use.usage import Use
+from controller.engine.in_use.usage import Use, live_use
 from controller.graph import locks
 from controller.graph.locks import Refuses
+from controller.kube.cluster import Cluster
 from controller.kube.item import Item
 from controller.kube.objects import Json, Meta
 from controller.kube.resources import NAMESPACES
 from controller.ops.phrases import count, unlock_command
-from controller.ops.why import advice, live_checks
+from controller.ops.why import advice
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.facts import Facts, Follow
 from controller.ops.why.liveness import liveness
 from controller.ops.why.remedies import DeleteObject, Impact
 from controller.ops.why.removal import stop_using
 from controller.policy.faults import PolicyError
+from controller.policy.outcome import EXPECTED
 from controller.policy.policy import Policy
 
 
@@ -70,7 +74,7 @@ def users(facts: Facts, policy: Policy, subject: Item) -> Users | None:
     """None if that cannot be told."""
     if not policy.referrers or policy.audits:
         return Users([], 0)
-    use = facts.result(live_checks.use, (policy.name, subject.meta.uid), (policy, subject))
+    use = facts.result(_live_uses, (policy.name, subject.meta.uid), (policy, subject))
     if isinstance(use, Exception):
         facts.note(f"cannot tell what uses the subjects of policy {policy.name}: {use}")
     if not isinstance(use, Use):
@@ -128,3 +132,18 @@ def refusals(facts: Facts, item: Item, follow: Follow) -> list[Explanation]:
             delete = DeleteObject(item, Impact.DISRUPTIVE, summary, steps_first=True)
             found.append(Explanation(CauseName.BEFORE_DELETE, message, ("run ", delete)))
     return found
+
+
+async def _live_uses(
+    cluster: Cluster, subjects: Sequence[tuple[Policy, Item]]
+) -> list[Use | Exception]:
+    """What uses each subject, judged as the controller judges it."""
+
+    async def of(policy: Policy, subject: Item) -> Use | Exception:
+        try:
+            return await live_use(cluster, policy, subject.resource, subject.meta)
+        except EXPECTED as error:
+            return error
+
+    # All at once, so that they share one list of each kind of referrer.
+    return await asyncio.gather(*(of(*each) for each in subjects))

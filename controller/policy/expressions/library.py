@@ -1,11 +1,12 @@
 """The calls into the CEL library, which is the only evaluator. Nothing here limits their cost."""
 
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from cel_expr_python import cel
-from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
+
+if TYPE_CHECKING:
+    from cel_expr_python import cel
 
 MAX_ITERATIONS = 10_000
 """The library's own budget for all the loops of one evaluation."""
@@ -24,7 +25,10 @@ class EvaluationError(Exception):
 
 
 @cache
-def environment(variables: tuple[str, ...], *, with_keys: bool = False) -> cel.Env:
+def environment(variables: tuple[str, ...], *, with_keys: bool = False) -> "cel.Env":
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
+
     keys = cel.Overload(KEYS, cel.Type.LIST, [cel.Type.MAP], impl=list)
     return cel.NewEnv(
         variables=dict.fromkeys(variables, cel.Type.DYN),
@@ -38,7 +42,7 @@ def environment(variables: tuple[str, ...], *, with_keys: bool = False) -> cel.E
     )
 
 
-def run(program: cel.Expression, data: dict[str, Any], builds_maps: bool) -> Any:
+def run(program: "cel.Expression", data: dict[str, Any], builds_maps: bool) -> Any:
     try:
         result = program.eval(data=data)
         del data  # The worker has little memory, and needs it for the result.
@@ -49,9 +53,16 @@ def run(program: cel.Expression, data: dict[str, Any], builds_maps: bool) -> Any
         if isinstance(error.__cause__, MemoryError) or str(error).startswith("Could not allocate"):
             raise MemoryError from None
         raise EvaluationError(str(error)) from None
-    if isinstance(value, str) and result.type() == cel.Type.ERROR:
+    if isinstance(value, str) and result.type() == _error_type():
         raise EvaluationError(value)
     return value
+
+
+@cache
+def _error_type() -> "cel.Type":
+    from cel_expr_python import cel
+
+    return cel.Type.ERROR
 
 
 def encode(value: Any) -> bytes:
@@ -64,7 +75,7 @@ def encode(value: Any) -> bytes:
     return encoded
 
 
-def _in_steps(result: cel.Value) -> Any:
+def _in_steps(result: "cel.Value") -> Any:
     value = result.value()
     if isinstance(value, dict):
         return {key: _in_steps(item) for key, item in value.items()}

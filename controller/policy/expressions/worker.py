@@ -14,8 +14,7 @@ import threading
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-
-from cel_expr_python import cel
+from typing import Any
 
 from controller.policy.expressions import library
 from controller.policy.expressions.library import EvaluationError
@@ -117,7 +116,7 @@ def _evaluate(source: str, variables: tuple[str, ...], encoded: bytes) -> _Answe
 
 
 @lru_cache(16)
-def _programs(source: str, variables: tuple[str, ...]) -> list[cel.Expression]:
+def _programs(source: str, variables: tuple[str, ...]) -> list[Any]:
     programs = [library.environment(variables).compile(source)]
     if (rewritten := sliced(source)) != source:
         with suppress(RuntimeError):  # The rewritten expression may be nested too deeply.

@@ -3,11 +3,11 @@
 A misspelt kind is one that is not served, so its step would finish at once and leak its objects.
 """
 
-import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
 from controller.api.schema import Model
+from controller.graph.kinds import guess_plural
 from controller.kube.objects import NAMESPACE, GroupKind, Resource
 from controller.policy.faults import Faults, PolicyError
 from controller.policy.policy import Policy
@@ -47,16 +47,6 @@ _GROUPS = {
         "CSIDriver CSINode StorageClass VolumeAttachment VolumeAttributesClass",
     ),
 }
-
-
-def guess_plural(kind: str) -> str:
-    """By the rules of English, as the tools that generate CRDs apply them."""
-    word = kind.lower()
-    if word.endswith(("ss", "us", "is", "as", "dns", "x", "z", "ch", "sh")):
-        return f"{word}es"
-    if word.endswith("s"):
-        return word  # It is plural already, like Endpoints.
-    return f"{word[:-1]}ies" if re.search(r"[^aeiou]y$", word) else f"{word}s"
 
 
 BUILT_IN = {

@@ -7,8 +7,9 @@ import yaml
 from click.testing import CliRunner
 
 from controller.cli.main import main
+from controller.graph.kinds import guess_plural
 from controller.kube.objects import GroupKind
-from controller.policy.files.known_kinds import BUILT_IN, guess_plural
+from controller.policy.files.known_kinds import BUILT_IN
 from tests.harness.kinds import definition
 
 READ = ["get", "list", "watch"]

@@ -4,6 +4,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from controller.graph.kinds import guess_plural
 from controller.graph.objects import ObjectGraph, whole_object
 from controller.kube.item import Item
 from controller.kube.objects import GroupKind, Resource
@@ -48,9 +49,7 @@ def item(document):
     kind = GroupKind.of(document["apiVersion"], document["kind"])
     version = document["apiVersion"].rpartition("/")[2]
     namespaced = "namespace" in document["metadata"]
-    custom = Resource(
-        kind.group, version, kind.kind, known_kinds.guess_plural(kind.kind), namespaced
-    )
+    custom = Resource(kind.group, version, kind.kind, guess_plural(kind.kind), namespaced)
     return Item.of(BUILT_IN.get(kind, custom), document)
 
 

@@ -1,10 +1,9 @@
 """Which policies would have a say in an object's deletion, judged as the controller judges."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from controller.api import names
-from controller.engine.actions import ACTIONS
 from controller.engine.kinds import resolve
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
@@ -15,7 +14,9 @@ from controller.kube.objects import GroupKind, Json, Meta, Resource
 from controller.policy.faults import PolicyError
 from controller.policy.matching import PolicyMatch, match_if_deleted
 from controller.policy.outcome import HeldError, Outcome, explain
-from controller.policy.policy import Policy
+
+if TYPE_CHECKING:
+    from controller.policy.policy import Policy
 
 
 class MatchedPolicy(NamedTuple):
@@ -23,7 +24,7 @@ class MatchedPolicy(NamedTuple):
 
     name: str
     installed: bool
-    policy: Policy | None
+    policy: "Policy | None"
     resource: Resource
     subject: Meta
     """As this policy's steps would see it, once its deletion is asked for."""
@@ -33,7 +34,7 @@ class MatchedPolicy(NamedTuple):
 class KnownPolicy(NamedTuple):
     name: str
     kind: GroupKind
-    policy: Policy | None
+    policy: "Policy | None"
     stored: Meta | None = None
     """Its metadata, if it is installed."""
     error: PolicyError | None = None
@@ -48,7 +49,7 @@ class Policies(NamedTuple):
     """False if the user may not list the installed ones."""
 
     @classmethod
-    async def read(cls, cluster: Cluster, extra: Sequence[Policy] = ()) -> "Policies":
+    async def read(cls, cluster: Cluster, extra: "Sequence[Policy]" = ()) -> "Policies":
         """A policy in `extra` stands in for an installed one of the same name."""
         known = {each.name: KnownPolicy(each.name, each.subject.kind, each) for each in extra}
         installed = []
@@ -58,13 +59,8 @@ class Policies(NamedTuple):
         except ForbiddenError:
             return cls(known, complete=False)
         for document in installed:
-            stored = meta_of(document)
-            entry = KnownPolicy(stored.name, _subject_kind(document), None, stored)
-            try:
-                entry = entry._replace(policy=Policy.parse(document, ACTIONS))
-            except PolicyError as error:
-                entry = entry._replace(error=error)
-            known.setdefault(stored.name, entry)
+            entry = _compiled(document)
+            known.setdefault(entry.name, entry)
         return cls(known, complete=True)
 
     def candidates(self, item: Item) -> list[KnownPolicy]:
@@ -115,7 +111,7 @@ async def governance(
 
 
 async def _judge(
-    cluster: Cluster, policy: Policy, stored: Meta | None, item: Item, document: Json | None
+    cluster: Cluster, policy: "Policy", stored: Meta | None, item: Item, document: Json | None
 ) -> MatchedPolicy | PolicyMatch:
     """The match, or why there is none. `stored` is the policy's metadata, if it is installed."""
     resource, installed = item.resource, stored is not None
@@ -139,6 +135,13 @@ async def _judge(
     return MatchedPolicy(policy.name, installed, policy, served, subject, found.fault)
 
 
-def _subject_kind(document: Json) -> GroupKind:
-    subject = document.get("spec", {}).get("subject", {})
-    return GroupKind.of(subject.get("apiVersion", ""), subject.get("kind", ""))
+def _compiled(document: Json) -> KnownPolicy:
+    from controller.engine.actions import ACTIONS
+    from controller.policy.policy import Policy
+
+    stored, subject = meta_of(document), document.get("spec", {}).get("subject", {})
+    kind = GroupKind.of(subject.get("apiVersion", ""), subject.get("kind", ""))
+    try:
+        return KnownPolicy(stored.name, kind, Policy.parse(document, ACTIONS), stored)
+    except PolicyError as error:
+        return KnownPolicy(stored.name, kind, None, stored, error)

@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 from controller.api import names
-from controller.engine.guests import Guests
 from controller.engine.reader import GraphReader
 from controller.graph.cascade import DeleteRequest, cascade
 from controller.graph.edges import Edge
@@ -19,9 +18,7 @@ from controller.kube.objects import CRD, NAMESPACE, Key, Meta, Resource
 from controller.ops.plan.dependents import describe_along, unlisted_kinds
 from controller.ops.plan.output import OTHER_FINALIZER, Hold, Plan, PlannedObject, PolicyPlan
 from controller.ops.plan.policies.governing import Policies, governance
-from controller.ops.plan.policies.steps import PolicyPlanner
 from controller.policy import ownership
-from controller.policy.namesakes import served_namesake_warnings
 
 NO_POLICY = "PolicyMissing"
 _OUR_OWN = {
@@ -55,6 +52,13 @@ async def plan_object(
     matches, notes, warnings = await governance(cluster, policies, Item(resource, meta), document)
     plan = plan_without_policy(policies, resource, meta)
     plan.notes[:0], plan.warnings = notes, warnings
+    if not matches:
+        return ObjectPlan(plan)
+
+    from controller.engine.guests import Guests
+    from controller.ops.plan.policies.steps import PolicyPlanner
+    from controller.policy.namesakes import served_namesake_warnings
+
     plan.under_way |= names.is_requested(meta) and any(
         each.policy and each.policy.before_delete for each in matches
     )

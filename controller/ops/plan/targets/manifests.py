@@ -1,14 +1,19 @@
-"""Reads which objects a file of manifests, or a report of `teardown scan`, names.
+"""Reads which objects a file of manifests, or a report of `teardown scan`, names, and finds them.
 
 No message quotes the rest of an object.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from controller.kube.objects import GroupKind, Json, is_path_segment
+from controller.engine.reader import GraphReader
+from controller.graph.kinds import is_builtin
+from controller.kube.objects import CRD, NAMESPACE, GroupKind, Json, Key, Resource, is_path_segment
+from controller.ops.plan.targets.object_set import Kept, ObjectSet
 from controller.policy.files import documents
 from controller.policy.files.documents import YamlNode
+from controller.policy.outcome import listing
 
 _IDENTIFYING = ("apiVersion", "kind", "metadata", "metadata.name", "metadata.namespace")
 
@@ -106,3 +111,64 @@ def _name(place: str, metadata: Json, field: str) -> str:
 
 def _mapping(value: object) -> Json:
     return value if isinstance(value, dict) else {}
+
+
+async def resolve(
+    reader: GraphReader,
+    manifests: Sequence[Manifest],
+    source: str,
+    namespace: str | None,
+    *,
+    all_namespaces: bool = False,
+) -> ObjectSet:
+    """`namespace` is the one that the user asked for, if any. Raises `ManifestError`."""
+    cluster = reader.cluster
+    default = namespace or cluster.client.transport.credentials.namespace
+    wanted: defaultdict[tuple[Resource, Key], set[str]] = defaultdict(set)
+    unserved: dict[GroupKind, None] = {}
+    for manifest in manifests:
+        # Metadata is the same in every version, so one that is no longer served does no harm.
+        if not (resource := cluster.discovery.lookup(manifest.kind)):
+            _refuse_if_misnamed(manifest, cluster.discovery)
+            unserved[manifest.kind] = None
+        elif not resource.namespaced:
+            wanted[resource, ("", manifest.name)].add(manifest.uid)
+        elif all_namespaces and not manifest.namespace:
+            raise ManifestError(
+                f"{manifest.place}: this {resource.kind} names no namespace; leave out "
+                "--all-namespaces"
+            )
+        elif namespace and manifest.namespace not in ("", namespace):
+            raise ManifestError(
+                f"{manifest.place}: {resource.ref(manifest.namespace, manifest.name)} is not in "
+                f"namespace {namespace}; leave out --namespace, or change the manifest"
+            )
+        else:
+            wanted[resource, (manifest.namespace or default, manifest.name)].add(manifest.uid)
+    target = ObjectSet(f"The objects in {source}", brings=(NAMESPACE, CRD))
+    live = await reader.find(wanted)
+    for item in live:
+        if wanted[item.resource, item.meta.key] & {"", item.meta.uid}:
+            target.members.append(item)
+        else:
+            target.kept.append(Kept(item, "it has replaced the object that the scan found"))
+    found = {(item.resource, item.meta.key) for item in live}
+    if absent := [resource.ref(*key) for resource, key in wanted if (resource, key) not in found]:
+        target.absent = set(absent)
+        target.notes.append(f"Not in the cluster: {listing(absent, len(absent))}.")
+    target.warnings += (
+        f"The server has no kind {kind}, so it has no such objects." for kind in unserved
+    )
+    return target
+
+
+def _refuse_if_misnamed(manifest: Manifest, served: Iterable[Resource]) -> None:
+    """The object may well exist, under a kind that is spelt differently or has changed groups."""
+    group, kind = manifest.kind
+    for each in served:
+        is_moved = (group == "extensions" or is_builtin(group)) and is_builtin(each.group)
+        if each.kind.lower() == kind.lower() and (each.group == group or is_moved):
+            raise ManifestError(
+                f"{manifest.place}: the server has no kind {manifest.kind}; did you mean "
+                f"{each.kind} in {each.api_version}?"
+            )
