@@ -4,6 +4,8 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import msgspec
+
 from controller.api import names
 from controller.graph.kinds import is_builtin
 from controller.kube.errors import Cause, KubeError
@@ -58,7 +60,9 @@ def dead_webhook(
             )
 
         consequence = "Until it is set to Fail again, the requests that it matches pass unchecked."
-        bypass = replace(setting("Ignore"), consequence=consequence, undo=setting("Fail"))
+        bypass = msgspec.structs.replace(
+            setting("Ignore"), consequence=consequence, undo=setting("Fail")
+        )
         explanation.next, explanation.about = backend.advice(bypass), hook.configuration.ref
         explanation.evidence += backend.evidence
     return explanation

@@ -1,10 +1,10 @@
 """The changes that can end a wait, as data. `why` prints their commands, and `fix` makes them."""
 
 import json
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, NamedTuple
+
+import msgspec
 
 from controller.api import names
 from controller.kube.editing import dropping_finalizers
@@ -31,8 +31,7 @@ class Attempt(NamedTuple):
     summary: str
 
 
-@dataclass(frozen=True)
-class Remedy(ABC):
+class Remedy(msgspec.Struct, frozen=True):
     target: Item
     impact: Impact
     summary: str
@@ -40,9 +39,9 @@ class Remedy(ABC):
     consequence: str = ""
 
     @property
-    @abstractmethod
     def command(self) -> str:
         """A shell command that makes the same change."""
+        raise NotImplementedError
 
     @property
     def key(self) -> tuple[str, str]:
@@ -57,8 +56,7 @@ class Remedy(ABC):
         return command_line(program, self.target.resource, self.target.meta.key, *flags)
 
 
-@dataclass(frozen=True, kw_only=True)
-class PatchObject(Remedy):
+class PatchObject(Remedy, frozen=True, kw_only=True):
     body: Json | list[Json]
     type: Literal["json", "merge", "strategic"] = "merge"
     undo: "PatchObject | None" = None
@@ -69,8 +67,7 @@ class PatchObject(Remedy):
         return self._run("kubectl patch", f"--type={self.type}", "-p", _compact(self.body))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scale(Remedy):
+class Scale(Remedy, frozen=True, kw_only=True):
     replicas: int
 
     @property
@@ -78,8 +75,7 @@ class Scale(Remedy):
         return self._run("kubectl scale", f"--replicas={self.replicas}")
 
 
-@dataclass(frozen=True, kw_only=True)
-class DeleteObject(Remedy):
+class DeleteObject(Remedy, frozen=True, kw_only=True):
     force: bool = False
     """Whether to skip the wait for a Pod's node."""
     steps_first: bool = False
@@ -91,15 +87,13 @@ class DeleteObject(Remedy):
         return self._run(program, *["--force"] * self.force)
 
 
-@dataclass(frozen=True)
-class CreateNamespace(Remedy):
+class CreateNamespace(Remedy, frozen=True):
     @property
     def command(self) -> str:
         return f"kubectl create namespace {self.target.meta.name}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Approve(Remedy):
+class Approve(Remedy, frozen=True, kw_only=True):
     reason: str
 
     @property
@@ -107,8 +101,7 @@ class Approve(Remedy):
         return self._run("teardown approve", "--reason", self.reason)
 
 
-@dataclass(frozen=True, kw_only=True)
-class DropFinalizer(Remedy):
+class DropFinalizer(Remedy, frozen=True, kw_only=True):
     finalizer: str
 
     @property
@@ -117,8 +110,7 @@ class DropFinalizer(Remedy):
         return self._run("kubectl patch", "--type=json", "-p", _compact(operations))
 
 
-@dataclass(frozen=True, kw_only=True)
-class FinalizeNamespace(DropFinalizer):
+class FinalizeNamespace(DropFinalizer, frozen=True, kw_only=True):
     """Drops an entry of a Namespace's `spec.finalizers`."""
 
     @property
@@ -127,8 +119,7 @@ class FinalizeNamespace(DropFinalizer):
         return self._run("teardown fix", "--finalizer", self.finalizer)
 
 
-@dataclass(frozen=True, kw_only=True)
-class DropOwnFinalizer(DropFinalizer):
+class DropOwnFinalizer(DropFinalizer, frozen=True, kw_only=True):
     """Drops a finalizer of our own."""
 
     @property
