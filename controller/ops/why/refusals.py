@@ -2,9 +2,8 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
-import msgspec
+from msgspec.structs import replace
 
 from controller.api import names
 from controller.graph.kinds import is_builtin
@@ -60,9 +59,7 @@ def dead_webhook(
             )
 
         consequence = "Until it is set to Fail again, the requests that it matches pass unchecked."
-        bypass = msgspec.structs.replace(
-            setting("Ignore"), consequence=consequence, undo=setting("Fail")
-        )
+        bypass = replace(setting("Ignore"), consequence=consequence, undo=setting("Fail"))
         explanation.next, explanation.about = backend.advice(bypass), hook.configuration.ref
         explanation.evidence += backend.evidence
     return explanation

@@ -37,7 +37,7 @@ def test_deleting_a_config_map_imports_nothing_for_policies_helm_or_the_controll
 
     result = run(PYTHON, api.plane, "delete", "configmap/doomed", "-n", api.namespace, "--yes")
 
-    assert result.returncode == 0 and not api.exists(doomed), result.stdout
+    assert (result.returncode, api.exists(doomed)) == (0, False), result.stdout
     modules = imported(result.stderr)
     assert "controller.ops.delete.deletion" in modules
     assert not modules.intersection(ONLY_WHEN_NEEDED)
