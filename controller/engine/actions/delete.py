@@ -88,10 +88,6 @@ class Delete(Action):
     def reads_other_subjects(cls, step: Step) -> bool:
         return bool(step.options.if_shared != "Delete")
 
-    @classmethod
-    def waits_only_on_selection(cls, step: Step) -> bool:
-        return True
-
     def __init__(self, step: Step, context: Context, wake: Callable[..., None]) -> None:
         super().__init__(step, context, wake)
         options: DeleteOptions = step.options

@@ -11,7 +11,6 @@ from controller.engine.selecting.source import SearchSource
 from controller.engine.target import Target
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import NotFoundError
-from controller.kube.informer import View
 from controller.kube.offloading import compute
 from controller.policy.expressions.fields import Projection
 from controller.policy.inventory import InventorySelection
@@ -56,11 +55,6 @@ class Finder:
         """What the step selects, without looking for it."""
         await self._bind(self._context.scope(self._step), live=True)
         return [each.search for each in self._sources]
-
-    @property
-    def views(self) -> list[View]:
-        """The caches that wake the step when its objects change."""
-        return [view for source in self._sources for view in source.views]
 
     def close(self) -> None:
         for source in self._sources:

@@ -1,6 +1,6 @@
 """Where one search looks: the caches that it shares with other subjects, or the server itself."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -97,10 +97,6 @@ class SearchSource:
                 raise
             return await self.live()
         return found
-
-    @property
-    def views(self) -> Iterable[View]:
-        return self._views.values()
 
     def is_current(self, moment: float) -> bool:
         views = self._views.values()
