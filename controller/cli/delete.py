@@ -30,7 +30,7 @@ def _annotations(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
 @target_options
 @request_options
 @click.option("--wait/--no-wait", default=True, help="Wait for the last layer too. Default: yes.")
-@click.option("-i", "--interactive", is_flag=True, hidden=True)
+@click.option("-i", "--interactive/--no-interactive", default=None, hidden=True)
 @refused_option("--raw", reason="a path says nothing of what would go; name the kind and object")
 @yes_option
 @allow_option
@@ -62,7 +62,7 @@ def _annotations(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) 
     help="Print data, or the names as kubectl does, instead of text.",
 )
 @cluster_options
-def command(targets: Targets, interactive: bool, **flags: Any) -> None:
+def command(targets: Targets, interactive: bool | None, **flags: Any) -> None:
     """Plan, confirm, delete in a safe order, and show the progress.
 
     It needs nothing installed. If it is interrupted, run it again. Where policies are installed,
@@ -87,5 +87,7 @@ def command(targets: Targets, interactive: bool, **flags: Any) -> None:
         raise click.UsageError("--annotate changes the object, so it cannot be part of --dry-run")
     if interactive and flags["yes"]:
         raise click.UsageError("give --interactive or --yes, not both")
+    if interactive is False and not (flags["yes"] or flags["dry_run"]):
+        raise click.UsageError("--interactive=false does not answer the question; pass --yes")
     targets.check()
     DeleteCommand(targets, **flags).run()

@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from controller import __version__
-from controller.cli.flags import helm_options, kubectl_flags, kubectl_syntax
+from controller.cli.flags import helm_options, kubectl_syntax
 from controller.cli.flags.options import cluster_options, namespace_option
+from controller.cli.flags.typed_flags import is_typed
 from controller.cli.render.streams import guard_streams, require_output
 from controller.cli.render.terminal import INTERRUPTED
 
@@ -97,12 +98,10 @@ def main(ctx: click.Context, /, **flags: str | None) -> None:
       teardown why                       all that is stuck
     """
     name = ctx.invoked_subcommand or ""
-    given = {flag: value for flag, value in flags.items() if value is not None}
     command = main.get_command(ctx, name)
-    # Ignored, it would make `teardown -n a uninstall` look narrower than it is.
-    if given.get("namespace") and command and all(p.name != "namespace" for p in command.params):
-        raise click.UsageError(f"{name} takes no namespace")
-    for flag in kubectl_flags.given():
-        if command and all(p.name != flag for p in command.params):
-            raise click.UsageError(f"{name} takes no --{flag.replace('_', '-')}")
-    ctx.default_map = {name: given}
+    taken = {each.name for each in command.params} if command else set()
+    # Ignored, a flag would make `teardown -n a uninstall` look narrower than it is.
+    for flag in (max(each.opts, key=len) for each in main.params if each.name not in taken):
+        if is_typed(flag):
+            raise click.UsageError(f"{name} takes no {flag}")
+    ctx.default_map = {name: {flag: value for flag, value in flags.items() if value is not None}}

@@ -7,11 +7,20 @@ import click
 
 from controller.cli.flags.namespaces import namespace_name
 from controller.cli.flags.trash_options import parse_trash, trash_options
+from controller.cli.flags.typed_flags import refuse_if_typed
 from controller.engine.install_files import manifests_dir
 
 DEFAULT_NAMESPACE = "kube-teardown"
 _NAMESPACE_GUARD = "ValidatingAdmissionPolicy", "kube-teardown-keep-namespace"
 _VOLUMES_ROLE = "kube-teardown:trash-volumes"
+_FOR_THE_CONTROLLER = (
+    "--image",
+    "--namespace",
+    "--create-namespace",
+    "--trash",
+    "--trash-size",
+    "--trash-volumes",
+)
 _IMAGE = re.compile(r"[A-Za-z0-9\[][-\w.:/@\[\]]{0,511}", re.ASCII)
 
 
@@ -53,6 +62,8 @@ def command(
 
     from controller.engine.crds import definitions
 
+    if crds:
+        refuse_if_typed(*_FOR_THE_CONTROLLER, reason="is about the controller; leave out --crds")
     if image is not None and not _IMAGE.fullmatch(image):
         cause = f"{image!r} is not an image: write it like registry.example.com/kube-teardown:1"
         raise click.BadParameter(cause, param_hint="--image")
@@ -65,7 +76,7 @@ def command(
     files = ["crds.yaml"] if crds else read("kustomization.yaml")[0]["resources"]
     flags = []
     left_out = set() if trash_volumes else {_VOLUMES_ROLE}
-    if parse_trash(trash, trash_size, trash_volumes) and not crds:
+    if parse_trash(trash, trash_size, trash_volumes):
         files.append("trash.yaml")
         flags = [f"--snapshot-namespace={namespace}", f"--trash={trash}"]
         flags += [f"--trash-size={trash_size}"] if trash_size else []

@@ -101,3 +101,4 @@ def command(
         draw_harms(document.harms, allowed, full=full)
     if strict and not is_clear(document, allowed):
         raise click.exceptions.Exit(STRICT)
+    targets.fail_if_absent(plan.target.absent)

@@ -8,6 +8,7 @@ import click
 from controller.cli.flags.connection import with_cluster
 from controller.cli.flags.options import cluster_options, dry_run_option
 from controller.cli.flags.targets import Targets, target_options
+from controller.cli.flags.typed_flags import refuse_if_typed
 from controller.cli.render.terminal import dump, failure, output_option, say, warn
 from controller.engine.install_files import manifests_dir
 
@@ -63,6 +64,8 @@ def command(
 
     rule: list[Any] = list(yaml.safe_load_all((manifests_dir() / "protect.yaml").read_text()))
     if targets.is_empty and reason is None:
+        targets.helm.check(None, ())
+        refuse_if_typed("--recursive", "--ignore-not-found", reason="needs a target")
         namespace = "" if targets.all_namespaces else targets.namespace or ""
         found = with_cluster(kubeconfig, context, lambda c: survey.survey(c, rule, namespace))
         return dump(found.to_json(), output) if output else _draw(found)
@@ -80,6 +83,8 @@ def command(
             if item.meta.uid in chosen or not is_generated(item.resource, item.meta)
         ]
         items += (each.item for each in target.kept)
+        if not items and targets.ignore_not_found:
+            return say("There is no such object, so nothing was protected.")
         if not items:
             raise failure("there is no such object, so nothing was protected")
         for line in () if target.named else (*target.warnings, *target.notes):
@@ -95,8 +100,9 @@ def command(
                 say(f"{holder.ref} cannot be deleted while it holds a protected object.")
         for item in items:
             say(f"{item.ref} {'would be' if dry_run else 'is'} protected.", bold=True)
-        if target.named and (absent := sorted(target.absent)):
+        if target.named and not targets.ignore_not_found and (absent := sorted(target.absent)):
             raise failure(f"not found, and so not protected: {listing(absent, len(absent))}")
+        return targets.fail_if_absent(target.absent)
 
     return with_cluster(kubeconfig, context, protect)
 

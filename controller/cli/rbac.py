@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.flags import input_files, policy_files
+from controller.cli.flags import input_files, kubectl_flags, policy_files
 from controller.cli.flags.connection import with_cluster
+from controller.cli.flags.impersonation import impersonation
 from controller.cli.flags.namespaces import namespace_name
 from controller.cli.flags.options import cluster_options
 from controller.cli.flags.snapshot_options import snapshot_namespace_option
+from controller.cli.flags.typed_flags import refuse_if_typed
 from controller.cli.render.terminal import dump, failure, plain
 
 if TYPE_CHECKING:
@@ -77,10 +79,13 @@ def command(
     from controller.policy.policy import Policy
     from controller.policy.roles import roles_for, snapshot_role
 
+    if for_account:
+        reason = "is about the controller's role; leave out --service-account"
+        refuse_if_typed("--snapshot-namespace", "--controller-namespace", reason=reason)
     kinds = [_kind(each) for each in inventory_kinds]
     contents = policy_files.read_valid(files, recursive=recursive)
     plurals = contents.plurals
-    if discover or kubeconfig or context:
+    if discover or kubeconfig or context or kubectl_flags.given() or any(impersonation()):
         plurals |= with_cluster(kubeconfig, context, _plurals)
     owners = [each.value for each in contents.entries]
     roles, notes = roles_for(owners, plurals, kinds, for_account=for_account)

@@ -15,7 +15,14 @@ from controller.cli.flags.options import (
 )
 from controller.cli.flags.plan_options import full_option
 from controller.cli.flags.snapshot_options import snapshot_namespace_option
+from controller.cli.flags.typed_flags import is_typed, refuse_if_typed
 from controller.cli.render.terminal import output_option, yes_option
+
+_FOR_A_RESTORE = "--yes", "--dry-run", "--with-status", "--timeout", "--full"
+_RESTORED_WHOLE = (
+    "does not narrow --last or -f, which restore a whole snapshot into the namespaces that it came "
+    "from; leave it out, or name the objects as KIND NAME"
+)
 
 
 @click.command("restore")
@@ -62,10 +69,14 @@ def command(
       teardown restore --last --dry-run
     """
     chosen = sum((bool(words), recent, last, file is not None))
-    if chosen > 1 or (not chosen and (flags["yes"] or flags["dry_run"])):
+    if chosen > 1 or (not chosen and any(map(is_typed, _FOR_A_RESTORE))):
         raise click.UsageError(
             "choose what to restore, with KIND NAME, --recent, --last or -f FILE"
         )
+    if last or file is not None:
+        refuse_if_typed("--namespace", reason=_RESTORED_WHOLE)
+    if file is not None:
+        refuse_if_typed("--snapshot-namespace", reason="says where to look, and -f names a file")
     names = kinds_and_names(words) if words else []
     if words and not names:
         raise click.UsageError("name the objects as KIND NAME... or KIND/NAME...")

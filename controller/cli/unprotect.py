@@ -42,14 +42,16 @@ def command(targets: Targets, dry_run: bool, kubeconfig: str | None, context: st
         reader = await GraphReader.open(cluster)
         if named := await targets.named(cluster):
             items = await reader.find(named)
+            present = {(item.resource, item.meta.key) for item in items}
+            gone = [each for each in named if each not in present]
+            absent = {resource.ref(*key) for resource, key in gone}
         else:
             target = await targets.resolve(reader)
             items = [*targets.matched, *(each.item for each in target.kept)]
-        present = {(item.resource, item.meta.key) for item in items}
-        gone = [(resource, key) for resource, key in named if (resource, key) not in present]
+            gone, absent = [], target.absent
         of_gone = [Lock(str(resource), *key) for resource, key in gone]
         lifted = await locking.unprotect(cluster, items, of_gone, dry_run=dry_run)
-        if not (items or lifted.freed or lifted.still_needed):
+        if not (items or lifted.freed or lifted.still_needed or targets.ignore_not_found):
             raise failure("there is no such object, so nothing was unprotected")
         for resource, key in gone:
             say(f"{resource.ref(*key)} does not exist.")
@@ -72,5 +74,6 @@ def command(targets: Targets, dry_run: bool, kubeconfig: str | None, context: st
             if named and holder.ref in never_protected:
                 raise failure(f"{state}; to lift that, run {unlock_command(holder)}")
             say(f"{state}.")
+        targets.fail_if_absent(absent)
 
     with_cluster(kubeconfig, context, unprotect)

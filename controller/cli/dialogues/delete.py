@@ -121,7 +121,7 @@ class DeleteCommand:
         if self.dry_run or not (plan.layers or plan.target.before or plan.target.after):
             show_harms()
             self._has_passed = True
-            self._fail_if_not_found(plan)
+            self.targets.fail_if_absent(plan.target.absent)
             return
         if "-" in self.targets.files:
             answer_on_terminal()
@@ -144,7 +144,7 @@ class DeleteCommand:
             say(f"Error: {names} {verb} still held. {self._what_continues(held[0])}", err=True)
             raise click.exceptions.Exit(HELD)
         self._say_how_it_ended(plan)
-        self._fail_if_not_found(plan)
+        self.targets.fail_if_absent(plan.target.absent)
 
     async def _make_plan(self, cluster: Cluster, opt_in: OptIn) -> DeletionPlan:
         reader, self._discovery = await GraphReader.open(cluster), cluster.discovery
@@ -270,11 +270,6 @@ class DeleteCommand:
         else:
             kept = f"; {len(outcome.kept):,} kept" if outcome.kept else ""
             say(f"Deleted {count(len(outcome.deleted), 'object')}{kept}.", bold=True)
-
-    def _fail_if_not_found(self, plan: DeletionPlan) -> None:
-        is_strict = self.targets.ignore_not_found is False and not self.targets.release
-        if is_strict and (absent := sorted(plan.target.absent)):
-            raise failure(f"not found: {listing(absent, len(absent))}")
 
     def _print_names(self) -> None:
         """The objects of the target that have gone or begun to, or in a dry run would."""

@@ -8,17 +8,17 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
 from controller.cli.flags.kubectl_flags import refused_option
 from controller.cli.flags.kubectl_syntax import TRUE
 from controller.cli.flags.namespaces import namespace_name
+from controller.cli.flags.typed_flags import is_typed, refuse_if_typed
 
 if TYPE_CHECKING:
     from controller.engine.reader import GraphReader
     from controller.ops.plan.targets.object_set import ObjectSet
 
-# The key in `click.Context.meta` for the variables that have taken effect.
+# The key in `click.Context.meta` for the variables that have taken effect, by their flags.
 _USED = "teardown.helm_variables"
 # Helm's flag, its variable, and kubectl's flag of the same meaning.
 _CONNECTION = (
@@ -36,6 +36,7 @@ _CONNECTION = (
     ),
 )
 _DRIVERS = {"secret": "Secret", "configmap": "ConfigMap"}
+_FOR_A_DELETION = "--purge", "--keep-history", "--description", "--no-hooks", "--trust-hooks"
 _WAITS = {"--wait=watcher": "--wait", "--wait=legacy": "--wait", "--wait=hookOnly": "--wait=false"}
 _ONE_AT_A_TIME = "it takes one release, so that each has a plan; run the command for each"
 _NO_CHARTS = "no chart is read; leave it out"
@@ -72,14 +73,6 @@ def _name_of(context: click.Context, flag: str) -> str:
     return next(each.name or "" for each in context.command.params if flag in each.opts)
 
 
-def _is_typed(context: click.Context | None, name: str) -> bool:
-    """Whether the flag is on the command line, before or after the subcommand."""
-    if not context:
-        return False
-    source = context.get_parameter_source(name)
-    return source == ParameterSource.COMMANDLINE or _is_typed(context.parent, name)
-
-
 def _set_default(context: click.Context, name: str, value: object) -> None:
     context.default_map = {**(context.default_map or {}), name: value}
 
@@ -96,18 +89,17 @@ def _release(context: click.Context, _: click.Parameter, names: tuple[str, ...])
                 value = tuple(filter(None, text.strip(", ").split(",")))
             elif flag == "--insecure-skip-tls-verify":
                 value = text in TRUE
-            if not _is_typed(context.parent, name):
+            if not is_typed(flag, context):
                 _set_default(context, name, value)
-                context.meta.setdefault(_USED, {})[name] = variable
+                context.meta.setdefault(_USED, {})[flag] = variable
     return names[0] if names else None
 
 
 def _connection_option(flag: str, meaning: str) -> Callable[[Any], Any]:
-    def stand_in(context: click.Context, own: click.Parameter, value: object) -> None:
-        if _is_typed(context, own.name or ""):
-            name = _name_of(context, meaning)
-            _set_default(context, name, value)
-            context.meta.get(_USED, {}).pop(name, None)
+    def stand_in(context: click.Context, _: click.Parameter, value: object) -> None:
+        if is_typed(flag, context):
+            _set_default(context, _name_of(context, meaning), value)
+            context.meta.get(_USED, {}).pop(meaning, None)
 
     is_switch = meaning == "--insecure-skip-tls-verify"
     return click.option(
@@ -165,21 +157,17 @@ class HelmFlags:
     def check(self, release: str | None, words: tuple[str, ...]) -> None:
         """Refuses what would otherwise be ignored."""
         context = click.get_current_context()
-        given = [f"--{f.name.replace('_', '-')}" for f in fields(self) if getattr(self, f.name)]
-        for flag, _, meaning in _CONNECTION:
-            if _is_typed(context, _name_of(context, flag)):
-                given.append(flag)
-                if _is_typed(context, _name_of(context, meaning)):
-                    raise click.UsageError(f"give {flag} or {meaning}, not both")
         if release is None:
-            if given:
-                raise click.UsageError(f"{given[0]} needs --helm RELEASE")
+            own = (f"--{each.name.replace('_', '-')}" for each in fields(self))
+            refuse_if_typed(*own, *(each[0] for each in _CONNECTION), reason="needs --helm RELEASE")
             return
+        for flag, _, meaning in _CONNECTION:
+            if is_typed(flag) and is_typed(meaning):
+                raise click.UsageError(f"give {flag} or {meaning}, not both")
         if words:
             raise click.UsageError(f"--helm cannot be combined with a kind, and {_ONE_AT_A_TIME}")
         if context.command.name not in ("plan", "delete"):
-            for flag in {"--purge", "--keep-history", "--description"}.intersection(given):
-                raise click.UsageError(f"{context.command.name} takes no {flag}")
+            refuse_if_typed(*_FOR_A_DELETION, reason="is about a deletion; leave it out")
         if self.purge and context.params.get("cascade") == "Orphan":
             raise click.UsageError("--purge deletes what --cascade=orphan keeps; give one of them")
         _driver()
@@ -197,9 +185,8 @@ class HelmFlags:
             drivers=[each for each in storage.DRIVERS if _driver() in (None, each.kind)],
         )
         target = await resolve_release(reader, ReleaseName(namespace, release), options)
-        context = click.get_current_context()
-        variables = context.meta.get(_USED, {}).items()
-        if used := [variable for name, variable in variables if not _is_typed(context, name)]:
+        variables = click.get_current_context().meta.get(_USED, {}).items()
+        if used := [variable for flag, variable in variables if not is_typed(flag)]:
             target.notes.append(f"As in Helm, these variables apply: {', '.join(used)}.")
         if unused := [each for each in _WITHOUT_EFFECT if os.environ.get(each)]:
             target.notes.append(f"These variables have no effect here: {', '.join(unused)}.")

@@ -50,8 +50,18 @@ def refused_option(*spellings: str, reason: str, is_flag: bool = False) -> Calla
 
 
 def _remember(context: click.Context, flag: click.Parameter, value: Any) -> None:
+    flags = context.meta.setdefault(_GIVEN, {})
     if value:
-        context.meta.setdefault(_GIVEN, {})[flag.name] = value
+        flags[flag.name] = value
+    elif context.get_parameter_source(flag.name or "") == click.core.ParameterSource.COMMANDLINE:
+        flags.pop(flag.name, None)  # It takes back what was given before the subcommand.
+
+
+def _refuse_compression(_: click.Context, __: click.Parameter, is_disabled: bool) -> None:
+    if not is_disabled:
+        raise click.UsageError(
+            "--disable-compression=false is not supported: no answer is ever compressed"
+        )
 
 
 def _remember_path(context: click.Context, flag: click.Parameter, path: str | None) -> None:
@@ -85,13 +95,12 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     _option("--username"),
     _option("--password"),
     _option("--tls-server-name"),
-    _option("--insecure-skip-tls-verify", is_flag=True),
+    _option("--insecure-skip-tls-verify/--no-insecure-skip-tls-verify"),
     _option("--certificate-authority", callback=_remember_path),
     _option("--client-certificate", callback=_remember_path),
     _option("--client-key", callback=_remember_path),
     _option("--request-timeout", callback=_remember_timeout),
-    # No request ever asks for compression.
-    _option("--disable-compression", is_flag=True, callback=None),
+    _option("--disable-compression/--compression", default=True, callback=_refuse_compression),
     *(refused_option(*flags, reason=why) for flags, why in _REFUSED_WITH_VALUE.items()),
     *(refused_option(flag, reason=why, is_flag=True) for flag, why in _REFUSED_SWITCHES.items()),
 )

@@ -1,5 +1,6 @@
 """The flags and arguments that several commands take, spelt as kubectl spells them."""
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -42,6 +43,12 @@ def duration(_: click.Context, __: click.Parameter, text: str | None) -> float |
         raise click.BadParameter(str(error)) from None
 
 
+def _kubernetes_version(_: click.Context, __: click.Parameter, version: str | None) -> str | None:
+    if version and os.environ.get("KUBEBUILDER_ASSETS"):
+        raise click.BadParameter("KUBEBUILDER_ASSETS already names the programs; unset it")
+    return version
+
+
 def namespace_flag(meaning: str) -> Callable[[F], F]:
     return click.option(
         "-n",
@@ -58,6 +65,7 @@ held_namespace_option = namespace_flag("Default: the context's; with --all, ever
 kubernetes_version_option = click.option(
     "--kubernetes-version",
     metavar="X.Y.Z",
+    callback=_kubernetes_version,
     help="The version to run. Default: $TEARDOWN_KUBERNETES_VERSION, or a recent one.",
 )
 dry_run_option = click.option(

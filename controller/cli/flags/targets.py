@@ -1,7 +1,7 @@
 """The forms in which `plan`, `delete` and `protect` are told which objects are meant."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from controller.graph.cascade import Propagation
     from controller.kube.cluster import Cluster
     from controller.kube.item import Item
-    from controller.kube.objects import Key, Resource
+    from controller.kube.objects import Key, ObjectRef, Resource
     from controller.ops.plan.targets.manifests import Manifest
     from controller.ops.plan.targets.object_set import ObjectSet
     from controller.policy.selector import Selector
@@ -153,6 +153,13 @@ class Targets:
             if self.all_objects or any(category(reader.cluster, word) for word in words):
                 resolving.leave_out_what_comes_back(target)
         return target
+
+    def fail_if_absent(self, absent: "Collection[ObjectRef]") -> None:
+        """For --ignore-not-found=false. As in Helm, the objects of a release may be missing."""
+        from controller.policy.outcome import listing
+
+        if absent and self.ignore_not_found is False and not self.release:
+            raise failure(f"not found: {listing(sorted(absent), len(absent))}")
 
     async def _find(self, reader: "GraphReader") -> "ObjectSet":
         from controller.ops.plan.targets import resolving

@@ -68,6 +68,10 @@ class Overrides(NamedTuple):
 
     def apply(self, cluster: ClusterSection, user: UserSection) -> None:
         """A flag also clears the fields that would otherwise win over it."""
+        if self.token and (self.username or self.password):
+            raise CredentialsError("give --token, or --username and --password, not both")
+        if self.password and not (self.username or user.username):
+            raise CredentialsError("--password needs --username")
         if self.certificate_authority or self.insecure_skip_tls_verify:
             cluster.certificate_authority = cluster.certificate_authority_data = ""
             cluster.insecure_skip_tls_verify = False
@@ -79,7 +83,7 @@ class Overrides(NamedTuple):
             user.client_key_data = ""
         if self.token:
             user.token_file = ""
-        if self.username:
+        if self.username or self.password:
             user.token = user.token_file = ""
         for section in (cluster, user):
             for field in section.__struct_fields__:

@@ -128,7 +128,6 @@ def test_global_flags_may_come_before_the_command(api, teardown):
     flags = "--kubeconfig", api.plane.kubeconfig, "-n", api.namespace
     result = teardown(*flags, "why", "shop/a", "-o", "json", env={"KUBECONFIG": "/nonexistent"})
     assert json.loads(result.stdout)["chain"]["object"]["namespace"] == api.namespace
-    assert "takes no namespace" in teardown("-n", "a", "uninstall", "--dry-run").stderr
 
 
 def test_text_from_the_cluster_cannot_drive_the_terminal_or_a_shell(api, teardown):

@@ -94,7 +94,7 @@ pod placed -n {two} --grace-period=0 --wait=false
 pod placed -n {two} --grace-period 7 --wait=false
 cm a --dry-run=client
 cm -l app=web --dry-run=server
-cm a --dry-run=none
+cm a --dry-run=none --interactive=false
 cm a --timeout=1m --request-timeout=40 --disable-compression
 -f a.yaml
 -f a.yaml -n {two}
@@ -350,6 +350,21 @@ def test_a_missing_name_fails_as_for_kubectl_if_that_is_asked_for(scene):
     theirs, ours = scene.both("cm a absent --ignore-not-found=false")
 
     assert ours == theirs == (False, {"one ConfigMap a": "gone"}, ["configmap/a"])
+
+
+@pytest.mark.parametrize("command", ["plan", "protect --dry-run", "unprotect --dry-run"])
+def test_the_other_commands_mind_ignore_not_found(scene, command):
+    scene.reset()
+
+    def status(line):
+        return scene.teardown(*command.split(), *line.split()).exit_code
+
+    assert status("cm absent") == 1
+    assert status("cm absent --ignore-not-found") == 0
+    assert status("cm a absent --ignore-not-found") == 0
+    assert status("cm a absent --ignore-not-found=false") == 1
+    assert status("-f a.yaml,absent.yaml") == 0
+    assert status("-f a.yaml,absent.yaml --ignore-not-found=false") == 1
 
 
 def test_force_ends_a_pod_that_is_already_terminating(scene):

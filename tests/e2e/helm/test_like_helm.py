@@ -148,7 +148,7 @@ def test_the_same_objects_go(api, teardown, tmp_path, install, line, succeeds):
         ("delete cm a --kube-context a", "--kube-context needs --helm"),
         ("delete cm a --purge", "--purge needs --helm"),
         ("delete --helm shop --purge --cascade orphan", "give one of them"),
-        ("protect --helm shop --keep-history", "protect takes no --keep-history"),
+        ("protect --helm shop --keep-history", "is about a deletion"),
         ("delete --helm shop --qps 5", "flow control"),
         ("delete --helm shop --debug", "--full"),
         ("delete --helm shop --registry-config a", "no chart is read"),
