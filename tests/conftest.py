@@ -1,6 +1,8 @@
 """The fixtures of the black-box tests; tests/harness/__init__.py lists what each offers."""
 
-from contextlib import ExitStack, closing
+import os
+import sys
+from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 
 import pytest
@@ -10,7 +12,7 @@ from controller.sandbox import ControlPlane, processes
 from tests.harness import Api, Controller, Proxy, Witness
 from tests.harness.cleanup import Cleaner, asked_for_rules, unswept
 from tests.harness.kinds import CRD, REAL_CRDS, TEST_CRDS
-from tests.harness.processes import TEARDOWN, run
+from tests.harness.processes import TEARDOWN, forking, run
 
 CONTROLLERS = pytest.StashKey[list]()
 LOG_TAIL = 12_000  # characters of a controller's log shown with a failure
@@ -31,6 +33,14 @@ def _test_api(plane, item, *, is_guest=False):
             controller.close()
         plane.start_apiserver()
         plane.cleaner.clean(unswept(api), may_have_had_rules=is_guest or asked_for_rules(api))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forks():
+    # On macOS, system libraries crash in a fork that does not exec.
+    wanted = sys.platform == "linux" and not os.environ.get("TEARDOWN_TEST_EXEC")
+    with forking() if wanted else nullcontext():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -6,34 +6,48 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from controller.sandbox.processes import on_free_port
+from controller.sandbox.processes import Process, on_free_port
+from tests.harness.forks import Forks
 from tests.harness.kinds import ROOT
 from tests.harness.objects import unique
 from tests.harness.waiting import TIMEOUT
 
-TEARDOWN = (sys.executable, "-m", "controller")
+TEARDOWN = _MODULE = (sys.executable, "-m", "controller")
 ENVIRONMENT = {"PYTHONPATH": str(ROOT), "NO_PROXY": "127.0.0.1", "COLUMNS": "200"}
 # Importing aiohttp loads the system's certificate authorities, which is a fifth of a command's
 # start. No server in a test has a certificate from one of them.
 NO_SYSTEM_AUTHORITIES = {"SSL_CERT_FILE": os.devnull}
+_forks = None  # The benchmarks and the soak use this module too, and start every process afresh.
 
 
-def run(program, plane, *args, stdin="", env=None, timeout=TIMEOUT):
+@contextmanager
+def forking():
+    """Meanwhile, `run` and `Controller` start `teardown` as a fork wherever that is the same."""
+    global _forks
+    with closing(Forks({**os.environ, **ENVIRONMENT, **NO_SYSTEM_AUTHORITIES})) as _forks:
+        yield
+    _forks = None
+
+
+def _can_fork(program, env):
+    return _forks and tuple(program) == _MODULE and _forks.suits(env)
+
+
+def run(program, plane, *args, stdin="", env=None, timeout=TIMEOUT, fork=True):
     """Runs a command to its end, with KUBECONFIG set. None in `env` unsets a variable."""
     own = {"KUBECONFIG": plane.kubeconfig, "KUBECACHEDIR": plane.directory / unique("cache")}
     env = {**os.environ, **ENVIRONMENT, **NO_SYSTEM_AUTHORITIES, **own, **(env or {})}
-    result = subprocess.run(
-        [*program, *map(str, args)],
-        input=stdin,
-        env={name: str(value) for name, value in env.items() if value is not None},
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-    )
+    env = {name: str(value) for name, value in env.items() if value is not None}
+    args = [*map(str, args)]
+    if fork and _can_fork(program, env):
+        result = _forks.run(args, env, stdin, timeout)
+    else:
+        options = {"input": stdin, "env": env, "timeout": timeout}
+        result = subprocess.run([*program, *args], capture_output=True, text=True, **options)
     assert "Traceback (most recent call last)" not in result.stderr, result.stderr
     return result
 
@@ -69,9 +83,7 @@ class Controller:
         def launch(port):
             self.address = f"127.0.0.1:{port}"
             flags = ["--metrics-bind-address", self.address, "--log-format", "json", *self._flags]
-            name = unique("controller")
-            command = [*(self._program or TEARDOWN), "run", *flags]
-            process = self._plane.group.spawn(name, command, self._env)
+            process = self._spawn(["run", *map(str, flags)])
             self._runs.append(process)
             if wait is not None:
                 process.wait_until(lambda: self.get("/readyz" if wait else "/healthz")[0] == 200)
@@ -131,6 +143,20 @@ class Controller:
         for process in self._runs:
             process.kill()
             self._plane.group.processes.pop(process.name, None)
+
+    def _spawn(self, args):
+        name, group, program = unique("controller"), self._plane.group, self._program or TEARDOWN
+        env = {key: str(value) for key, value in {**os.environ, **self._env}.items()}
+        if not _can_fork(program, env):
+            return group.spawn(name, [*program, *args], self._env)
+        log = group.directory / f"{name}.log"
+        with open(os.devnull) as nothing, log.open("wb") as output:
+            streams = nothing.fileno(), output.fileno(), output.fileno()
+            fork = _forks.start(
+                args, env, streams, group.directory, os.getpgid(self._plane.pids["etcd"])
+            )
+        group.processes[name] = Process(name, fork, log)
+        return group.processes[name]
 
     def _end(self, number):
         assert self._runs[-1].popen.poll() is None, "the controller had already exited"

@@ -15,6 +15,7 @@ from controller.api.record import Reason
 from controller.cli.flags.options import duration
 from controller.cli.main import main
 from controller.ops.why.explanation import CauseName
+from tests.harness.api import EXAMPLES
 from tests.harness.kinds import ROOT
 from tests.harness.processes import ENVIRONMENT, TEARDOWN, run
 from tests.support.staging import OTHER, closed_port_url, shop_with_database, shops
@@ -121,6 +122,33 @@ def test_a_cluster_that_cannot_be_used_is_one_line(api, teardown, tmp_path):
         assert cause in one_line(teardown("why", *flags))
     for words in (("why", "shop/a"), ("uninstall", "--yes")):
         assert "forbidden" in one_line(teardown(*words, "--kubeconfig", nobody.kubeconfig))
+
+
+def test_each_command_runs_in_a_python_that_has_imported_nothing(api, teardown):
+    """Most tests fork a Python that has imported every module, which would hide a missing one."""
+    api.create("ConfigMap", "settings")
+    api.delete(api.create("Database", "db", finalizers=[OTHER]))
+    here, example = ("-n", api.namespace), EXAMPLES / "statefulset.yaml"
+    lines = [
+        ("validate", "-f", example),
+        ("rbac", "-f", example),
+        ("plan", "cm/settings", *here),
+        ("delete", "cm/settings", *here, "--yes"),
+        ("restore", "cm/settings", *here, "--yes"),
+        ("why", "database/db", *here),
+        ("fix", "database/db", *here, "--dry-run"),
+        ("scan", *here),
+        ("protect", "cm/settings", *here, "--dry-run"),
+        ("unprotect", "cm/settings", *here),
+        ("approve", "--all", *here, "--yes"),
+        ("release", "--all", "shops", *here, "--yes"),
+        ("uninstall", "--dry-run"),
+    ]
+    for words in lines:
+        result = teardown(*words, fork=False)
+        assert result.returncode == 0, (words, result.stdout, result.stderr)
+    never_forked = {"manifests", "completion", "demo", "sandbox", "run"}  # the last, by the demo
+    assert {words[0] for words in lines} | never_forked == set(COMMANDS)
 
 
 def test_global_flags_may_come_before_the_command(api, teardown):

@@ -80,3 +80,15 @@ def test_a_controller_that_dies_unasked_is_noticed(controller):
     controller.signal(signal.SIGKILL)
     assert "died unasked" in eventually(controller.complaint)
     assert controller.wait_exit() == -signal.SIGKILL
+
+
+def test_a_forked_command_answers_as_a_fresh_one(teardown):
+    cases = [
+        (["plan"], {}),
+        (["validate", "-f", "-"], {"stdin": "# é\n" * 50_000 + "kind: ["}),
+        (["why"], {"env": {"KUBECONFIG": "/nonexistent"}}),
+        (["--version"], {"stdin": "never read\n" * 50_000}),
+    ]
+    for words, options in cases:
+        forked, fresh = (teardown(*words, fork=fork, **options) for fork in (True, False))
+        assert vars(forked) | {"args": None} == vars(fresh) | {"args": None}
