@@ -6,7 +6,8 @@ failure to sign in is raised.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from controller.graph.objects import ObjectGraph, Read, SelectiveExtractor, whole_object
@@ -23,12 +24,15 @@ from controller.kube.errors import (
 )
 from controller.kube.item import Item
 from controller.kube.objects import Extractor, Json, Key, Meta, Resource, is_path_segment
+from controller.kube.schemas import Schemas
 from controller.policy.known_finalizers import known_finalizers
 
 T = TypeVar("T")
 
 # Up to this many objects of one kind are read one by one, since their collection may be huge.
 _FEW_OBJECTS = 8
+# This many custom resources are about as large as a usual CRD.
+_CHEAPER_THAN_SCHEMA = 20
 # Most lists are short, so round trips decide how long hundreds of kinds take. But each further
 # connection costs about 5 ms of processor time, which pays only if the server is far away.
 _KINDS_AT_ONCE, _KINDS_AT_ONCE_IF_FAR, _FAR_SECONDS = 16, 64, 0.02
@@ -60,13 +64,16 @@ class GraphReader:
                 answer = query(self.graph)
             if not lacking:
                 return answer
-            await self._read_all(lacking)
+            if not await self._read_schemas(lacking):
+                await self._read_all(lacking)
 
     async def read_ahead(self, query: Callable[[ObjectGraph], object]) -> None:
         """One round of reads for queries that are asked later, so that they can share requests."""
-        with self.graph.recording() as lacking:
-            query(self.graph)
-        await self._read_all(lacking)
+        while True:
+            with self.graph.recording() as lacking:
+                query(self.graph)
+            if not await self._read_schemas(lacking):
+                return await self._read_all(lacking)
 
     async def find(self, wanted: Iterable[tuple[Resource, Key]]) -> list[Item]:
         """Those of the named objects that exist, each once. Raises the `KubeError` of one that
@@ -84,9 +91,34 @@ class GraphReader:
         by_kind = defaultdict(list)
         for read in lacking:
             by_kind[read.resource].append(read)
+        await concurrently(self._read_kind, list(by_kind.values()), self._kinds_at_once())
+
+    def _kinds_at_once(self) -> int:
         is_far = self.cluster.client.transport.round_trip_seconds > _FAR_SECONDS
-        at_once = _KINDS_AT_ONCE_IF_FAR if is_far else _KINDS_AT_ONCE
-        await concurrently(self._read_kind, list(by_kind.values()), at_once)
+        return _KINDS_AT_ONCE_IF_FAR if is_far else _KINDS_AT_ONCE
+
+    async def _read_schemas(self, lacking: Iterable[Read]) -> bool:
+        """Returns whether any was asked for. They come first, as they decide what else to read."""
+        if not (reads := [read for read in lacking if read.schema_will_do]):
+            return False
+        client = self.cluster.client
+        schemas = Schemas(client)
+
+        async def settle(asked: Read) -> None:
+            resource, read = asked.resource, Read(asked.resource)
+            if fields := await schemas.cached(resource):
+                self.graph.add_schema(resource, fields)
+                return
+            extractors = [asked.extractor] if asked.extractor else []
+            few = partial(client.list_if_few, Query(resource), extractors, _CHEAPER_THAN_SCHEMA)
+            if error := await self._fill(read, extractors, few):
+                self.graph.note_failed(read._replace(extractor=asked.extractor), error)
+            elif self.graph.lacks(asked):
+                self.graph.add_schema(resource, await schemas.fetch(resource))
+
+        await concurrently(settle, reads, self._kinds_at_once())
+        schemas.save()
+        return True
 
     async def _read_kind(self, reads: Sequence[Read]) -> None:
         """It tries the widest read that is worthwhile first, and then whatever is still lacking."""
@@ -107,13 +139,26 @@ class GraphReader:
             await concurrently(read_exactly, list(lacking.items()))
 
     async def _read(self, read: Read, wanted: Collection[Extractor | None]) -> KubeError | None:
-        if known := self._broken.get(read.resource) or self._forbidden.get(read):
-            return known
         extractors = [each for each in wanted if each]
         if read.name and extractors:
             extractors = [whole_object]  # One object is small, and this answers later questions.
+        return await self._fill(read, extractors, partial(self._fetch, read, extractors))
+
+    async def _fill(
+        self,
+        read: Read,
+        extractors: Collection[Extractor],
+        fetch: Callable[[], Awaitable[list[Meta] | None]],
+    ) -> KubeError | None:
+        """If `fetch` returns None, the read stays lacking."""
+        if known := self._broken.get(read.resource) or self._forbidden.get(read):
+            return known
         try:
-            metas = await self._fetch(read, extractors)
+            async with list_all.deadline():
+                if (metas := await fetch()) is None:
+                    return None
+        except NotFoundError:
+            metas = []  # The kind is not served any more.
         except ForbiddenError as error:
             self._forbidden[read] = error
             return error
@@ -131,20 +176,16 @@ class GraphReader:
         return None
 
     async def _fetch(self, read: Read, extractors: Collection[Extractor]) -> list[Meta]:
-        client, (resource, namespace, name, label, _) = self.cluster.client, read
+        client, (resource, namespace, name, label, *_) = self.cluster.client, read
         if name and not (is_path_segment(name) and bool(namespace) == resource.namespaced):
             return []  # No object can have such a name.
-        try:
-            async with list_all.deadline():
-                if name:
-                    found = await client.get_meta(resource, namespace, name, extractors)
-                    return [found] if found else []
-                query = Query(resource, namespace, label)
-                if extractors and all(isinstance(each, SelectiveExtractor) for each in extractors):
-                    return await self._fetch_selectively(query, extractors)
-                return (await client.list_meta(query, extractors, large_pages=True))[0]
-        except NotFoundError:
-            return []  # The kind is not served any more.
+        if name:
+            found = await client.get_meta(resource, namespace, name, extractors)
+            return [found] if found else []
+        query = Query(resource, namespace, label)
+        if extractors and all(isinstance(each, SelectiveExtractor) for each in extractors):
+            return await self._fetch_selectively(query, extractors)
+        return (await client.list_meta(query, extractors, large_pages=True))[0]
 
     async def _fetch_selectively(self, query: Query, extractors: Collection[Any]) -> list[Meta]:
         client = self.cluster.client

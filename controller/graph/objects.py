@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 from controller.kube.errors import KubeError
 from controller.kube.item import Item
 from controller.kube.objects import Extractor, GroupKind, Json, Meta, ObjectRef, Resource
+from controller.kube.schemas import ANY_FIELDS, Fields
 
 T = TypeVar("T")
 Extract = Callable[[Json, Meta], T | None]
@@ -44,6 +45,8 @@ class Read(NamedTuple):
     """As `key=value`."""
     extractor: Extractor | None = None
     """What is wanted of each object besides its metadata."""
+    schema_will_do: bool = False
+    """If the kind has many objects, its schema is read in their place."""
 
 
 class FinalizerRule(Protocol):
@@ -112,7 +115,9 @@ class ObjectGraph:
         """By kind, namespace and name."""
         self._extracts: defaultdict[Extractor, dict[str, Any]] = defaultdict(dict)
         """By extractor and UID."""
-        self._done: set[Read] = set()
+        self._schemas: dict[Resource, Fields] = {}
+        self._done: dict[tuple[Resource, Extractor | None], set[tuple[str, str, str]]] = {}
+        """The namespace, name and label of each read that has succeeded."""
         self._failed: set[Read] = set()
         self._errors: dict[Read, KubeError] = {}
         """By the part of the cluster, whatever was wanted of its objects."""
@@ -180,6 +185,17 @@ class ObjectGraph:
     def document(self, item: Item) -> Json | None:
         return self.extract(item, whole_object)
 
+    def schema(self, kind: GroupKind, extractor: Extract[Any]) -> Fields | None:
+        """The fields that a custom kind can have, to judge whether its `extracts` are worth asking
+        for. Any field if that is unknown, or they cost nothing more. None until that is settled."""
+        resource = self.resources[kind]
+        if fields := self._schemas.get(resource):
+            return fields
+        if not self.lacks(Read(resource, extractor=extractor)):
+            return ANY_FIELDS
+        self._require(Read(resource, extractor=extractor, schema_will_do=True))
+        return None
+
     def is_known(self, ref: ObjectRef) -> bool:
         """Whether the answer of `get` says for certain if the object exists."""
         if not (read := self._read_of(ref)):
@@ -224,8 +240,13 @@ class ObjectGraph:
             self._extracts[extractor][item.meta.uid] = value
         self._cache.clear()
 
+    def add_schema(self, resource: Resource, fields: Fields) -> None:
+        self._schemas[resource] = fields
+        self._cache.clear()
+
     def note_done(self, read: Read) -> None:
-        self._done.add(read)
+        place = read.namespace, read.name, read.label
+        self._done.setdefault((read.resource, read.extractor), set()).add(place)
         self._cache.clear()
 
     def note_failed(self, read: Read, error: KubeError) -> None:
@@ -238,13 +259,12 @@ class ObjectGraph:
         """Whether this read, or a wider one, has succeeded."""
         if self._is_complete:
             return read.resource not in self.unread
-        resource, namespace, name, label, extractor = read
-        places = {("", "", ""), (namespace, "", ""), ("", "", label), (namespace, name, label)}
-        return any(
-            (resource, *place, each) in self._done
-            for place in places
-            for each in (extractor, whole_object)
-        )
+        resource, namespace, name, label, extractor, _ = read
+        places = (("", "", ""), (namespace, "", ""), ("", "", label), (namespace, name, label))
+        for each in (extractor, whole_object):
+            if (done := self._done.get((resource, each))) and not done.isdisjoint(places):
+                return True
+        return False
 
     def lacks(self, read: Read) -> bool:
         """Whether this read has yet to be tried."""

@@ -132,6 +132,15 @@ class Client:
                 break
         return found, version
 
+    async def list_if_few(
+        self, query: Query, extractors: Collection[Extractor], most: int
+    ) -> list[Meta] | None:
+        """What `list_meta` finds, in one request. None if there are more objects than `most`."""
+        page = await self._first_page(query, {"limit": str(most)}, JSON)
+        if page.metadata.next:
+            return None
+        return await compute_each(lambda raw: decoding.meta(raw, extractors), page.items or ())
+
     async def latest_version(self, query: Query) -> str:
         """A resourceVersion that every later change to the collection exceeds."""
         return (await self._first_page(query, {"limit": "1"})).metadata.resource_version
@@ -251,9 +260,11 @@ class Client:
         # has a deletionTimestamp.
         return not decoding.meta(raw).terminating
 
-    async def _first_page(self, query: Query, parameters: dict[str, str]) -> decoding.Page:
+    async def _first_page(
+        self, query: Query, parameters: dict[str, str], accept: str = _METADATA_LIST
+    ) -> decoding.Page:
         path, parameters = path_of(query.resource, query.namespace), query.parameters() | parameters
-        raw = await self.request("GET", path, parameters=parameters, accept=_METADATA_LIST)
+        raw = await self.request("GET", path, parameters=parameters, accept=accept)
         return decoding.page(raw)
 
     async def _pages(

@@ -1,6 +1,7 @@
 """Typed values for kinds and objects, small enough to cache by the hundred thousand."""
 
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
@@ -82,7 +83,7 @@ class ObjectRef(NamedTuple):
         return f"{self.kind} {place}{self.name}"
 
 
-class Resource(msgspec.Struct, frozen=True, cache_hash=True):
+class Resource(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
     """One served version of a kind, as discovery describes it."""
 
     group: str
@@ -102,7 +103,7 @@ class Resource(msgspec.Struct, frozen=True, cache_hash=True):
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
 
-    @property
+    @cached_property
     def group_kind(self) -> GroupKind:
         return GroupKind(self.group, self.kind)
 

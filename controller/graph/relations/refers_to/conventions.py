@@ -6,9 +6,9 @@ field is named after the kind, as in `secretName` and `issuerRef`, or it says `{
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from controller.graph.edges import Confidence
@@ -26,6 +26,7 @@ from controller.kube.objects import (
     Resource,
     is_path_segment,
 )
+from controller.kube.schemas import Fields
 
 _GATEWAY_API = "gateway.networking.k8s.io"
 
@@ -51,6 +52,7 @@ _NOT_NEEDS = frozenset(
         *("resources", "subjects"),
     }
 )
+_NOT_SPEC = frozenset({"metadata", "status"})
 # A field that is named after one of these kinds is hardly ever anything but a reference to it.
 _USED_BY_NAME = {SECRET, CONFIG_MAP, CLAIM, SERVICE, SERVICE_ACCOUNT}
 
@@ -68,6 +70,13 @@ class NeededObject(NamedTuple):
     """The referrer does not need the target, but has its operator make it."""
 
 
+class Referable(NamedTuple):
+    """The kinds that the objects of some kind are able to refer to. None stands for every kind."""
+
+    in_own_namespace: set[GroupKind | None]
+    anywhere: set[GroupKind | None]
+
+
 class _Meaning(NamedTuple):
     resource: Resource
     confidence: Confidence
@@ -80,19 +89,48 @@ def _has_completed(status: Any) -> bool:
     )
 
 
+def _namespace_beside(key: str) -> str:
+    return f"{_SUFFIX.sub('', key)}Namespace"
+
+
+class ServedKinds:
+    """A cluster's kinds, by their names in lower case."""
+
+    def __init__(self, resources: Iterable[Resource]) -> None:
+        self.by_name: defaultdict[str, list[Resource]] = defaultdict(list)
+        for resource in resources:
+            self.by_name[resource.kind.lower()].append(resource)
+        self._words = {*self.by_name, *(stem for _, stem in _STEMS)}
+        self._names_a_kind: dict[str, bool] = {}
+
+    def may_be_named_by(self, key: str) -> bool:
+        """A quick test that most fields fail, whatever kind they are in."""
+        if (answer := self._names_a_kind.get(key)) is None:
+            answer = self._names_a_kind[key] = not self._words.isdisjoint(
+                form for word in _endings(key) for form in (word, word.removesuffix("s"))
+            )
+        return answer
+
+
+def _endings(key: str) -> list[str]:
+    """The stem of a field's name from each of its words on, the longest first."""
+    stem = _SUFFIX.sub("", key)
+    return [stem[start.start() :].lower() for start in _WORD_START.finditer(stem)]
+
+
 @dataclass(frozen=True)
 class CustomNeeds:
     """The extractor for one custom kind. It never raises, whatever shape an object has."""
 
     kind: GroupKind
-    served: frozenset[Resource]
+    served: ServedKinds
     _meanings: dict[tuple[str, bool], _Meaning | None] = field(default_factory=dict, compare=False)
 
     def __call__(self, document: Json, meta: Meta, /) -> tuple[NeededObject, ...] | None:
         if _has_completed(document.get("status")):
             return None
         found: list[NeededObject] = []
-        pending = [(k, k, v) for k, v in document.items() if k not in ("metadata", "status")]
+        pending = [(k, k, v) for k, v in document.items() if k not in _NOT_SPEC]
         for path, key, value in pending:
             if key in _NOT_NEEDS:
                 continue
@@ -105,19 +143,44 @@ class CustomNeeds:
                     continue
                 for name, each in value.items():
                     if isinstance(each, str):
-                        found += self._needs(f"{path}.{name}", name, each, value, meta)
+                        if self.served.may_be_named_by(name):
+                            found += self._needs(f"{path}.{name}", name, each, value, meta)
                     elif isinstance(each, dict | list):
                         pending.append((f"{path}.{name}", name, each))
             found += self._needs(path, key, value, {}, meta)
         return tuple(dict.fromkeys(found)) or None
+
+    @lru_cache(4096)  # noqa: B019 - it is asked once for each kind that goes, in each run
+    def referable(self, schema: Fields) -> Referable:
+        """It covers all that the extractor can find in an object with this schema."""
+        found = Referable(set(), set())
+        pending = [("", schema)]
+        for key, fields in pending:
+            if fields.is_open:
+                return Referable(set(), {None})
+            names = fields.strings
+            near = found.anywhere if "namespace" in names else found.in_own_namespace
+            for name in filter(self.served.may_be_named_by, names):
+                if meaning := self._meaning(name, is_map=False):
+                    kinds = found.anywhere if _namespace_beside(name) in names else near
+                    kinds.add(meaning.resource.group_kind)
+            if "name" in names:
+                if meaning := self._meaning(key, is_map=True):
+                    near.add(meaning.resource.group_kind)
+                if "kind" in names:
+                    near.add(None)
+                if "key" in names:
+                    near.add(SECRET)
+            skipped = _NOT_NEEDS | _NOT_SPEC if fields is schema else _NOT_NEEDS
+            pending += (each for each in fields.maps.items() if each[0] not in skipped)
+        return found
 
     def _needs(
         self, path: str, key: str, value: Any, parent: Json, meta: Meta
     ) -> Iterator[NeededObject]:
         if isinstance(value, str):
             meaning, name = self._meaning(key, is_map=False), value
-            beside = f"{_SUFFIX.sub('', key)}Namespace" if meaning else ""
-            namespace = parent.get(beside) or parent.get("namespace")
+            namespace = parent.get(_namespace_beside(key)) or parent.get("namespace")
         elif isinstance(value, dict) and isinstance(name := value.get("name", 0), str):
             meaning, namespace = self._meaning_of_map(path, key, value), value.get("namespace")
         else:
@@ -152,8 +215,7 @@ class CustomNeeds:
         """The longest end of the stem that is a kind decides: `apiTokenSecretRef` is a Secret."""
         stem = _SUFFIX.sub("", key)
         is_ref, is_bare = "Ref" in key[len(stem) :], stem == key
-        for start in _WORD_START.finditer(stem):
-            word = stem[start.start() :].lower()
+        for word in _endings(key):
             for singular in (word, word.removesuffix("s")) if is_bare else (word,):
                 known = _STEMS.get((self.kind.group, singular)) or _STEMS.get(("", singular))
                 resource = (
@@ -178,16 +240,9 @@ class CustomNeeds:
 
     def _served_as(self, kind: str, group: object) -> Resource | None:
         """Without a group: the referrer's own, else a built-in one, else the only one."""
-        found = self._by_kind.get(kind, [])
+        found = self.served.by_name.get(kind, [])
         if group is not None:
             return next((each for each in found if each.group == group), None)
         own = [each for each in found if each.group == self.kind.group]
         best = own or [each for each in found if is_builtin(each.group)] or found
         return best[0] if len(best) == 1 else None
-
-    @cached_property
-    def _by_kind(self) -> dict[str, list[Resource]]:
-        by_kind = defaultdict(list)
-        for resource in self.served:
-            by_kind[resource.kind.lower()].append(resource)
-        return by_kind

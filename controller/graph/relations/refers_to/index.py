@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from controller.api import names
 from controller.graph.builtin_references import references_in, referrer_kinds
@@ -12,7 +12,12 @@ from controller.graph.objects import Extract, ObjectGraph
 from controller.graph.relations.binds import STORAGE
 from controller.graph.relations.operates.finder import operators_of_kind
 from controller.graph.relations.ownership import controller_of
-from controller.graph.relations.refers_to.conventions import CustomNeeds, NeededObject
+from controller.graph.relations.refers_to.conventions import (
+    CustomNeeds,
+    NeededObject,
+    Referable,
+    ServedKinds,
+)
 from controller.graph.relations.refers_to.mentions import mentions_in
 from controller.graph.relations.refers_to.parameters import parameter_references
 from controller.kube.item import Item
@@ -37,6 +42,8 @@ _Needs = tuple[NeededObject, ...]
 # The kinds that somebody deploys. Pods and ReplicaSets are too many to read in every namespace.
 _DEPLOYED = sorted(kind for kind in WORKLOADS if not kind.kind.startswith("Replica"))
 _referrer_kinds = cache(referrer_kinds)
+# These outlast the graph's own cache, so that what they have worked out is kept between runs.
+_served_kinds, _custom_needs = lru_cache(16)(ServedKinds), lru_cache(4096)(CustomNeeds)
 
 
 @dataclass(frozen=True)
@@ -98,26 +105,41 @@ def referrers(graph: ObjectGraph, item: Item, *, from_its_namespace: bool = True
 
     Turn `from_its_namespace` off if that namespace is of no interest, which saves reading it.
     """
-    kind, namespace, ref = item.resource.group_kind, item.meta.namespace, item.ref
-    indexes = [_custom(graph, namespace), _parameters(graph)]
-    for referrer in _referrer_kinds(kind):
-        resource = graph.resources.get(referrer)
-        if kind == SERVICE and referrer in _DEPLOYED:
-            continue
-        if resource and (from_its_namespace or not resource.namespaced):
-            indexes.append(_of_kind(graph, referrer, namespace if resource.namespaced else ""))
-    if kind == SERVICE:
-        indexes += (_anywhere(graph, each, namespace) for each in _DEPLOYED)
-        indexes += [_of_kind(graph, POD, namespace)] if from_its_namespace else []
+    kind, namespace = item.resource.group_kind, item.meta.namespace
+    key = kind, namespace, from_its_namespace
+    indexes, unplaced = graph.cached(("referrer indexes", key), lambda: _indexes(graph, *key))
+    if not indexes:
+        return []
+    ref = item.ref
     found = [each for index in indexes for each in index.get(ref, ())]
-    if namespace:
-        unplaced = (each for index in indexes[:2] for each in index.get(_unplaced(ref), ()))
-        found += ((user, _placed(graph, user, need, namespace)) for user, need in unplaced)
+    for index in unplaced if namespace else ():
+        for user, need in index.get(ref._replace(namespace=""), ()):
+            found.append((user, _placed(graph, user, need, namespace)))
     return [
         Edge(user, Relation.REFERS_TO, item, need.how, need.confidence)
         for user, need in found
         if not (need.is_output or user.meta.uid == item.meta.uid or _is_binding(user, kind))
     ]
+
+
+def _indexes(
+    graph: ObjectGraph, kind: GroupKind, namespace: str, from_its_namespace: bool
+) -> tuple[list[_Index], list[_Index]]:
+    """All that may have a reference to such an object, and those in which it may lack the
+    namespace. It leaves out the empty ones."""
+    unplaced = [*_custom(graph, kind, namespace, from_its_namespace), _parameters(graph)]
+    found = []
+    for referrer in _referrer_kinds(kind):
+        resource = graph.resources.get(referrer)
+        if kind == SERVICE and referrer in _DEPLOYED:
+            continue
+        if resource and (from_its_namespace or not resource.namespaced):
+            found.append(_of_kind(graph, referrer, namespace if resource.namespaced else ""))
+    if kind == SERVICE:
+        found += (_anywhere(graph, each, namespace) for each in _DEPLOYED)
+        found += [_of_kind(graph, POD, namespace)] if from_its_namespace else []
+    indexes = [*unplaced, *(each.get(kind) for each in found)]
+    return list(filter(None, indexes)), list(filter(None, unplaced))
 
 
 def _is_binding(user: Item, target: GroupKind) -> bool:
@@ -128,12 +150,9 @@ def _is_binding(user: Item, target: GroupKind) -> bool:
 
 def makers(graph: ObjectGraph, item: Item) -> list[Item]:
     """The custom resources whose operator writes this object, without owning it."""
-    found = _custom(graph, item.meta.namespace).get(item.ref, ())
-    return [user for user, need in found if need.is_output]
-
-
-def _unplaced(ref: ObjectRef) -> ObjectRef:
-    return ref._replace(namespace="")
+    key = item.resource.group_kind, item.meta.namespace
+    indexes = graph.cached(("maker indexes", key), lambda: _custom(graph, *key, True))
+    return [user for each in indexes for user, need in each.get(item.ref, ()) if need.is_output]
 
 
 def _placed(graph: ObjectGraph, user: Item, need: NeededObject, namespace: str) -> NeededObject:
@@ -148,46 +167,72 @@ def _placed(graph: ObjectGraph, user: Item, need: NeededObject, namespace: str) 
 def _extractor(graph: ObjectGraph, kind: GroupKind) -> Extract[_Needs]:
     if is_builtin(kind.group):
         return _ConversionNeeds(kind) if kind == CRD else _BuiltInNeeds(kind)
-    served = graph.cached("served", lambda: frozenset(graph.resources.values()))
-    return graph.cached(("needs extractor", kind), lambda: CustomNeeds(kind, served))
+    return _custom_extractor(graph, kind)
 
 
-def _of_kind(graph: ObjectGraph, kind: GroupKind, namespace: str) -> _Index:
-    def index() -> _Index:
-        found = defaultdict(list)
+def _custom_extractor(graph: ObjectGraph, kind: GroupKind) -> CustomNeeds:
+    served = graph.cached("served", lambda: _served_kinds(frozenset(graph.resources.values())))
+    return _custom_needs(kind, served)
+
+
+def _of_kind(graph: ObjectGraph, kind: GroupKind, namespace: str) -> dict[GroupKind, _Index]:
+    """What the objects of this kind need, by the kind of the target."""
+
+    def index() -> dict[GroupKind, _Index]:
+        found: dict[GroupKind, _Index] = defaultdict(lambda: defaultdict(list))
         for user, needs in graph.extracts(kind, namespace, _extractor(graph, kind)):
             for need in needs:
-                found[need.target].append((user, need))
+                found[need.target.group_kind][need.target].append((user, need))
         return found
 
     return graph.cached(("needs", kind, namespace), index)
 
 
-def _anywhere(graph: ObjectGraph, kind: GroupKind, namespace: str) -> _Index:
+def _anywhere(graph: ObjectGraph, kind: GroupKind, namespace: str) -> dict[GroupKind, _Index]:
     """Whoever may not read all namespaces may still read the target's own."""
     everywhere = _of_kind(graph, kind, "")
     return _of_kind(graph, kind, namespace) if graph.failure(kind) else everywhere
 
 
-def _custom(graph: ObjectGraph, namespace: str) -> _Index:
-    def kinds() -> list[GroupKind]:
-        return [
-            kind
-            for kind, resource in graph.resources.items()
-            if resource.can_linger and not is_builtin(kind.group) and kind.group != names.GROUP
-        ]
+def _custom(
+    graph: ObjectGraph, target: GroupKind, namespace: str, from_its_namespace: bool
+) -> list[_Index]:
+    """The references of custom resources to one kind, each read no more widely than it must be."""
 
-    def index() -> _Index:
+    def merged(kinds: list[GroupKind], place: str) -> _Index:
         found: _Index = defaultdict(list)
-        for kind in custom:
-            for target, users in _anywhere(graph, kind, namespace).items():
-                found[target] += users
+        for kind in kinds:
+            for ref, users in _of_kind(graph, kind, place).get(target, {}).items():
+                found[ref] += users
         return found
 
-    custom = graph.cached("custom kinds", kinds)
-    if not graph.cached("custom kinds failed", lambda: any(map(graph.failure, custom))):
-        namespace = ""
-    return graph.cached(("custom needs", namespace), index)
+    def search_the_cluster() -> tuple[_Index, list[GroupKind]]:
+        """It also returns the kinds that are left to search in the target's namespace."""
+        wanted, everywhere, nearby = {target, None}, [], []
+        for kind, (in_own_namespace, anywhere) in _referable(graph).items():
+            is_near = not wanted.isdisjoint(in_own_namespace)
+            if is_near and namespace and graph.resources[kind].namespaced and not wanted & anywhere:
+                nearby.append(kind)
+            elif is_near or wanted & anywhere:
+                _of_kind(graph, kind, "")
+                (nearby if graph.failure(kind) else everywhere).append(kind)
+        return merged(everywhere, ""), nearby
+
+    everywhere, nearby = graph.cached(("custom needs", target, bool(namespace)), search_the_cluster)
+    return [everywhere, merged(nearby, namespace)] if from_its_namespace else [everywhere]
+
+
+def _referable(graph: ObjectGraph) -> dict[GroupKind, Referable]:
+    def by_kind() -> dict[GroupKind, Referable]:
+        found = {}
+        for kind, resource in graph.resources.items():
+            if resource.can_linger and not is_builtin(kind.group) and kind.group != names.GROUP:
+                extractor = _custom_extractor(graph, kind)
+                if schema := graph.schema(kind, extractor):
+                    found[kind] = extractor.referable(schema)
+        return found
+
+    return graph.cached("referable", by_kind)
 
 
 def _parameters(graph: ObjectGraph) -> _Index:

@@ -1,0 +1,128 @@
+"""Which fields the objects of a custom kind can have. The server drops any that its CRD lacks.
+
+CRDs are large, so their field names are kept on disk. An entry counts only while the server's
+OpenAPI index has the same hash for its API group, which changes within a second of the CRD.
+"""
+
+import asyncio
+import os
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+
+from controller.kube import decoding
+from controller.kube.cache_directory import cache_directory
+from controller.kube.client import Client
+from controller.kube.errors import KubeError
+from controller.kube.objects import Json, Resource
+from controller.kube.resources import CRDS
+
+
+class Fields(msgspec.Struct, array_like=True, frozen=True, eq=False):
+    """The fields of a map. A list counts as its entries. Numbers and booleans are left out."""
+
+    strings: frozenset[str] = frozenset()
+    maps: dict[str, "Fields"] = {}
+    is_open: bool = False
+    """Whether it can have any other field too."""
+
+
+ANY_FIELDS = Fields(is_open=True)
+
+
+def fields_of(crd: Json, version: str) -> Fields:
+    spec = crd["spec"]
+    served = next((each for each in spec["versions"] if each["name"] == version), {})
+    schema = served.get("schema", {}).get("openAPIV3Schema")
+    # Only a CRD that was created as v1beta1 can have this setting, which OpenAPI v3 does not show.
+    return _fields(schema) if schema and not spec.get("preserveUnknownFields") else ANY_FIELDS
+
+
+def _fields(schema: Json) -> Fields:
+    strings, maps = set(), {}
+    for name, each in schema.get("properties", {}).items():
+        while each.get("type") == "array" and not _is_open(each):
+            each = each.get("items", {})
+        kind = each.get("type")
+        if kind not in ("object", "integer", "number", "boolean"):
+            strings.add(name)
+        if kind == "object" or _is_open(each):
+            maps[name] = _fields(each)
+    return Fields(frozenset(strings), maps, _is_open(schema))
+
+
+def _is_open(schema: Json) -> bool:
+    return bool(
+        "additionalProperties" in schema
+        or schema.get("x-kubernetes-preserve-unknown-fields")
+        or schema.get("x-kubernetes-embedded-resource")
+    )
+
+
+class _Document(msgspec.Struct):
+    url: str = msgspec.field(name="serverRelativeURL")
+    """It ends in the document's hash."""
+
+
+class _Index(msgspec.Struct):
+    paths: dict[str, _Document]
+
+
+_indexes = msgspec.json.Decoder(_Index)
+_Entries = dict[str, tuple[str, Fields]]
+"""By kind and version, the URL of the OpenAPI document and the fields at that time."""
+
+
+class Schemas:
+    """A failure of the server or the disk only means that less is known."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        name = quote(client.transport.credentials.server.rpartition("@")[2], safe="")
+        self._file = cache_directory() / "schemas" / name
+        self._entries: _Entries = {}
+        with suppress(OSError, msgspec.DecodeError):
+            self._entries = msgspec.json.decode(self._file.read_bytes(), type=_Entries)
+        self._has_changed = False
+        self._index: _Index | None = None
+        self._reading_index = asyncio.Lock()
+
+    async def cached(self, resource: Resource) -> Fields | None:
+        entry = self._entries.get(_key(resource))
+        return entry[1] if entry and entry[0] == await self._url(resource) else None
+
+    async def fetch(self, resource: Resource) -> Fields:
+        # The hash is read first, so that a new one is never stored with an old schema.
+        url, crd = await self._url(resource), None
+        with suppress(KubeError):
+            crd = await self._client.get(CRDS, "", str(resource))
+        if not crd:
+            return ANY_FIELDS
+        fields = fields_of(crd, resource.version)
+        if url:
+            self._entries[_key(resource)], self._has_changed = (url, fields), True
+        return fields
+
+    def save(self) -> None:
+        if self._has_changed:
+            with suppress(OSError):
+                self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
+                unfinished = Path(f"{self._file}.{os.getpid()}")
+                unfinished.write_bytes(msgspec.json.encode(self._entries))
+                unfinished.replace(self._file)
+
+    async def _url(self, resource: Resource) -> str:
+        async with self._reading_index:
+            if not self._index:
+                self._index = _Index({})
+                with suppress(KubeError):
+                    raw = await self._client.request("GET", "/openapi/v3")
+                    self._index = decoding.decode(_indexes, raw)
+        document = self._index.paths.get(f"apis/{resource.api_version}")
+        return document.url if document and "hash=" in document.url else ""
+
+
+def _key(resource: Resource) -> str:
+    return f"{resource}/{resource.version}"
