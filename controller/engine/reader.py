@@ -45,6 +45,7 @@ class GraphReader:
         self.cluster = cluster
         served = cluster.discovery if kinds is None else kinds
         self.graph = ObjectGraph(served, known_finalizers(), cluster.discovery.stale)
+        self._schemas = Schemas(cluster.client)
         self._locks: defaultdict[Resource, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._forbidden: dict[Read, KubeError] = {}
         """The reads that were refused. Narrower ones may still be allowed."""
@@ -53,9 +54,12 @@ class GraphReader:
 
     @classmethod
     async def open(cls, cluster: Cluster) -> Self:
-        """Reads discovery first."""
-        await cluster.discovery.refresh()
-        return cls(cluster)
+        """Reads discovery first, and in the same round trips checks the cached schemas."""
+        schemas = Schemas(cluster.client)
+        await concurrently(lambda read: read(), [cluster.discovery.refresh, schemas.check_cache])
+        reader = cls(cluster)
+        reader._schemas = schemas
+        return reader
 
     async def ask(self, query: Callable[[ObjectGraph], T]) -> T:
         """The query's answer, once the graph has all that the query asks for."""
@@ -101,8 +105,7 @@ class GraphReader:
         """Returns whether any was asked for. They come first, as they decide what else to read."""
         if not (reads := [read for read in lacking if read.schema_will_do]):
             return False
-        client = self.cluster.client
-        schemas = Schemas(client)
+        client, schemas = self.cluster.client, self._schemas
 
         async def settle(asked: Read) -> None:
             resource, read = asked.resource, Read(asked.resource)

@@ -1,19 +1,20 @@
 """Which fields the objects of a custom kind can have. The server drops any that its CRD lacks.
 
-CRDs are large, so their field names are kept on disk. An entry counts only while the server's
-OpenAPI index has the same hash for its API group, which changes within a second of the CRD.
+CRDs are large, so their field names are kept in kubectl's cache directory. An entry counts only
+while the server's OpenAPI index has the same hash for its API group. That hash changes within a
+second of the CRD.
 """
 
 import asyncio
 import os
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
 import msgspec
 
 from controller.kube import decoding
-from controller.kube.cache_directory import cache_directory
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
 from controller.kube.objects import Json, Resource
@@ -80,14 +81,26 @@ class Schemas:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        name = quote(client.transport.credentials.server.rpartition("@")[2], safe="")
-        self._file = cache_directory() / "schemas" / name
-        self._entries: _Entries = {}
-        with suppress(OSError, msgspec.DecodeError):
-            self._entries = msgspec.json.decode(self._file.read_bytes(), type=_Entries)
         self._has_changed = False
         self._index: _Index | None = None
         self._reading_index = asyncio.Lock()
+
+    @cached_property
+    def _file(self) -> Path:
+        server = self._client.transport.credentials.server.rpartition("@")[2]
+        cache = os.environ.get("KUBECACHEDIR") or os.path.expanduser("~/.kube/cache")
+        return Path(cache, "teardown", quote(server, safe=""))
+
+    @cached_property
+    def _entries(self) -> _Entries:
+        with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.json.decode(self._file.read_bytes(), type=_Entries)
+        return {}
+
+    async def check_cache(self) -> None:
+        """Sends now the one request that `cached` would."""
+        if self._entries:
+            await self._read_index()
 
     async def cached(self, resource: Resource) -> Fields | None:
         entry = self._entries.get(_key(resource))
@@ -107,6 +120,7 @@ class Schemas:
 
     def save(self) -> None:
         if self._has_changed:
+            self._has_changed = False
             with suppress(OSError):
                 self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
                 unfinished = Path(f"{self._file}.{os.getpid()}")
@@ -114,14 +128,17 @@ class Schemas:
                 unfinished.replace(self._file)
 
     async def _url(self, resource: Resource) -> str:
+        document = (await self._read_index()).paths.get(f"apis/{resource.api_version}")
+        return document.url if document and "hash=" in document.url else ""
+
+    async def _read_index(self) -> _Index:
         async with self._reading_index:
             if not self._index:
                 self._index = _Index({})
                 with suppress(KubeError):
                     raw = await self._client.request("GET", "/openapi/v3")
                     self._index = decoding.decode(_indexes, raw)
-        document = self._index.paths.get(f"apis/{resource.api_version}")
-        return document.url if document and "hash=" in document.url else ""
+            return self._index
 
 
 def _key(resource: Resource) -> str:

@@ -18,7 +18,6 @@ from functools import cached_property, partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from controller.kube.cache_directory import cache_directory
 from controller.sandbox.errors import SandboxError, missing_extra
 
 DEFAULT_VERSION = "1.34.3"
@@ -56,6 +55,12 @@ def locate(version: str | None = None) -> Binaries:
     else:
         directory = _kubernetes(version or os.environ.get(VERSION_VARIABLE) or DEFAULT_VERSION)
     return Binaries(*(directory / name for name in PROGRAMS))
+
+
+def cache_directory() -> Path:
+    default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    root = Path(os.environ.get("XDG_CACHE_HOME") or default)
+    return root.expanduser().absolute() / "kube-teardown"
 
 
 def tool(package: str, version: str, *programs: str) -> Path:

@@ -89,7 +89,13 @@ def confirm(question: str, *, yes: bool) -> None:
 def dump(value: Any, output: str) -> None:
     """Prints plain data as `json` or `yaml`. Both escape whatever is not ASCII."""
     if output == "json":
-        click.echo(json.dumps(value, indent=2))
+        import msgspec
+
+        # `json` indents ten times as slowly, and in several times the memory.
+        text = json.dumps(value)
+        with suppress(msgspec.DecodeError):  # It refuses half of a surrogate pair.
+            text = msgspec.json.format(text, indent=2)
+        click.echo(text)
     else:
         import yaml
 

@@ -1,6 +1,7 @@
 """Servers that the API server depends on: aggregated APIs and conversion webhooks."""
 
 from controller.graph.kinds import is_builtin
+from controller.graph.relations.refers_to.index import needs_of
 from controller.kube.errors import ForbiddenError, KubeError
 from controller.kube.item import Item
 from controller.kube.objects import Json, Meta, Resource
@@ -45,6 +46,8 @@ def conversion(
         return []
     key = "", str(resource)
     item = facts.named(CRDS.ref(*key))
+    if item and not error and not needs_of(facts.graph, item):
+        return []  # It has no webhook behind a Service, which is known without its large schema.
     settings, converts = (item and facts.graph.extract(item, _conversion_settings)) or ({}, False)
     webhook = settings.get("webhook") or {}
     config = webhook.get("clientConfig", {})
