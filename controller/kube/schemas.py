@@ -35,7 +35,7 @@ ANY_FIELDS = Fields(is_open=True)
 
 def fields_of(crd: Json, version: str) -> Fields:
     spec = crd["spec"]
-    served = next((each for each in spec["versions"] if each["name"] == version), {})
+    served: Json = next((each for each in spec["versions"] if each["name"] == version), {})
     schema = served.get("schema", {}).get("openAPIV3Schema")
     # Only a CRD that was created as v1beta1 can have this setting, which OpenAPI v3 does not show.
     return _fields(schema) if schema and not spec.get("preserveUnknownFields") else ANY_FIELDS

@@ -208,7 +208,8 @@ def _custom(
 
     def search_the_cluster() -> tuple[_Index, list[GroupKind]]:
         """It also returns the kinds that are left to search in the target's namespace."""
-        wanted, everywhere, nearby = {target, None}, [], []
+        everywhere: list[GroupKind] = []
+        wanted, nearby = {target, None}, []
         for kind, (in_own_namespace, anywhere) in _referable(graph).items():
             is_near = not wanted.isdisjoint(in_own_namespace)
             if is_near and namespace and graph.resources[kind].namespaced and not wanted & anywhere:
