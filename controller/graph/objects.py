@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 from controller.kube.errors import KubeError
 from controller.kube.item import Item
 from controller.kube.objects import Extractor, GroupKind, Json, Meta, ObjectRef, Resource
-from controller.kube.schemas import ANY_FIELDS, Fields
+from controller.kube.schema_fields import ANY_FIELDS, Fields
 
 T = TypeVar("T")
 Extract = Callable[[Json, Meta], T | None]

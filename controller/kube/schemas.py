@@ -1,8 +1,7 @@
-"""Which fields the objects of a custom kind can have. The server drops any that its CRD lacks.
+"""Reads the field names of custom kinds, and keeps them in kubectl's cache directory.
 
-CRDs are large, so their field names are kept in kubectl's cache directory. An entry counts only
-while the server's OpenAPI index has the same hash for its API group. That hash changes within a
-second of the CRD.
+An entry counts only while the server's OpenAPI index has the same hash for its API group. That hash
+changes within a second of the CRD.
 """
 
 import asyncio
@@ -17,49 +16,9 @@ import msgspec
 from controller.kube import decoding
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
-from controller.kube.objects import Json, Resource
+from controller.kube.objects import Resource
 from controller.kube.resources import CRDS
-
-
-class Fields(msgspec.Struct, array_like=True, frozen=True, eq=False):
-    """The fields of a map. A list counts as its entries. Numbers and booleans are left out."""
-
-    strings: frozenset[str] = frozenset()
-    maps: dict[str, "Fields"] = {}
-    is_open: bool = False
-    """Whether it can have any other field too."""
-
-
-ANY_FIELDS = Fields(is_open=True)
-
-
-def fields_of(crd: Json, version: str) -> Fields:
-    spec = crd["spec"]
-    served: Json = next((each for each in spec["versions"] if each["name"] == version), {})
-    schema = served.get("schema", {}).get("openAPIV3Schema")
-    # Only a CRD that was created as v1beta1 can have this setting, which OpenAPI v3 does not show.
-    return _fields(schema) if schema and not spec.get("preserveUnknownFields") else ANY_FIELDS
-
-
-def _fields(schema: Json) -> Fields:
-    strings, maps = set(), {}
-    for name, each in schema.get("properties", {}).items():
-        while each.get("type") == "array" and not _is_open(each):
-            each = each.get("items", {})
-        kind = each.get("type")
-        if kind not in ("object", "integer", "number", "boolean"):
-            strings.add(name)
-        if kind == "object" or _is_open(each):
-            maps[name] = _fields(each)
-    return Fields(frozenset(strings), maps, _is_open(schema))
-
-
-def _is_open(schema: Json) -> bool:
-    return bool(
-        "additionalProperties" in schema
-        or schema.get("x-kubernetes-preserve-unknown-fields")
-        or schema.get("x-kubernetes-embedded-resource")
-    )
+from controller.kube.schema_fields import ANY_FIELDS, Fields, fields_of
 
 
 class _Document(msgspec.Struct):

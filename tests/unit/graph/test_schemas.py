@@ -6,7 +6,7 @@ import pytest
 
 from controller.graph.relations.refers_to.conventions import CustomNeeds, ServedKinds
 from controller.kube.objects import CONFIG_MAP, SECRET, GroupKind, Meta, Resource
-from controller.kube.schemas import fields_of
+from controller.kube.schema_fields import fields_of
 from tests.harness.kinds import definition
 from tests.unit.graph.building import BUILT_IN
 

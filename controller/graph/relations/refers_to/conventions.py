@@ -26,7 +26,7 @@ from controller.kube.objects import (
     Resource,
     is_path_segment,
 )
-from controller.kube.schemas import Fields
+from controller.kube.schema_fields import Fields
 
 _GATEWAY_API = "gateway.networking.k8s.io"
 
