@@ -1,4 +1,4 @@
-"""kubectl's way of naming a cluster and an object. Any failure is one line, with no traceback."""
+"""Connects to a cluster, and finds the kinds and objects that a command line names."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
@@ -10,10 +10,14 @@ from controller.cli.flags.impersonation import impersonation
 from controller.cli.render.terminal import failure
 
 if TYPE_CHECKING:
+    from controller.kube.auth.credentials import Credentials
     from controller.kube.cluster import Cluster
     from controller.kube.objects import Key, Resource
 
 T = TypeVar("T")
+
+# The key in `click.Context.meta`.
+_CREDENTIALS = "teardown.credentials"
 
 
 def with_cluster(
@@ -24,7 +28,6 @@ def with_cluster(
 
     import uvloop
 
-    from controller.kube.auth.kubeconfig import Overrides, load
     from controller.kube.cluster import Cluster
     from controller.kube.transport import Options
     from controller.policy.outcome import EXPECTED
@@ -35,9 +38,8 @@ def with_cluster(
 
     async def connected() -> None:
         asyncio.get_running_loop().set_exception_handler(loop_errors.report)
-        flags = dict(kubectl_flags.given())
-        options = Options(timeout=flags.pop("request_timeout", Options.timeout))
-        credentials = load(kubeconfig, context, impersonation(), Overrides(**flags))
+        options = Options(timeout=kubectl_flags.given().get("request_timeout", Options.timeout))
+        credentials = _credentials(kubeconfig, context)
         async with Cluster(credentials, asyncio.create_task, options) as cluster:
             results.append(await work(cluster))
 
@@ -48,6 +50,20 @@ def with_cluster(
         if getattr(error, "status", None) == 401:
             raise failure("the server refuses these credentials: they may have expired") from None
         raise failure(error) from None
+
+
+def _credentials(kubeconfig: str | None, context: str | None) -> "Credentials":
+    """A command reads them once. It then stays with one cluster even if the current context
+    changes during its question, and runs a credential plugin no more often than kubectl does."""
+    from controller.kube.auth.kubeconfig import Overrides, load
+
+    shared = click.get_current_context().meta
+    if _CREDENTIALS not in shared:
+        flags = {k: value for k, value in kubectl_flags.given().items() if k in Overrides._fields}
+        shared[_CREDENTIALS] = load(kubeconfig, context, impersonation(), Overrides(**flags))
+    credentials: Credentials = shared[_CREDENTIALS]
+    credentials.leave_event_loop()
+    return credentials
 
 
 async def find_kind(cluster: "Cluster", word: str) -> "Resource":

@@ -43,13 +43,10 @@ def impersonation_options(function: F) -> F:
 
 
 def impersonation() -> "Impersonation":
-    """Whom the running command should impersonate: nobody, if it does not take those flags."""
+    """Whom the running command should impersonate."""
     from controller.kube.auth.kubeconfig import Impersonation
 
-    context = click.get_current_context(silent=True)
-    if not context or all(each.name != "as_user" for each in context.command.params):
-        return Impersonation()
-    given = dict(context.meta.get(_IMPERSONATION, {}))
+    given = dict(click.get_current_context().meta.get(_IMPERSONATION, {}))
     extra: dict[str, tuple[str, ...]] = {}
     for pair in given.pop("as_user_extra", ()):
         key, equals, value = pair.partition("=")

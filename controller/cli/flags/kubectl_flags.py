@@ -18,7 +18,7 @@ _A_WEEK = 7 * 24 * 3600.0
 _NO_LOG = "the command writes no log; `teardown plan --full` shows what it would do"
 _NO_PROFILE = "it profiles Go programs; leave it out"
 _REFUSED_WITH_VALUE = {
-    ("--cache-dir",): "the command keeps no cache; leave it out",
+    ("--cache-dir",): "set KUBECACHEDIR instead",
     ("--kuberc",): "the command takes no defaults from a file; pass the flags themselves",
     ("-v", "--v"): _NO_LOG,
     ("--vmodule",): _NO_LOG,
@@ -34,8 +34,7 @@ _REFUSED_SWITCHES = {
 
 def given() -> dict[str, Any]:
     """The fields of `Overrides` that have been set, and `request_timeout`."""
-    context = click.get_current_context(silent=True)
-    flags: dict[str, Any] = context.meta.setdefault(_GIVEN, {}) if context else {}
+    flags: dict[str, Any] = click.get_current_context().meta.get(_GIVEN, {})
     return flags
 
 

@@ -105,6 +105,10 @@ class Credentials:
                     await self._renew(self._refresh)
         return self._headers
 
+    def leave_event_loop(self) -> None:
+        """Call it before using these credentials in another event loop."""
+        self._refreshing = asyncio.Lock()
+
     def invalidate(self) -> bool:
         """Notes a 401, and says whether one more try could carry something new."""
         if self._refresh is None:

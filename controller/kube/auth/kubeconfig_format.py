@@ -4,6 +4,8 @@ import codecs
 from typing import Any
 
 import msgspec
+import yaml
+from yaml.composer import Composer
 
 from controller.kube.errors import CredentialsError
 
@@ -89,6 +91,21 @@ class Kubeconfig(_Section):
     contexts: tuple[NamedSection, ...] = ()
 
 
+class _KubeconfigLoader(Composer, yaml.CSafeLoader):
+    """libyaml's parser, for speed, under Python's composer, which deep nesting cannot crash."""
+
+    def __init__(self, data: bytes) -> None:
+        yaml.CSafeLoader.__init__(self, data)
+        Composer.__init__(self)
+
+
+# A kubeconfig has no numbers or dates, so what looks like one is text.
+for _tag in ("int", "float", "timestamp", "value"):
+    _KubeconfigLoader.add_constructor(
+        f"tag:yaml.org,2002:{_tag}", yaml.CSafeLoader.construct_yaml_str
+    )
+
+
 def parse(data: bytes, *, trusted: bool) -> Kubeconfig:
     try:
         document = _without_nulls(_document(data.removeprefix(codecs.BOM_UTF8), trusted))
@@ -106,20 +123,10 @@ def _document(data: bytes, trusted: bool) -> Any:
             return msgspec.json.decode(data)  # JSON may be indented with tabs; YAML may not
         except (msgspec.DecodeError, ValueError):
             pass
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        """Keeps what looks like a number or a date as text: a kubeconfig has neither."""
-
-    def as_text(loader: Loader, node: Any) -> str:
-        return loader.construct_scalar(node)
-
-    for tag in ("int", "float", "timestamp", "value"):
-        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", as_text)
     try:
         if not trusted:
             _check_size(data)
-        return next(yaml.load_all(data, Loader), None)
+        return next(yaml.load_all(data, _KubeconfigLoader), None)
     except (yaml.YAMLError, ValueError, KeyError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f" (line {mark.line + 1}, column {mark.column + 1})" if mark else ""
@@ -127,8 +134,6 @@ def _document(data: bytes, trusted: bool) -> Any:
 
 
 def _check_size(data: bytes) -> None:
-    import yaml
-
     depth = 0
     for count, event in enumerate(yaml.parse(data, yaml.SafeLoader)):
         depth += isinstance(event, yaml.CollectionStartEvent)

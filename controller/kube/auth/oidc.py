@@ -4,6 +4,7 @@ import asyncio
 import base64
 import importlib
 import json
+import logging
 import math
 import os
 import tempfile
@@ -11,7 +12,6 @@ import time
 from pathlib import Path
 
 import aiohttp
-import structlog
 import yaml
 
 from controller.kube.auth.credentials import Grant, bearer, read_file
@@ -20,7 +20,8 @@ from controller.kube.auth.kubeconfig_format import AuthProvider
 from controller.kube.auth.tls import Trust
 from controller.kube.errors import CredentialsError
 
-log = structlog.get_logger()
+# Not structlog, which in a command would write among the data on standard output.
+log = logging.getLogger(__name__)
 
 
 class Oidc:
@@ -100,9 +101,7 @@ class Oidc:
                 draft.chmod(file.stat().st_mode)
                 os.replace(draft, file)
         except (OSError, yaml.YAMLError, KeyError, TypeError) as error:
-            log.warning(
-                "cannot save the renewed OIDC token", file=str(file), error=type(error).__name__
-            )
+            log.warning("cannot save the renewed OIDC token in %s (%s)", file, type(error).__name__)
 
 
 def _lifetime(token: str) -> float:

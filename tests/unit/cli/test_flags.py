@@ -112,3 +112,13 @@ def test_the_last_word_on_verifying_the_server_counts(monkeypatch, line, is_skip
     monkeypatch.setattr(Targets, "check", stop)
 
     assert f"skipped: {is_skipped}" in invoke(line, HELM_KUBEINSECURE_SKIP_TLS_VERIFY="1").output
+
+
+def test_without_kubectl_a_kustomization_is_built_by_kustomize(tmp_path):
+    assert "needs kubectl or kustomize" in invoke("plan -k overlay", PATH=str(tmp_path)).output
+
+    program = tmp_path / "kustomize"
+    program.write_text('#!/bin/sh\necho "asked to $*" >&2; exit 1\n')
+    program.chmod(0o755)
+
+    assert "asked to build -- overlay" in invoke("plan -k overlay", PATH=str(tmp_path)).output

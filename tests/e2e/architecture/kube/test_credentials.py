@@ -22,6 +22,7 @@ from controller.kube.errors import ApiError, CredentialsError, UnreachableError
 from controller.kube.resources import NAMESPACES
 from controller.sandbox import ControlPlane, pki
 from tests.harness.neighbours import dead_port
+from tests.support.staging import Running
 
 REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 PLUGIN = 'echo "$KUBERNETES_EXEC_INFO" >> "$0/runs"; cat "$0/answer"'
@@ -96,6 +97,19 @@ async def test_a_plugin_runs_once_for_many_requests_and_again_at_expiry(
         clock.now = 3600
         assert await who(client) == account.user
     assert [run["spec"]["cluster"]["server"] for run in plugin.runs] == [api.plane.server] * 2
+
+
+def test_a_command_keeps_its_cluster_and_its_token_across_the_question(api, configure, plugin):
+    plugin.answers(token=api.plane.token)
+    doomed, path = api.create("ConfigMap", "doomed"), configure(api.plane, plugin.user)
+
+    with Running(api, "delete", "cm/doomed", "-n", api.namespace, kubeconfig=path) as command:
+        command.says("[y/N]")
+        configure(api.plane, plugin.user, server="not a server")
+        command.answer("y")
+        assert command.ends() == 0, command.output
+
+    assert (api.exists(doomed), len(plugin.runs)) == (False, 1)
 
 
 async def test_a_401_runs_the_plugin_again_and_the_requests_succeed(
