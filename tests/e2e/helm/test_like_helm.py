@@ -4,6 +4,7 @@ Each tool gets a release of its own. The same objects must go, and both must suc
 """
 
 import base64
+import re
 import shlex
 from pathlib import Path
 
@@ -157,3 +158,13 @@ def test_the_same_objects_go(api, teardown, tmp_path, install, line, succeeds):
 def test_a_flag_that_would_not_work_is_refused(line, cause):
     result = CliRunner().invoke(main, line.split(), env={"KUBECONFIG": "/dev/null"})
     assert (result.exit_code, cause in result.output) == (2, True), result.output
+
+
+@pytest.mark.parametrize("major", [3, 4])
+def test_every_flag_of_helm_is_known(api, tmp_path, major):
+    lines = Helm(api, tmp_path, major)("uninstall", "--help").partition("\nFlags:")[2].splitlines()
+    theirs = {flag for line in lines for flag in re.findall(r"^ +(?:-\w, )?(--[\w-]+)", line)}
+    ours = {flag for each in main.get_command(None, "delete").params for flag in each.opts}
+
+    assert len(theirs) > 20
+    assert theirs - ours == {"--help"}

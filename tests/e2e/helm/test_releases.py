@@ -253,6 +253,10 @@ def test_a_record_in_another_namespace_goes_with_its_release_or_not_at_all(api, 
     assert api.exists("Secret", RECORD, namespace=storage)
     assert api.exists("ConfigMap", "settings")
 
+    purge = teardown("plan", "--helm", "shop", "--purge", *flags.split(), "-o", "json")
+    planned = [each for layer in json.loads(purge.stdout)["layers"] for each in layer]
+    assert [each["name"] for each in planned if each["kind"] == "Namespace"] == [api.namespace]
+
     result = teardown(*words[:-1], *flags.split())
     assert result.returncode == 0, result.stderr
     assert not api.exists("Secret", RECORD, namespace=storage)

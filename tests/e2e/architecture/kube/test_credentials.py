@@ -320,6 +320,11 @@ async def test_client_certificates_work_inline_from_files_and_from_a_plugin(
         async with Client(kubeconfig.untrusted(inline.read_bytes())) as client:
             assert await who(client) == "ann"
 
+        paths = {"client_certificate": f"{tmp_path}/bob.crt", "client_key": f"{tmp_path}/bob.key"}
+        by_flags = kubeconfig.load(str(inline), overrides=kubeconfig.Overrides(**paths))
+        async with Client(by_flags) as client:
+            assert await who(client) == "bob"
+
         files = {"client-certificate": "ann.crt", "client-key": "ann.key"}
         async with client_for(configure(plane, files)) as client:
             assert await who(client) == "ann"
