@@ -98,12 +98,13 @@ class _KubeconfigLoader(Composer, yaml.CSafeLoader):
         yaml.CSafeLoader.__init__(self, data)
         Composer.__init__(self)
 
+    def construct_text(self, node: Any) -> str:
+        return self.construct_scalar(node)
+
 
 # A kubeconfig has no numbers or dates, so what looks like one is text.
 for _tag in ("int", "float", "timestamp", "value"):
-    _KubeconfigLoader.add_constructor(
-        f"tag:yaml.org,2002:{_tag}", yaml.CSafeLoader.construct_yaml_str
-    )
+    _KubeconfigLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _KubeconfigLoader.construct_text)
 
 
 def parse(data: bytes, *, trusted: bool) -> Kubeconfig:
