@@ -1,4 +1,4 @@
-"""Every link in the manual leads somewhere, and the index lists every page."""
+"""Every link in the manual leads somewhere, and the README lists every page."""
 
 import re
 
@@ -31,6 +31,6 @@ def test_every_link_leads_to_a_file_and_a_heading():
     assert broken == []
 
 
-def test_the_index_lists_every_page():
-    listed = {path for path, _ in links(ROOT / "docs" / "README.md")}
-    assert {page.name for page in PAGES} - listed == {"README.md"}
+def test_the_readme_lists_every_page():
+    listed = {path for path, _ in links(ROOT / "README.md")}
+    assert {f"docs/{page.name}" for page in PAGES} - listed == set()
