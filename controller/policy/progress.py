@@ -307,6 +307,8 @@ class Progress:
             return None
         if step.spec.on_timeout == "Hold" and self.is_late(now, step):
             latest = own.outcome or waiting("no answer yet")
+            if latest.reason == Reason.TIMED_OUT:  # As a record stored it.
+                return latest
             message = f"not finished after {step.spec.timeout}: {latest.message}"
             return latest.but(state="blocked", reason=Reason.TIMED_OUT, message=message)
         return own.outcome

@@ -94,12 +94,6 @@ def _step(saved: StepStatus, digests: Digests) -> StepProgress:
             saved.kept_objects,
             cause=saved.cause,
         )
-        if saved.reason == Reason.TIMED_OUT and not step.ended:
-            # `Progress.blocker` adds the lateness again, and the next run finds the real reason.
-            latest = saved.message.partition(": ")[2]
-            step.outcome = step.outcome.but(
-                state="waiting", reason=Reason.WAITING_FOR_OBJECTS, message=latest
-            )
     return step
 
 
