@@ -32,6 +32,9 @@ _SAFE_FOR_SECRETS = re.compile(
     r"|field is immutable when `immutable` is set"
 )
 
+# The server quotes the URL of a webhook that has failed, and its path or query may hold a token.
+_WEBHOOK_URL = re.compile(r'(Post "https://[^/?"]*)[^"]*')
+
 # The server names these causes only in its messages. This is the one place that reads them.
 _CAUSES: dict[CauseType, re.Pattern[str]] = {
     "WebhookDenied": re.compile(r'admission webhook "([^"]+)" denied'),
@@ -98,6 +101,7 @@ def error_from(
         status = _Status()
     code = code or status.code
     message = status.message or f"the server answered {code} {status.reason}".rstrip()
+    message = _WEBHOOK_URL.sub(r"\1", message)
     if secret and status.message:
         message = redact(message, code, status.reason)
     kind: type[ApiError] = _ERRORS.get(code, ApiError)

@@ -43,8 +43,7 @@ def dead_webhook(
         CauseName.ADMISSION_WEBHOOK,
         f"Admission webhook {name} is not answering" + (f", so {effect}" if effect else ""),
         f"bring back webhook {name}, or remove it from its webhook configuration",
-        # The rest of the server's message holds the webhook's URL, whose path may be a token.
-        evidence=[f"A dry run failed with: {error.rpartition(': ')[2]}"] if error else [],
+        evidence=[f"A dry run failed with: {error}"] if error else [],
     )
     if hook := next((each for each in among if each.name == name and each.fails_closed), None):
         backend = backends.inspect(facts, hook.spec["clientConfig"])

@@ -70,7 +70,6 @@ async def refused_deletes(
         return RefusedDeletes([], left)
     first, error = min(stopped, key=lambda refusal: refusal[0].ref)
     hook = error.cause and error.cause.name_if("WebhookFailed")
-    # The server's message about a dead webhook has its URL, whose path may be a token.
     message = f"{first.ref} cannot be deleted: "
     message += f"webhook {hook} is not answering" if hook else str(error)
     if first.meta.namespace in emptied and not hook:
