@@ -39,6 +39,8 @@ def test_nothing_is_left_but_data_goes_only_with_consent(api, helm, on_release):
     )
     api.patch("PersistentVolumeClaim", "data-db-0", {"spec": {"volumeName": api.namespace}})
 
+    command = f"`teardown delete pvc data-db-0 data-db-1 -n {api.namespace}`"
+    assert any(command in warning for warning in on_release("plan")["warnings"])
     assert on_release("delete", "--purge", "--yes", code=4)["deleted"] == []
     report = on_release("delete", "--purge", "--yes", "--keep-volumes")
 
