@@ -6,12 +6,12 @@ failure to sign in is raised.
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, Self, TypeVar
 
 from controller.graph.objects import ObjectGraph, Read, SelectiveExtractor, whole_object
-from controller.kube import list_all
 from controller.kube.client import FEW_NAMESPACES, Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
@@ -21,6 +21,7 @@ from controller.kube.errors import (
     ForbiddenError,
     KubeError,
     NotFoundError,
+    UnreachableError,
 )
 from controller.kube.item import Item
 from controller.kube.objects import Extractor, Json, Key, Meta, Resource, is_path_segment
@@ -36,6 +37,9 @@ _CHEAPER_THAN_SCHEMA = 20
 # Most lists are short, so round trips decide how long hundreds of kinds take. But each further
 # connection costs about 5 ms of processor time, which pays only if the server is far away.
 _KINDS_AT_ONCE, _KINDS_AT_ONCE_IF_FAR, _FAR_SECONDS = 16, 64, 0.02
+# A kind behind a dead conversion webhook answers "come back later" for minutes. A healthy one
+# lists a hundred thousand objects well within this.
+_READ_SECONDS = 90.0
 
 
 class GraphReader:
@@ -157,7 +161,7 @@ class GraphReader:
         if known := self._broken.get(read.resource) or self._forbidden.get(read):
             return known
         try:
-            async with list_all.deadline():
+            async with _deadline():
                 if (metas := await fetch()) is None:
                     return None
         except NotFoundError:
@@ -201,6 +205,15 @@ class GraphReader:
 
         found = await concurrently(complete, await client.list_documents(query, metadata_only=True))
         return [meta for meta in found if meta]
+
+
+@asynccontextmanager
+async def _deadline() -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(_READ_SECONDS):
+            yield
+    except TimeoutError:
+        raise UnreachableError(f"no full answer in {_READ_SECONDS:.0f}s") from None
 
 
 def _whole_cluster(reads: Sequence[Read]) -> list[Read]:

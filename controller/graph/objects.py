@@ -157,15 +157,15 @@ class ObjectGraph:
         """Whole objects take much memory, so use `extracts` for a kind that may have many."""
         return self.extracts(kind, namespace, whole_object)
 
-    def everything(self, namespace: str = "") -> list[Item]:
+    def everything(self, namespace: str = "", label: str = "") -> list[Item]:
         """The objects in a namespace, or by default in the whole cluster."""
         return self.cached(
-            ("everything", namespace),
+            ("everything", namespace, label),
             lambda: [
                 item
                 for kind, resource in self.resources.items()
                 if resource.can_linger and (resource.namespaced or not namespace)
-                for item in self.objects(kind, namespace)
+                for item in self.objects(kind, namespace, label)
             ],
         )
 

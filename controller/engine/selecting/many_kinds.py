@@ -8,7 +8,6 @@ from controller.engine.context import Context
 from controller.engine.target import Target
 from controller.graph.order.emptying import deleted_directly
 from controller.graph.relations import ownership
-from controller.kube import list_all
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
 from controller.kube.objects import NAMESPACE, RBAC_GROUP, GroupKind, Resource
@@ -25,7 +24,8 @@ async def served(cluster: Cluster, selection: KindsSelection, step: Step) -> lis
     spares_rights = bool(cluster.client.user or step.cluster)
     return [
         resource
-        for resource in list_all.kinds(cluster)
+        for resource in cluster.discovery
+        if resource.verbs and resource.can_linger
         if selection.covers(resource) and not (spares_rights and resource.group == RBAC_GROUP)
     ]
 

@@ -1,7 +1,6 @@
 """Lists what is protected, and says of each object which deletions can still reach it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from controller.api.names import PROTECT_RULE
@@ -11,13 +10,10 @@ from controller.graph.locks import Lock
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations import ownership
 from controller.graph.spare import holders
-from controller.kube import list_all
-from controller.kube.client import Query
 from controller.kube.cluster import Cluster
-from controller.kube.concurrency import concurrently
-from controller.kube.errors import ForbiddenError, KubeError, NotFoundError
+from controller.kube.errors import ForbiddenError
 from controller.kube.item import Item
-from controller.kube.objects import NAMESPACE, Json, ObjectRef, Resource
+from controller.kube.objects import NAMESPACE, Json, ObjectRef
 from controller.kube.resources import is_exempt_from_rules
 from controller.ops.protect import rule
 from controller.policy.outcome import listing
@@ -114,20 +110,9 @@ async def labelled(
     cluster: Cluster, label: str, namespace: str = ""
 ) -> tuple[list[Item], list[str]]:
     """The objects of every kind on which the label is true, and the kinds that were not read."""
-    unread = set(cluster.discovery.stale)
-
-    async def read(resource: Resource) -> list[Item]:
-        try:
-            with suppress(NotFoundError):
-                query = Query(resource, namespace, f"{label}=true")
-                metas, _ = await cluster.client.list_meta(query)
-                return [Item(resource, m) for m in metas if m.labels.get(label) == "true"]
-        except KubeError:
-            unread.add(str(resource))
-        return []
-
-    found = await concurrently(read, list_all.kinds(cluster, namespaced_only=bool(namespace)))
-    return [item for items in found for item in items], sorted(unread)
+    reader = GraphReader(cluster)
+    items = await reader.ask(lambda graph: graph.everything(namespace, f"{label}=true"))
+    return items, sorted({*reader.graph.silent_groups, *map(str, reader.graph.unread)})
 
 
 def _is_copy(item: Item) -> bool:

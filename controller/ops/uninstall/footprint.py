@@ -10,12 +10,11 @@ from typing import Self
 from controller.api import names
 from controller.api.record import FreezeRef
 from controller.engine import records
+from controller.engine.reader import GraphReader
 from controller.graph import locks
-from controller.kube import list_all
+from controller.graph.objects import ObjectGraph
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
-from controller.kube.concurrency import concurrently
-from controller.kube.errors import ApiError, KubeError
 from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, GroupKind, Json, Resource
 from controller.kube.resources import ADMISSION_BINDINGS, ADMISSION_POLICIES
@@ -40,25 +39,13 @@ class Footprint:
 
     @classmethod
     async def read(cls, cluster: Cluster) -> Self:
-        client = cluster.client
-        await cluster.discovery.refresh()
-        unread = {
-            GroupKind(group, ""): "its APIService is not answering"
-            for group in cluster.discovery.stale
-        }
-
-        async def of(resource: Resource) -> list[Item]:
-            try:
-                return await list_all.items(client, resource)
-            except KubeError as error:
-                if resource.group == names.GROUP or (
-                    isinstance(error, ApiError) and error.status == 401
-                ):
-                    raise
-                unread[resource.group_kind] = str(error)
-                return []
-
-        items = [i for each in await concurrently(of, list_all.kinds(cluster)) for i in each]
+        client, reader = cluster.client, await GraphReader.open(cluster)
+        items, graph = await reader.ask(ObjectGraph.everything), reader.graph
+        unread = {GroupKind(g, ""): "its APIService is not answering" for g in graph.silent_groups}
+        for resource, error in graph.unread.items():
+            if resource.group == names.GROUP:
+                raise error
+            unread[resource.group_kind] = str(error)
 
         async def whole(resource: Resource) -> list[Json]:
             present = any(each.ref.group_kind == resource.group_kind for each in items)

@@ -15,6 +15,10 @@ from controller.kube.objects import (
     CONFIG_MAP,
     CRD,
     DEPLOYMENT,
+    ENDPOINT_SLICE,
+    ENDPOINTS,
+    POD,
+    REPLICA_SET,
     ROLE,
     ROLE_BINDING,
     SECRET,
@@ -51,7 +55,7 @@ _OTHER_PARTS = (
     CLUSTER_ROLE,
 )
 PARTS = (*WORKLOADS, *_OTHER_PARTS)
-_MADE_BY_KUBERNETES = ("ReplicaSet", "Pod", "Endpoints", "EndpointSlice")
+_MADE_BY_KUBERNETES = (REPLICA_SET, POD, ENDPOINTS, ENDPOINT_SLICE)
 
 
 def is_labelled(item: Item) -> bool:
@@ -92,7 +96,7 @@ def foreign_objects(contents: Sequence[Item]) -> list[Item]:
     """What a namespace holds besides the install, and besides what Kubernetes made for that."""
 
     def made_for_us(item: Item) -> bool:
-        return is_labelled(item) and item.resource.kind in _MADE_BY_KUBERNETES
+        return is_labelled(item) and item.ref.group_kind in _MADE_BY_KUBERNETES
 
     return [
         each

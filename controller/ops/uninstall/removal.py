@@ -14,13 +14,15 @@ from controller.api import names
 from controller.api.record import FreezeRef
 from controller.engine import admission
 from controller.engine.guests import Guests
+from controller.engine.reader import GraphReader
 from controller.graph import locks
-from controller.kube import editing, list_all
+from controller.graph.objects import ObjectGraph
+from controller.kube import editing
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError
 from controller.kube.item import Item
-from controller.kube.objects import NAMESPACE, Json, Meta
+from controller.kube.objects import NAMESPACE, Json, Meta, Resource
 from controller.ops.phrases import command
 from controller.ops.uninstall import marks
 from controller.ops.uninstall.footprint import Footprint
@@ -73,7 +75,7 @@ class Removal:
     async def _stop_policies_and_trackers(self) -> None:
         client, policies, trackers = self._client, names.POLICIES, names.TRACKERS
         pause: Json = {"spec": {"paused": True}}
-        found = await list_all.items(client, policies), await list_all.items(client, trackers)
+        found = await self._list(policies), await self._list(trackers)
         await self._each(
             found[0], lambda e: editing.edit(client, policies, e.meta, lambda _: pause)
         )
@@ -85,6 +87,13 @@ class Removal:
                 await asyncio.sleep(_BETWEEN_LOOKS)
         if any(found):
             self._tell("The policies and trackers no longer act.")
+
+    async def _list(self, resource: Resource) -> list[Item]:
+        reader = GraphReader(self._cluster, [resource])
+        found = await reader.ask(ObjectGraph.everything)
+        for error in reader.graph.unread.values():
+            raise error
+        return found
 
     async def _has_stopped(self, item: Item) -> bool:
         """Whether a controller has seen what we did to it, or none has ever worked on it."""
@@ -171,7 +180,7 @@ class Removal:
         footprint = self._footprint
         parts = footprint.where(marks.is_part)
         await self._delete([each for each in parts if each.ref.group_kind in marks.WORKLOADS])
-        if late := await list_all.items(self._client, names.TRACKERS):
+        if late := await self._list(names.TRACKERS):
             raise refusal(f"{late[0].ref} has been created meanwhile")
         if definitions := footprint.where(marks.is_definition):
             await self._delete(definitions)

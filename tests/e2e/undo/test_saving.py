@@ -7,8 +7,8 @@ import os
 
 import pytest
 
+from controller.engine.reader import GraphReader
 from controller.engine.snapshots.format import WITHOUT_VALUES, parse_object
-from controller.kube.list_all import items
 from controller.kube.resources import CONFIG_MAPS
 from controller.ops.snapshots import Saver
 from controller.ops.snapshots.merging import is_better
@@ -17,6 +17,10 @@ from tests.harness.processes import TEARDOWN, run
 from tests.support.comparing import assert_restored, delete, essences, restore
 from tests.support.connecting import connect
 from tests.support.staging import OTHER, Running
+
+
+async def config_maps(cluster, namespace):
+    return await GraphReader(cluster, [CONFIG_MAPS]).ask(lambda graph: graph.everything(namespace))
 
 
 def test_a_rerun_or_a_late_answer_keeps_what_went_since_its_plan(api, teardown, snapshots):
@@ -75,14 +79,12 @@ async def test_only_what_has_changed_is_read_again_and_its_version_is_returned(a
     saver.prepare([])
 
     async with connect(proxy.kubeconfig) as cluster:
-        path = await saver.save(
-            cluster.client, "maps", await items(cluster.client, CONFIG_MAPS, api.namespace)
-        )
+        path = await saver.save(cluster.client, "maps", await config_maps(cluster, api.namespace))
         api.patch("ConfigMap", "ending", {"metadata": {"finalizers": [OTHER]}})
         api.delete("ConfigMap", "ending")
         for name in names[1:]:
             api.patch("ConfigMap", name, {"data": {"state": "later"}})
-        current = await items(cluster.client, CONFIG_MAPS, api.namespace)
+        current = await config_maps(cluster, api.namespace)
         api.delete("ConfigMap", "gone")
         proxy.clear()
         answers = await asyncio.gather(
