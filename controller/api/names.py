@@ -79,6 +79,11 @@ def policy_of(finalizer: str) -> str | None:
     return finalizer[len(FINALIZER_PREFIX) :] if finalizer.startswith(FINALIZER_PREFIX) else None
 
 
+def policies_on(meta: Meta) -> list[str]:
+    """The policies whose finalizers the object has."""
+    return [name for each in meta.finalizers if (name := policy_of(each))]
+
+
 def record_name(policy: str, subject_uid: str) -> str:
     return f"{policy}.{subject_uid}"
 

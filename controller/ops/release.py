@@ -164,7 +164,7 @@ def _ours(subject: Meta, policy: str | None) -> list[str]:
 
 async def _before_delete(client: Client, subject: Meta) -> list[str]:
     found = []
-    for name in filter(None, map(names.policy_of, subject.finalizers)):
+    for name in names.policies_on(subject):
         spec = (await client.get(names.POLICIES, "", name) or {}).get("spec", {})
         if spec.get("trigger") == "BeforeDelete" and spec.get("mode") != "Audit":
             found.append(names.finalizer(name))

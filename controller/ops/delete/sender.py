@@ -138,7 +138,7 @@ class Sender:
         return [WriteFailure(target, contended) for target in targets]
 
     def _deleter_for(self, item: Item) -> Deleter:
-        is_subject = any(map(names.policy_of, item.meta.finalizers))
+        is_subject = names.policies_on(item.meta)
         of_subjects, plain = self._of_subjects, self._plain
         if item.meta.uid in self._members:
             of_subjects, plain = self._of_member_subjects, self._of_members

@@ -151,7 +151,7 @@ def settle_as_existing(entry: Entry, live: Meta) -> None:
 def _refuse_during_a_teardown(graph: ObjectGraph, entries: Sequence[Entry]) -> None:
     for entry in entries:
         live = graph.get(entry.ref)
-        if live and names.is_ending(live.meta) and any(map(names.policy_of, live.meta.finalizers)):
+        if live and names.is_ending(live.meta) and names.policies_on(live.meta):
             raise SnapshotError(
                 f"{entry.ref} is still being torn down, which would delete the restored objects "
                 f"again; wait until it has gone, or run "

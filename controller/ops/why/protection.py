@@ -93,9 +93,7 @@ def in_use(facts: Facts, policy: str, using: Users, follow: Follow, effect: str)
 def refusals(facts: Facts, item: Item, follow: Follow) -> list[Explanation]:
     """For an object whose deletion nobody has asked for."""
     meta, found, kind = item.meta, [], item.ref.group_kind
-    policies = [name for each in meta.finalizers if (name := names.policy_of(each))]
-    if names.MOVING in meta.annotations:
-        policies = []
+    policies = [] if names.MOVING in meta.annotations else names.policies_on(meta)
     if not (policies or locks.is_protected(meta) or locks.is_holder(meta)):
         return []
     home = facts.graph.get(NAMESPACES.ref("", meta.namespace)) if meta.namespace else None

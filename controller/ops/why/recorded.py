@@ -61,9 +61,6 @@ class RecordedWait:
     def _advice(self, reason: str) -> Advice:
         return advice.for_reason(reason, self.policy, self.subject)
 
-    def _policies(self) -> list[str]:
-        return list(filter(None, map(names.policy_of, self.subject.meta.finalizers)))
-
     def _compiled(self, name: str) -> Policy | None:
         policy = protection.policy_named(self.facts, name)
         return policy if isinstance(policy, Policy) else None
@@ -75,14 +72,14 @@ class RecordedWait:
             return [explanation]
         cause = self.record.status.cause
         named = cause and cause.name_if("PolicyPaused")
-        for name in [named] if named else self._policies():
+        for name in [named] if named else names.policies_on(self.subject.meta):
             explanation.because += protection.paused(self.facts, name)
         return [explanation] if explanation.because else []
 
     def _in_use(self, explanation: Explanation) -> list[Explanation]:
         """Use under any of a subject's policies holds them all, and shows in each record."""
         facts, status, is_certain = self.facts, self.record.status, True
-        for name in self._policies():
+        for name in names.policies_on(self.subject.meta):
             policy = self._compiled(name)
             using = protection.users(facts, policy, self.subject) if policy else None
             if using:

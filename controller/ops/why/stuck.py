@@ -109,7 +109,7 @@ def _gone_unguarded(facts: Facts, namespace: str) -> list[Stuck]:
 
 
 def _recorded_since(facts: Facts, item: Item) -> float | None:
-    for policy in filter(None, map(names.policy_of, item.meta.finalizers)):
+    for policy in names.policies_on(item.meta):
         ref = names.RECORDS.ref("", names.record_name(policy, item.meta.uid))
         if written := facts.graph.get(ref):
             return clock.moment(written.meta.creation_timestamp)

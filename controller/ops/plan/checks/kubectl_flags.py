@@ -11,9 +11,7 @@ from controller.policy.outcome import listing
 def add_to_plan(plan: DeletionPlan) -> None:
     target = plan.target
     subjects = [
-        item
-        for item in plan.members
-        if plan.previews.governs(item) or any(map(names.policy_of, item.meta.finalizers))
+        item for item in plan.members if plan.previews.governs(item) or names.policies_on(item.meta)
     ]
     if subjects and target.propagation == "Orphan":
         message = (

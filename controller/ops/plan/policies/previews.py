@@ -21,7 +21,7 @@ class PolicyPreviews:
 
     def governs(self, item: Item) -> bool:
         """Whether the controller has a say in its deletion, even by a policy that is unreadable."""
-        if not self.policies.complete and any(map(names.policy_of, item.meta.finalizers)):
+        if not self.policies.complete and names.policies_on(item.meta):
             return True
         plan = self.plans.get(item.meta.uid)
         return bool(plan and any(each.mode != "Audit" for each in plan.policies))
