@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from controller.engine.crds import definitions
+from controller.kube.objects import AMBIGUOUS_KINDS
 from controller.sandbox import ControlPlane, processes
 from tests.harness import Api, Controller, Proxy, Witness
 from tests.harness.cleanup import Cleaner, asked_for_rules, unswept
@@ -51,6 +52,13 @@ def plane():
 @pytest.fixture(scope="session")
 def guest_plane():
     yield from _session_plane(TEST_CRDS)
+
+
+@pytest.fixture(autouse=True)
+def ambiguous_kinds():
+    """The kinds that one test has served must not change how the next one's objects are named."""
+    yield
+    AMBIGUOUS_KINDS.clear()
 
 
 @pytest.fixture(autouse=True)

@@ -73,8 +73,12 @@ class ListedObject(Report, frozen=True):
     namespace: Annotated[str, doc("The object's namespace, if it has one.")] = ""
     note: Annotated[str, doc("What holds it, or why it is kept.")] = ""
 
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef(*GroupKind.of(self.api_version, self.kind), self.namespace, self.name)
+
     def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
+        return str(self.ref)
 
 
 class StepStatus(Report, frozen=True):

@@ -97,7 +97,7 @@ def command(
     elif output:
         dump(msgspec.to_builtins(document), output)
     else:
-        draw_plan(document, full=full, ambiguous_kinds=plan.ambiguous_kinds)
+        draw_plan(document, full=full)
         draw_harms(document.harms, allowed, full=full)
     if strict and not is_clear(document, allowed):
         raise click.exceptions.Exit(STRICT)

@@ -10,7 +10,7 @@ from controller.kube.concurrency import concurrently
 from controller.kube.discovery_documents import Version, read_groups
 from controller.kube.errors import ApiError, UnknownKindError
 from controller.kube.informer import Spawn
-from controller.kube.objects import GroupKind, Resource
+from controller.kube.objects import GroupKind, Resource, note_served
 from controller.kube.sharing import SharedReads
 
 # All that discovery lists for a kind whose CRD is being deleted. Only creating is really refused.
@@ -79,6 +79,7 @@ class Discovery:
                 for each in versions
             ]
         self._kinds, self.stale, self._complete = kinds, stale, complete
+        note_served(kinds)
 
     async def _is_ready(self) -> bool:
         """A server that is starting lists its groups before it has loaded the custom ones."""

@@ -1,6 +1,7 @@
 """Typed values for kinds and objects, small enough to cache by the hundred thousand."""
 
-from collections.abc import Hashable, Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
@@ -13,6 +14,16 @@ Key = tuple[str, str]
 
 _NOTHING: Mapping[str, str] = MappingProxyType({})
 
+AMBIGUOUS_KINDS: set[str] = set()
+"""The names that two kinds of one cluster have, as far as this process has seen. Every message
+that names an object needs them, so they are kept here, and are not passed down to each."""
+
+
+def note_served(kinds: Iterable["GroupKind"]) -> None:
+    """Discovery calls this with all the kinds of a cluster."""
+    counts = Counter(each.kind for each in kinds)
+    AMBIGUOUS_KINDS.update(name for name, number in counts.items() if number > 1)
+
 
 class GroupKind(NamedTuple):
     group: str
@@ -21,6 +32,11 @@ class GroupKind(NamedTuple):
     @classmethod
     def of(cls, api_version: str, kind: str) -> "GroupKind":
         return cls(api_version.rpartition("/")[0], kind)
+
+    @property
+    def display_name(self) -> str:
+        """Such as `Pod`, or `Gateway.networking.istio.io` if another kind has that name too."""
+        return str(self) if self.kind in AMBIGUOUS_KINDS else self.kind
 
     def __str__(self) -> str:
         return f"{self.kind}.{self.group}" if self.group else self.kind
@@ -78,9 +94,15 @@ class ObjectRef(NamedTuple):
     def key(self) -> Key:
         return self.namespace, self.name
 
+    def is_named_by(self, text: str) -> bool:
+        """Whether `text` is its `str`, with or without the group."""
+        return text in (self._with_kind(self.kind), self._with_kind(str(self.group_kind)))
+
     def __str__(self) -> str:
-        place = f"{self.namespace}/" if self.namespace else ""
-        return f"{self.kind} {place}{self.name}"
+        return self._with_kind(self.group_kind.display_name)
+
+    def _with_kind(self, kind: str) -> str:
+        return f"{kind} {self.namespace}/{self.name}" if self.namespace else f"{kind} {self.name}"
 
 
 class Resource(msgspec.Struct, frozen=True, cache_hash=True, dict=True):

@@ -1,12 +1,11 @@
 """Turns a plan's objects into branches that a person can take in, however many there are."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from controller.cli.render.tree import Branch
 from controller.graph.kinds import guess_plural
-from controller.kube.objects import GroupKind
 from controller.ops.plan.output import PlannedObject
 
 MORE = "--full names them all"
@@ -19,11 +18,6 @@ _LINES_FOR_A_KIND, _NAMES_IN_A_LINE = 6, 30
 class ObjectLists:
     full: bool = False
     """Whether every object has a line of its own."""
-    ambiguous_kinds: Collection[str] = ()
-    """The names that several of the cluster's kinds have, and that need their group."""
-
-    def name(self, each: PlannedObject) -> str:
-        return self._kind(each) + str(each).removeprefix(each.kind)
 
     def branches(
         self, objects: Sequence[PlannedObject], colour: str | None = None, verb: str = ""
@@ -36,10 +30,10 @@ class ObjectLists:
         else:
             by_kind = defaultdict(list)
             for each in named:
-                by_kind[self._kind(each)].append(each)
+                by_kind[_kind(each)].append(each)
             found = [line for alike in by_kind.values() for line in self._of_one_kind(alike)]
         if counted:
-            kinds = Counter(map(self._kind, counted))
+            kinds = Counter(map(_kind, counted))
             text = ", ".join(
                 f"{number:,} {_plural(kind, number)}" for kind, number in kinds.items()
             )
@@ -53,23 +47,23 @@ class ObjectLists:
         shown = list(groups.values())[:_LINES_FOR_A_KIND]
         yield from map(self._line, shown)
         if rest := len(objects) - sum(map(len, shown)):
-            yield Branch(f"and {rest:,} more {_plural(self._kind(objects[0]), rest)}", aside=MORE)
+            yield Branch(f"and {rest:,} more {_plural(_kind(objects[0]), rest)}", aside=MORE)
 
     def _line(self, alike: Sequence[PlannedObject]) -> Branch:
         """For objects that differ only in name."""
         first = alike[0]
         if len(alike) == 1:
-            return Branch(self.name(first), aside=first.note)
+            return Branch(str(first), aside=first.note)
         place = f" in {first.namespace}" if first.namespace else ""
         names, aside = ", ".join(each.name for each in alike[:_NAMES_IN_A_LINE]), first.note
         if rest := len(alike[_NAMES_IN_A_LINE:]):
             names, aside = f"{names} and {rest:,} more", "; ".join(filter(None, (aside, MORE)))
-        kind = _plural(self._kind(first), len(alike))
+        kind = _plural(_kind(first), len(alike))
         return Branch(f"{len(alike):,} {kind}{place}: {names}", aside=aside)
 
-    def _kind(self, each: PlannedObject) -> str:
-        is_ambiguous = each.kind in self.ambiguous_kinds
-        return str(GroupKind.of(each.api_version, each.kind)) if is_ambiguous else each.kind
+
+def _kind(each: PlannedObject) -> str:
+    return each.ref.group_kind.display_name
 
 
 def _plural(kind: str, number: int) -> str:

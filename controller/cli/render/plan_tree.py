@@ -33,9 +33,9 @@ def draw_plan(
     plan: Plan | SetPlan, *, full: bool = False, ambiguous_kinds: Collection[str] = ()
 ) -> None:
     """Prints all but the harms, which the caller puts just above its question."""
-    lists = ObjectLists(full, ambiguous_kinds)
+    lists = ObjectLists(full)
     plans = [plan] if isinstance(plan, Plan) else plan.plans
-    title = lists.name(plan.subject) if isinstance(plan, Plan) else plan.target
+    title = str(plan.subject) if isinstance(plan, Plan) else plan.target
     is_under_way = isinstance(plan, Plan) and plan.under_way
     opening = "is being deleted. What is left" if is_under_way else "would be deleted like this"
     harmful = {each.message for each in plan.harms}
@@ -45,7 +45,7 @@ def draw_plan(
     _print([f"{title} {opening}:"], bold=True)
     click.echo("\n".join([*tree_lines([*_branches(plan, lists)], terminal_width()), ""]))
     _print([_summary(plan, plans)], bold=True)
-    for sentences in (dict.fromkeys(warnings), _breaks_that_are_no_harm(plan, lists)):
+    for sentences in (dict.fromkeys(warnings), _breaks_that_are_no_harm(plan)):
         _print(_first([f"Warning: {s}" for s in sentences], _REMARKS, lists.full), fg="yellow")
     _print(_first(notes, _REMARKS, lists.full), dim=True)
 
@@ -64,7 +64,7 @@ def draw_report(
     """Lists what is left, unless that is only the one object that the user named."""
     if report.left[1:] if single else report.left:
         _print(["", f"{count(len(report.left), 'object')} left:"], bold=True)
-        left = ObjectLists(full, ambiguous_kinds).branches(report.left)
+        left = ObjectLists(full).branches(report.left)
         click.echo("\n".join(tree_lines(left, terminal_width())))
 
 
@@ -92,8 +92,7 @@ def _branches(plan: Plan | SetPlan, lists: ObjectLists) -> Iterator[Branch]:
     if lists.full and plan.breaks:
         needs = [
             Branch(
-                f"{lists.name(each.object)} {'probably ' * (each.confidence == 'Likely')}needs "
-                f"{lists.name(each.needs)}",
+                f"{each.object} {'probably ' * (each.confidence == 'Likely')}needs {each.needs}",
                 aside=each.how,
             )
             for each in plan.breaks
@@ -101,13 +100,13 @@ def _branches(plan: Plan | SetPlan, lists: ObjectLists) -> Iterator[Branch]:
         yield Branch("These stay, and need an object that goes", "red", children=needs)
 
 
-def _breaks_that_are_no_harm(plan: Plan | SetPlan, lists: ObjectLists) -> Iterator[str]:
+def _breaks_that_are_no_harm(plan: Plan | SetPlan) -> Iterator[str]:
     """One sentence for all the objects that have the same needs."""
     harmed = {each.object.uid for each in plan.harms if each.harm == BREAKS}
     needs, alike = defaultdict(list), defaultdict(list)
     for each in plan.breaks:
         if each.object.uid not in harmed:
-            needs[lists.name(each.object)].append((lists.name(each.needs), each.how))
+            needs[str(each.object)].append((str(each.needs), each.how))
     for name, lost in needs.items():
         alike[describe_needs(lost)].append(name)
     for without, names in alike.items():
@@ -120,20 +119,20 @@ def _of_one_object(plan: Plan, lists: ObjectLists) -> Iterator[Branch]:
     holds = [_hold(each, lists) for each in plan.holds]
     # The last layer has more than the named object only if no order could be found.
     others = [o for layer in plan.layers[-1:] for o in layer if o.uid != plan.subject.uid]
-    yield Branch(f"Delete {lists.name(plan.subject)}", children=[*holds, *lists.branches(others)])
+    yield Branch(f"Delete {plan.subject}", children=[*holds, *lists.branches(others)])
 
 
 def _of_set(plan: SetPlan, lists: ObjectLists) -> Iterator[Branch]:
     stages = _layers(plan.layers, lists) or [Branch("Nothing to delete")]
     for hook in reversed(plan.hooks):
-        text = f"{hook.event} hook: {lists.name(hook.object)}"
+        text = f"{hook.event} hook: {hook.object}"
         stages.insert(hook.after_layer, Branch(text, "cyan", hook.object.note))
     yield from stages
     governed = sorted((each for each in plan.plans if each.policies), key=lambda p: not p.all_holds)
     shown = governed if lists.full else governed[:_TEARDOWNS]
     for each in shown:
         policies = [_policy(policy, lists) for policy in each.policies]
-        yield Branch(f"The controller tears down {lists.name(each.subject)}", children=policies)
+        yield Branch(f"The controller tears down {each.subject}", children=policies)
     if more := len(governed) - len(shown):
         yield Branch(f"The controller tears down {more:,} more", aside=MORE)
     if plan.kept:
@@ -196,7 +195,7 @@ def _doing(step: StepPlan) -> str:
 
 
 def _hold(hold: Hold, lists: ObjectLists) -> Branch:
-    unnamed = [each for each in hold.objects if lists.name(each) not in hold.message]
+    unnamed = [each for each in hold.objects if str(each) not in hold.message]
     return Branch(f"held, {hold.reason}: {hold.message}", "red", children=lists.branches(unnamed))
 
 

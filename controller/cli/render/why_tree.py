@@ -48,10 +48,10 @@ def draw_stuck(stuck: StuckObjects, notes: Sequence[str]) -> None:
     for cause, members in stuck.groups.items():
         say(f"{cause} ({len(members):,})", bold=True)
         shown = members[:_SHOWN_PER_CAUSE]
-        width = max(len(each.name) for each in shown)
+        width = max(len(str(each.item.ref)) for each in shown)
         for each in shown:
             waited = age(each.since) if each.since else "-"
-            say(f"  {waited:>4}  {each.name:<{width}}  {_summary(each)}")
+            say(f"  {waited:>4}  {each.item.ref!s:<{width}}  {_summary(each)}")
         if more := len(members) - len(shown):
             say(f"        and {more:,} more")
         if shown[0].root.advice:

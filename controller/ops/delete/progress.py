@@ -26,7 +26,7 @@ class DeletionProgress:
         self.began = self.last_news = time.monotonic()
         self.waiting_for = ""
         self._display, self._full = display, full
-        self._groups, self._name_of = _groups(plan), plan.name_of
+        self._groups = _groups(plan)
         self._totals, self._gone = Counter(self._groups.values()), Counter[str]()
         self._lines: list[str] = []
         self._drawn_at = self._reported_at = self.began
@@ -44,7 +44,7 @@ class DeletionProgress:
         is_new_quarter = gone * _QUARTERS // total > (gone - 1) * _QUARTERS // total
         is_slow = self.last_news - self._reported_at >= _SLOW_SECONDS
         if self._full or (total <= _NAMED and group != _GENERATED):
-            self._add(f"{group}: {self._name_of(item)} is gone")
+            self._add(f"{group}: {item.ref} is gone")
         elif gone == total or (is_new_quarter and is_slow):
             self._add(self._count(group))
         self.draw(now=gone == total)

@@ -11,7 +11,6 @@ from controller.graph.objects import ObjectGraph
 from controller.graph.relations import containment, finalizers, helm, ownership
 from controller.kube.item import Item
 from controller.kube.objects import CLAIM, NAMESPACE, POD, ObjectRef, Resource
-from controller.ops.phrases import name_of
 from controller.ops.plan.deletion_plan import DeletionPlan, PlanOptions
 from controller.ops.plan.targets.object_set import Kept, ObjectSet
 from controller.policy.outcome import listing
@@ -53,7 +52,7 @@ def going_with_containers(
         for item in items
     }
     return [
-        (item, f"{name_of(graph, item.ref)} is not part of the target, but would go with its {by}.")
+        (item, f"{item.ref} is not part of the target, but would go with its {by}.")
         for item, by in going.values()
     ]
 
@@ -68,7 +67,7 @@ def containers_to_keep(
             unread += graph.silent_groups
         elif not containment.kind_defined_by(graph, container):
             unread.append(container.meta.name)
-        if names := [name_of(graph, item.ref) for item in items]:
+        if names := [str(item.ref) for item in items]:
             reason = f"it has {listing(names, len(names))}, which the target did not make"
         elif unread:
             reason = f"its objects cannot be listed: {listing(sorted(unread), len(unread))}"
@@ -92,7 +91,7 @@ def by_gitops_finalizers(
     chosen, holders = _chosen(target), set()
     for holder in (i for i in deletion.items if i.meta.finalizers and i.ref not in chosen):
         rules = finalizers.gitops_rules(graph, holder)
-        subject = f"{name_of(graph, holder.ref)} would go, and its finalizer"
+        subject = f"{holder.ref} would go, and its finalizer"
         if unclear := [rule.tool for rule, deletes in rules if deletes is None]:
             yield holder, f"{subject} may make {unclear[0]} delete all that it has deployed."
         for rule in (rule for rule, deletes in rules if deletes):
@@ -111,7 +110,7 @@ def by_gitops_finalizers(
     for item in sorted(lost.values(), key=lambda item: item.ref):
         if lost.keys().isdisjoint(ownership.owner_uids(item.meta)):
             for edge in filter(is_by_holder, deletion.holders(item)):
-                name = name_of(graph, item.ref)
+                name = str(item.ref)
                 yield item, f"{name} is not part of the target, but would be {edge.how}."
                 break
 

@@ -6,7 +6,7 @@ import msgspec
 
 from controller.graph.edges import Confidence
 from controller.kube.item import Item
-from controller.kube.objects import Meta, Resource
+from controller.kube.objects import GroupKind, Meta, ObjectRef, Resource
 
 if TYPE_CHECKING:
     from controller.engine.actions.base import Action
@@ -37,8 +37,12 @@ class PlannedObject(_Part):
     ) -> "PlannedObject":
         return cls(resource.api_version, resource.kind, *meta.key, meta.uid, cluster, note)
 
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef(*GroupKind.of(self.api_version, self.kind), self.namespace, self.name)
+
     def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
+        return str(self.ref)
 
 
 def planned(item: Item, note: str = "") -> PlannedObject:

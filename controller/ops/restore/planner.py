@@ -171,7 +171,8 @@ def _choose_owners(entry: Entry, by_uid: Mapping[str, Entry], live_owners: Colle
             entry.owners[reference.uid] = owner
         else:
             entry.notes.append(
-                f"its owner {reference.kind} {reference.name} is gone, and is dropped"
+                f"its owner {ownership.kind_of(reference).display_name} {reference.name} is gone, "
+                "and is dropped"
             )
 
 

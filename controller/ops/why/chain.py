@@ -10,7 +10,7 @@ from controller.graph.relations.ownership import FOREGROUND_FINALIZER, ORPHAN_FI
 from controller.kube import clock
 from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, POD, VOLUME, ObjectRef
-from controller.ops.phrases import age, command, name_of
+from controller.ops.phrases import age, command
 from controller.ops.why import (
     containers,
     dependents,
@@ -180,7 +180,7 @@ def _headline(facts: Facts, item: Item) -> Explanation:
         cause, state = CauseName.REQUESTED, "is to be torn down, and then deleted"
     else:
         cause, state = CauseName.NOT_DELETED, "is not being deleted"
-    return Explanation(cause, f"{name_of(facts.graph, item.ref)} {state}", about=item.ref)
+    return Explanation(cause, f"{item.ref} {state}", about=item.ref)
 
 
 def _stray_request(item: Item) -> Explanation:

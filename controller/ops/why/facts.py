@@ -14,7 +14,7 @@ from controller.graph.objects import ObjectGraph
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
 from controller.kube.item import Item
-from controller.kube.objects import GroupKind, Json, Meta, ObjectRef
+from controller.kube.objects import Json, Meta, ObjectRef
 from controller.ops.why.explanation import Advice, Explanation
 from controller.policy.outcome import listing
 
@@ -118,9 +118,7 @@ class Facts:
 
     def still_there(self, listed: Sequence[ListedObject]) -> tuple[list[Item], bool]:
         """Those that still exist, and whether any could not be read."""
-        refs = [
-            ObjectRef(*GroupKind.of(e.api_version, e.kind), e.namespace, e.name) for e in listed
-        ]
+        refs = [each.ref for each in listed]
         found = [item for ref in refs if (item := self.graph.get(ref))]
         for ref in refs:
             if ref.group in self.silent_versions:

@@ -202,5 +202,5 @@ def _in_guest(listed: ListedObject, cluster: str) -> Explanation:
         CauseName.GUEST_OBJECT,
         f"{listed} in cluster {cluster}" + (f": {listed.note}" if listed.note else ""),
         f"with the kubeconfig of cluster {cluster}, ask `teardown why` about "
-        f"{listed.kind} {listed.name}{where}",
+        f"{listed.ref.group_kind} {listed.name}{where}",
     )

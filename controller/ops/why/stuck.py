@@ -9,7 +9,6 @@ from controller.kube import clock
 from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.kube.resources import NAMESPACES
-from controller.ops.phrases import name_of
 from controller.ops.why import never_guarded, outages
 from controller.ops.why.chain import explain, explain_gone
 from controller.ops.why.explainer import Explainer
@@ -23,7 +22,6 @@ _SAMPLE_SIZE = 50
 
 class Stuck(NamedTuple):
     item: Item
-    name: str
     since: float | None
     """None for a requested teardown that has no record to date it."""
     root: Explanation
@@ -94,7 +92,7 @@ def _explain(facts: Facts, item: Item) -> Stuck | None:
     if not explanation.because or (roots and not unusual):
         return None
     since = clock.deletion_began(item.meta) or _recorded_since(facts, item)
-    return Stuck(item, name_of(facts.graph, item.ref), since, (unusual or explanation.because)[0])
+    return Stuck(item, since, (unusual or explanation.because)[0])
 
 
 def _gone_unguarded(facts: Facts, namespace: str) -> list[Stuck]:
@@ -103,8 +101,7 @@ def _gone_unguarded(facts: Facts, namespace: str) -> list[Stuck]:
         if namespace in ("", (item := gone.item).meta.namespace):
             explanation = explain_gone(facts, gone)
             root = (explanation.roots() or explanation.because)[0]
-            name = name_of(facts.graph, item.ref)
-            found.append(Stuck(item, name, clock.deletion_began(item.meta), root))
+            found.append(Stuck(item, clock.deletion_began(item.meta), root))
     return found
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from controller.cli.render import plan_tree
 from controller.cli.render.tree import wrapped
+from controller.kube.objects import note_served
 from controller.ops.delete import progress
 from controller.ops.plan.documents import document_of
 from tests.unit.graph.building import graph_of, obj
@@ -26,7 +27,7 @@ def text(capsys):
     def draw(graph, target, *, full=False):
         plan = plan_of(graph, target)
         document = document_of(plan)
-        plan_tree.draw_plan(document, full=full, ambiguous_kinds=plan.ambiguous_kinds)
+        plan_tree.draw_plan(document, full=full)
         plan_tree.draw_harms(document.harms, (), full=full)
         return capsys.readouterr().out
 
@@ -118,11 +119,14 @@ def test_two_kinds_with_one_name_say_their_group(text):
         obj(f"Gateway.{group}", "edge", spec={"secretName": "tls"}) for group in ("a.io", "b.io")
     )
 
-    shown = text(graph_of(secret, ours, theirs), named(secret, ours))
+    assert "Gateway shop/edge" in text(graph_of(secret, ours), named(secret, ours))
+
+    graph = graph_of(secret, ours, theirs)
+    note_served(graph.resources)
+    shown = text(graph, named(secret, ours))
 
     assert "── Gateway.a.io shop/edge\n" in shown
     assert "  Gateway.b.io shop/edge stays, and needs Secret shop/tls" in shown
-    assert "Gateway shop/edge" in text(graph_of(secret, ours), named(secret, ours))
 
 
 def test_the_finalizers_that_kubernetes_removes_are_no_alarm(text):

@@ -10,7 +10,6 @@ from controller.graph.holds import holds, protectors, wait_leading_to
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations.ownership import owner_chain
 from controller.kube.item import Item
-from controller.kube.objects import GroupKind, ObjectRef
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.output import Hold, Plan, PlannedObject, PolicyPlan, planned
 from controller.ops.plan.policies.previews import steps_before
@@ -42,7 +41,7 @@ def breaks_not_held(graph: ObjectGraph, plan: DeletionPlan) -> list[Edge]:
         if policy.guarded or not policy.installed
         for hold in policy.holds
         if hold.reason == Reason.IS_BEING_USED
-        for user in filter(None, (graph.get(_ref(each)) for each in hold.objects))
+        for user in filter(None, (graph.get(each.ref) for each in hold.objects))
         for each in (user, *owner_chain(graph, user))
     }
     return [e for e in plan.breaks if (e.dependency.meta.uid, e.dependent.meta.uid) not in held_for]
@@ -68,7 +67,7 @@ def _cycles(
     for opening, awaited, by_then in _waits(own, policy):
         # An object that a step only waits for is not part of the deletion, and has to be read.
         items = [
-            going.item if (going := deletion.going.get(each.uid)) else graph.get(_ref(each))
+            going.item if (going := deletion.going.get(each.uid)) else graph.get(each.ref)
             for each in awaited
         ]
         for item in filter(None, items):
@@ -108,7 +107,3 @@ def _cycle(graph: ObjectGraph, opening: str, path: list[Item]) -> Hold:
         f"{path[-2:][0].ref} and others like it first, in an earlier step or by hand"
     )
     return Hold(str(Reason.DEPENDENCY_CYCLE), message, [*map(planned, path)])
-
-
-def _ref(each: PlannedObject) -> ObjectRef:
-    return ObjectRef(*GroupKind.of(each.api_version, each.kind), each.namespace, each.name)

@@ -26,14 +26,14 @@ def _marked_but_named(_: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
         for mark, marked in by_mark.items():
             verb, them, their = ("are", "them", "their") if marked[1:] else ("is", "it", "its")
             yield (
-                f"{_named(plan, marked)} {verb} marked to be kept ({mark}), but {verb} deleted "
+                f"{_named(marked)} {verb} marked to be kept ({mark}), but {verb} deleted "
                 f"because you named {f'{their} Namespace or CRD' if is_contained else them}."
             )
 
 
 def _made_again_by_owner(_: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
     if owned := [
-        f"{plan.name_of(item)} (of {owner.kind} {owner.name})"
+        f"{item.ref} (of {ownership.kind_of(owner).display_name} {owner.name})"
         for item in plan.members
         if (owner := ownership.controller_of(item.meta)) and owner.uid not in plan.uids
     ]:
@@ -48,10 +48,10 @@ def _made_again_by_gitops(graph: ObjectGraph, plan: DeletionPlan) -> Iterator[st
             if holder.meta.uid not in plan.uids:
                 deployed[rule.tool, f"for {holder.ref}"].append(item)
         for name, rule in finalizers.unseen_deployers_of(graph, item):
-            deployed[rule.tool, f"if {rule.kind.kind} {name} still exists"].append(item)
+            deployed[rule.tool, f"if {rule.kind.display_name} {name} still exists"].append(item)
     for (tool, condition), items in deployed.items():
         yield (
-            f"{_named(plan, items)} will come back: {tool} creates what is missing, {condition}. "
+            f"{_named(items)} will come back: {tool} creates what is missing, {condition}. "
             "Delete that instead, or change its source."
         )
 
@@ -68,11 +68,9 @@ def _finalizers_that_remove_more(graph: ObjectGraph, plan: DeletionPlan) -> Iter
                 if rule.outside:
                     outside[rule.tool, rule.outside].append(item)
     for (tool, what), items in outside.items():
-        yield f"{tool} also deletes, for {_named(plan, items)}, {what}."
+        yield f"{tool} also deletes, for {_named(items)}, {what}."
     if unknown:
-        described = [
-            f"{finalizer} (on {_named(plan, items)})" for finalizer, items in unknown.items()
-        ]
+        described = [f"{finalizer} (on {_named(items)})" for finalizer, items in unknown.items()]
         yield (
             "A finalizer may remove more than this plan shows, which the snapshot cannot foresee: "
             f"{listing(described, len(described))}."
@@ -87,12 +85,12 @@ def _claims_that_stay(graph: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
                 by_namespace[item.meta.namespace][claim.meta.name] = item
     for namespace, makers in by_namespace.items():
         command = shlex.join(["teardown", "delete", "pvc", *sorted(makers), "-n", namespace])
-        named = _named(plan, {each.meta.uid: each for each in makers.values()}.values())
+        named = _named({each.meta.uid: each for each in makers.values()}.values())
         yield f"The claims of {named} stay, with their data; `{command}` deletes them."
 
 
-def _named(plan: DeletionPlan, items: Iterable[Item]) -> str:
-    names = sorted(map(plan.name_of, items))
+def _named(items: Iterable[Item]) -> str:
+    names = sorted(str(each.ref) for each in items)
     return listing(names, len(names))
 
 

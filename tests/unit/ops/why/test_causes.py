@@ -9,6 +9,7 @@ from controller.api import names
 from controller.api.record import Reason
 from controller.engine.install_files import manifests_dir
 from controller.kube import clock
+from controller.kube.objects import GroupKind, note_served
 from controller.ops.why.chain import explain
 from controller.ops.why.explanation import CauseName
 from controller.ops.why.facts import Facts
@@ -260,6 +261,7 @@ def test_it_quotes_the_conditions_that_hold_and_not_their_history(conditions, qu
 
 def test_it_says_the_group_of_a_kind_whose_name_another_has_too():
     held = [held_by(f"Cluster.{group}", "a", namespace="doomed") for group in ("db.io", "vm.io")]
+    note_served(GroupKind.of(each["apiVersion"], each["kind"]) for each in held)
     chain, _ = why(doomed_namespace(), *held, held_by("Database", "db", namespace="doomed"))
     for name in ("Cluster.db.io doomed/a", "Cluster.vm.io doomed/a", "Database doomed/db"):
         assert f"{name} has been terminating" in chain
