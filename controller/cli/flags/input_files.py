@@ -121,14 +121,12 @@ def _download(url: str, limit: int) -> bytes:
 
     import aiohttp
 
-    from controller.kube.auth.credentials import proxy_from_environment
-    from controller.kube.auth.tls import Trust
+    from controller.kube.auth.proxies import proxy_from_environment
     from controller.kube.errors import CredentialsError
     from controller.kube.transport import NETWORK_ERRORS, cause_of
 
     async def get() -> bytes:
-        proxy, tls = proxy_from_environment(url), Trust().context()
-        async with aiohttp.request("GET", url, proxy=proxy, ssl=tls) as response:
+        async with aiohttp.request("GET", url, proxy=proxy_from_environment(url)) as response:
             if response.status != 200:
                 raise OSError(errno.EIO, f"the server answered {response.status}")
             content = bytearray()

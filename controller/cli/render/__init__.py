@@ -1,4 +1,4 @@
 """Draws plans, explanations, reports and progress, and writes them to the terminal.
 
-Heavy modules are imported late, so that `--help` is quick.
+`terminal` and `streams` are part of every start, even for `--help`, so they import little.
 """

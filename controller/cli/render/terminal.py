@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 HELD = 3
 """The exit status when a deletion has been asked for and has not ended."""
 STRICT = 4
-"""The exit status when --strict finds a problem."""
+"""The exit status when --strict finds a problem, or --yes meets a harm."""
 INTERRUPTED = 130
 _STOPPED = "The command has stopped before its next change."
 

@@ -31,7 +31,7 @@ from controller.engine.actions.base import Action, ActionPlan
 from controller.engine.context import Context
 from controller.engine.writer import StepWriter
 from controller.kube import transport
-from controller.kube.auth.credentials import is_loopback, proxy_from_environment
+from controller.kube.auth.proxies import is_loopback, proxy_from_environment
 from controller.kube.auth.tls import Trust
 from controller.kube.errors import CredentialsError
 from controller.kube.objects import SECRET

@@ -5,17 +5,16 @@ help grow further apart.
 """
 
 import asyncio
-import ipaddress
 import math
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from multidict import CIMultiDict, CIMultiDictProxy
 
+from controller.kube.auth.proxies import is_loopback, is_socks, proxy_from_environment
 from controller.kube.auth.tls import Trust
 from controller.kube.errors import CredentialsError
 from controller.kube.retry import Backoff
@@ -25,7 +24,6 @@ REREAD_SECONDS = 60.0
 """The kubelet replaces a token at least two minutes before it expires."""
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 30.0
 """Between refreshes that fail, or whose result the server refuses."""
-_SOCKS_SCHEMES = ("socks5", "socks5h")
 
 
 class Grant(NamedTuple):
@@ -74,7 +72,7 @@ class Credentials:
         self.namespace = namespace
         self.server_hostname = server_hostname
         self.proxy = proxy or proxy_from_environment(self.server)
-        self.uses_socks = bool(self.proxy and urlsplit(self.proxy).scheme in _SOCKS_SCHEMES)
+        self.uses_socks = bool(self.proxy and is_socks(self.proxy))
         trust = trust or Trust()
         if self.uses_socks:
             # aiohttp-socks ignores a request's server_hostname, so the TLS context carries it.
@@ -85,8 +83,6 @@ class Credentials:
         self._grant = grant or Grant()
         self._headers = self._headers_for(self._grant)
         self.ssl = self._trust.context(self._grant.key_pair) if self._trust else None
-        if not self.ssl and self.proxy and urlsplit(self.proxy).scheme == "https":
-            self.ssl = Trust().context()
         self._fresh_until = -math.inf if refresh and not grant else self._expiry(self._grant)
         self._refreshing = asyncio.Lock()
         self._changed = False
@@ -152,7 +148,7 @@ class Credentials:
         return CIMultiDictProxy(headers)
 
 
-class Files:
+class RereadFiles:
     """Credentials that are read again every minute, since something else may rotate them."""
 
     def __init__(self, read: Callable[[], Grant]) -> None:
@@ -215,7 +211,7 @@ def in_cluster(impersonation: Sequence[tuple[str, str]] = (), token: str = "") -
     host = os.environ["KUBERNETES_SERVICE_HOST"].strip("[]")
     port = os.environ.get("KUBERNETES_SERVICE_PORT") or "443"
     directory = _account_directory()
-    files = Files(
+    files = RereadFiles(
         lambda: Grant(bearer(token or read_file(directory / "token", "service account token")))
     )
     return Credentials(
@@ -226,60 +222,3 @@ def in_cluster(impersonation: Sequence[tuple[str, str]] = (), token: str = "") -
         refresh=files,
         impersonation=impersonation,
     )
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
-
-
-def is_loopback(server: str) -> bool:
-    host = urlsplit(server).hostname or ""
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"
-
-
-def _environment(name: str) -> str:
-    return os.environ.get(name.upper()) or os.environ.get(name, "")
-
-
-def proxy_from_environment(server: str) -> str | None:
-    """Go's rules, which clusters' settings are written for: NO_PROXY may hold CIDR ranges."""
-    url = urlsplit(server)
-    proxy = _environment(f"{url.scheme}_proxy")
-    if not proxy or is_loopback(server):
-        return None
-    host, port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
-    entries = (entry.strip() for entry in _environment("no_proxy").lower().split(","))
-    if any(_exempts(entry, host, port) for entry in entries if entry):
-        return None
-    return checked_proxy(proxy, f"{url.scheme.upper()}_PROXY")
-
-
-def checked_proxy(proxy: str, setting: str) -> str:
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
-    try:
-        url = urlsplit(proxy)
-        usable = url.scheme in ("http", "https", *_SOCKS_SCHEMES) and url.hostname and url.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
-        raise CredentialsError(
-            f"{setting} must be of the form SCHEME://host[:port], with http, https or socks5"
-        )
-    return proxy
-
-
-def _exempts(entry: str, host: str, port: int) -> bool:
-    entry = entry.removesuffix(f":{port}") if _address(entry) is None else entry
-    if entry == "*":
-        return True
-    if address := _address(host):
-        try:
-            return address in ipaddress.ip_network(entry.strip("[]"), strict=False)
-        except ValueError:
-            return False
-    domain = entry.removeprefix("*")
-    return host.endswith(domain) if domain.startswith(".") else f".{host}".endswith(f".{domain}")

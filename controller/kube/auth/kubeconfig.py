@@ -13,11 +13,10 @@ import msgspec
 
 from controller.kube.auth.credentials import (
     Credentials,
-    Files,
     Grant,
     Refresh,
+    RereadFiles,
     bearer,
-    checked_proxy,
     default_namespace,
     in_cluster,
     in_pod,
@@ -32,6 +31,7 @@ from controller.kube.auth.kubeconfig_format import (
     UserSection,
     parse,
 )
+from controller.kube.auth.proxies import checked_proxy
 from controller.kube.auth.tls import Trust
 from controller.kube.errors import CredentialsError
 
@@ -94,10 +94,10 @@ class Overrides(NamedTuple):
 _NO_OVERRIDES = Overrides()
 
 
-class _Found(NamedTuple):
+class _EntryInFile(NamedTuple):
     """An entry, and the file that its relative paths start from."""
 
-    entry: NamedSection
+    section: NamedSection
     file: Path
 
     def path(self, name: str) -> Path:
@@ -138,7 +138,7 @@ def load(
         )
     try:
         cluster, user, namespace = _choose(configs, context, overrides, trusted=True)
-        overrides.apply(cluster.entry.cluster, user.entry.user)
+        overrides.apply(cluster.section.cluster, user.section.user)
         return _build(cluster, user, namespace or default_namespace(), impersonate)
     except CredentialsError as error:
         raise CredentialsError(f"kubeconfig {listed!r}: {error}") from None
@@ -150,7 +150,7 @@ def untrusted(data: bytes) -> Credentials:
         if len(data) > LARGEST_UNTRUSTED_BYTES:
             raise CredentialsError(f"the file is larger than {LARGEST_UNTRUSTED_BYTES // 1024} KiB")
         cluster, user, namespace = _choose({Path(): parse(data, trusted=False)}, trusted=False)
-        _refuse_outside_references(cluster.entry.cluster, user.entry.user)
+        _refuse_outside_references(cluster.section.cluster, user.section.user)
         return _build(cluster, user, namespace or "default")
     except CredentialsError as error:
         raise CredentialsError(f"the kubeconfig is refused: {error}") from None
@@ -171,34 +171,33 @@ def _choose(
     overrides: Overrides = _NO_OVERRIDES,
     *,
     trusted: bool,
-) -> tuple[_Found, _Found, str]:
+) -> tuple[_EntryInFile, _EntryInFile, str]:
     """The context's cluster, user and namespace. The first file to define a name wins."""
 
-    def find(section: str, wanted: str) -> _Found:
+    def find(section: str, wanted: str) -> _EntryInFile:
         entries = [
-            _Found(entry, file)
+            _EntryInFile(entry, file)
             for file, config in configs.items()
             for entry in getattr(config, f"{section}s")
         ]
         for found in entries:
-            if found.entry.name == wanted:
+            if found.section.name == wanted:
                 return found
         if not trusted:
             raise CredentialsError(f"the {section} that it says to use is not among its {section}s")
-        known = ", ".join(sorted({repr(found.entry.name) for found in entries})) or "none"
+        known = ", ".join(sorted({repr(found.section.name) for found in entries})) or "none"
         raise CredentialsError(f"there is no {section} {wanted!r}; it has {known}")
 
     name = name or next((c.current_context for c in configs.values() if c.current_context), None)
     if not (name or overrides.server or overrides.cluster):
         advice = "; pass --context, or run `kubectl config use-context`" if trusted else ""
         raise CredentialsError(f"current-context is not set{advice}")
-    context = find("context", name).entry.context if name else ContextSection()
+    context = find("context", name).section.context if name else ContextSection()
     cluster, user = overrides.cluster or context.cluster, overrides.user or context.user
+    blank = _EntryInFile(NamedSection(), Path())  # The flags may fill it in.
     return (
-        find("cluster", cluster)
-        if cluster or not overrides.server
-        else _Found(NamedSection(), Path()),
-        find("user", user) if user else _Found(NamedSection(), Path()),
+        blank if overrides.server and not cluster else find("cluster", cluster),
+        find("user", user) if user else blank,
         context.namespace,
     )
 
@@ -223,10 +222,13 @@ def _refuse_outside_references(cluster: ClusterSection, user: UserSection) -> No
 
 
 def _build(
-    cluster_in: _Found, user_in: _Found, namespace: str, impersonate: Impersonation | None = None
+    cluster_entry: _EntryInFile,
+    user_entry: _EntryInFile,
+    namespace: str,
+    impersonate: Impersonation | None = None,
 ) -> Credentials:
-    cluster, user = cluster_in.entry.cluster, user_in.entry.user
-    authority = cluster_in.content(
+    cluster, user = cluster_entry.section.cluster, user_entry.section.user
+    authority = cluster_entry.content(
         cluster.certificate_authority_data, cluster.certificate_authority, "certificate-authority"
     )
     if authority and cluster.insecure_skip_tls_verify:
@@ -235,7 +237,7 @@ def _build(
         )
     if cluster.tls_server_name and not _is_host(cluster.tls_server_name):
         raise CredentialsError("tls-server-name is not a host name")
-    grant, refresh = _sign_in(user_in, cluster, authority)
+    grant, refresh = _sign_in(user_entry, cluster, authority)
     return Credentials(
         _server(cluster),
         namespace=namespace,
@@ -269,30 +271,33 @@ def _server(cluster: ClusterSection) -> str:
 
 
 def _sign_in(
-    user_in: _Found, cluster: ClusterSection, authority: bytes | None
+    user_entry: _EntryInFile, cluster: ClusterSection, authority: bytes | None
 ) -> tuple[Grant | None, Refresh | None]:
-    user = user_in.entry.user
+    """What to sign in with at first, if that is known yet, and how to renew it, if it can be."""
+    user = user_entry.section.user
 
     def read() -> Grant:
-        return Grant(_authorization(user_in), _key_pair(user_in))
+        return Grant(_authorization(user_entry), _key_pair(user_entry))
 
     grant = read()
     if user.auth_provider and not grant.authorization:
         from controller.kube.auth.oidc import Oidc
 
-        return None, Oidc(user.auth_provider, user_in.file, user_in.entry.name, grant.key_pair)
+        return None, Oidc(
+            user.auth_provider, user_entry.file, user_entry.section.name, grant.key_pair
+        )
     if user.exec and grant == Grant():
-        return None, ExecPlugin(user.exec, user_in.file.parent, cluster, authority)
+        return None, ExecPlugin(user.exec, user_entry.file.parent, cluster, authority)
     if user.token_file or user.client_certificate or user.client_key:
-        files = Files(read)
+        files = RereadFiles(read)
         return files.latest, files
     return grant, None
 
 
-def _authorization(user_in: _Found) -> str | None:
-    user = user_in.entry.user
+def _authorization(user_entry: _EntryInFile) -> str | None:
+    user = user_entry.section.user
     if user.token_file:
-        return bearer(read_file(user_in.path(user.token_file), "tokenFile"))
+        return bearer(read_file(user_entry.path(user.token_file), "tokenFile"))
     if user.token:
         return bearer(user.token)
     if user.username:
@@ -301,12 +306,12 @@ def _authorization(user_in: _Found) -> str | None:
     return None
 
 
-def _key_pair(user_in: _Found) -> bytes | None:
-    user = user_in.entry.user
-    certificate = user_in.content(
+def _key_pair(user_entry: _EntryInFile) -> bytes | None:
+    user = user_entry.section.user
+    certificate = user_entry.content(
         user.client_certificate_data, user.client_certificate, "client-certificate"
     )
-    key = user_in.content(user.client_key_data, user.client_key, "client-key")
+    key = user_entry.content(user.client_key_data, user.client_key, "client-key")
     if certificate and key:
         return certificate + b"\n" + key
     if certificate or key:
