@@ -101,7 +101,7 @@ def command(
         for item in items:
             say(f"{item.ref} {'would be' if dry_run else 'is'} protected.", bold=True)
         if target.named and not targets.ignore_not_found and (absent := sorted(target.absent)):
-            raise failure(f"not found, and so not protected: {listing(absent, len(absent))}")
+            raise failure(f"not found, and so not protected: {listing(absent)}")
         return targets.fail_if_absent(target.absent)
 
     return with_cluster(kubeconfig, context, protect)

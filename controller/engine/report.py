@@ -51,7 +51,7 @@ def _incomplete(reason: Reason, how: str, steps: Sequence[StepStatus]) -> Outcom
     remaining = sum(each.remaining for each in steps)
     message = how
     if steps:
-        message += f"; unfinished steps: {listing([each.name for each in steps], len(steps))}"
+        message += f"; unfinished steps: {listing([each.name for each in steps])}"
     if remaining:
         objects = [found for each in steps for found in each.objects]
         message += f"; left behind: {listing(objects, remaining)}"

@@ -193,7 +193,7 @@ async def _left_behind(
         ]
         for step in (each for each in policy.steps if each.state == "Planned"):
             if objects := step.objects:
-                said.append(f"step {step.name} leaves behind {listing(objects, len(objects))}")
+                said.append(f"step {step.name} leaves behind {listing(objects)}")
             elif step.hold:
                 said.append(f"step {step.name} is not finished: {step.hold.message}")
             elif not step.verb:
@@ -204,7 +204,7 @@ async def _left_behind(
 def _of_tracker(document: Json) -> Iterator[str]:
     changes = document.get("status", {}).get("changes", [])
     if targets := [f"{each['target']['kind']} {each['target']['name']}" for each in changes]:
-        yield f"the tracker's changes will not be restored in {listing(targets, len(targets))}"
+        yield f"the tracker's changes will not be restored in {listing(targets)}"
     yield "the garbage collector will delete what the tracker alone owns, in no order"
 
 

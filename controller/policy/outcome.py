@@ -99,8 +99,8 @@ def _reason_for(error: KubeError) -> Reason:
     return Reason.UNREACHABLE
 
 
-def listing(objects: Sequence[object], total: int) -> str:
-    """Some of `total` objects, for a sentence."""
-    named = objects[:_NAMED_IN_A_SENTENCE]
+def listing(objects: Sequence[object], total: int = 0) -> str:
+    """Some of the objects, for a sentence. `total` counts all, if `objects` are only the first."""
+    named, total = objects[:_NAMED_IN_A_SENTENCE], total or len(objects)
     more = f" and {total - len(named):,} more" if total > len(named) else ""
     return ", ".join(map(str, named)) + more

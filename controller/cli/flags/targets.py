@@ -159,7 +159,7 @@ class Targets:
         from controller.policy.outcome import listing
 
         if absent and self.ignore_not_found is False and not self.release:
-            raise failure(f"not found: {listing(sorted(absent), len(absent))}")
+            raise failure(f"not found: {listing(sorted(absent))}")
 
     async def _find(self, reader: "GraphReader") -> "ObjectSet":
         from controller.ops.plan.targets import resolving

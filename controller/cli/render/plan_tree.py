@@ -110,7 +110,7 @@ def _breaks_that_are_no_harm(plan: Plan | SetPlan) -> Iterator[str]:
     for name, lost in needs.items():
         alike[describe_needs(lost)].append(name)
     for without, names in alike.items():
-        yield f"{listing(names, len(names))} may break without {without}."
+        yield f"{listing(names)} may break without {without}."
 
 
 def _of_one_object(plan: Plan, lists: ObjectLists) -> Iterator[Branch]:

@@ -96,7 +96,7 @@ class Freeze(Action):
         self._searches = searches = await self.finder.searches()
         if not searches:
             return ActionPlan()
-        note = f"refuse the creation of {listing([_describe(s) for s in searches], len(searches))}"
+        note = f"refuse the creation of {listing([_describe(s) for s in searches])}"
         hold = await self._check_support() or await self._check_account(searches)
         return ActionPlan(note=note, hold=hold)
 

@@ -98,6 +98,6 @@ def _excused(graph: ObjectGraph, requests: _Requests, account: str) -> list[str]
     if isinstance(error, ForbiddenError):
         remedy = f"grant what `teardown rbac{' --service-account' if account else ''}` prints"
     raise SnapshotError(
-        f"what goes along cannot be found without reading {listing(failed, len(failed))} "
+        f"what goes along cannot be found without reading {listing(failed)} "
         f"({error}); {remedy}, or set snapshot.onlySelected: true"
     )

@@ -116,7 +116,7 @@ async def keep_shared_crds(
     for name, items in objects.items():
         owners = sorted({o for i in items if (o := release_of(i.meta)) and o != release})
         if owners:
-            reasons[name] = f"it has objects of {listing(owners, len(owners))}"
+            reasons[name] = f"it has objects of {listing(owners)}"
     if undecided := crds.keys() - reasons.keys():
         reasons |= await _shipped_by_others(reader.cluster, stored_as, undecided, target.notes)
     kept = {crds[name].ref for name in reasons}

@@ -84,7 +84,7 @@ class HookPlanner:
         self._target.hook_objects = {item.ref for item in live} | self._planned
         if unread := [item.ref for item, _ in found.forbidden if item.ref not in self._planned]:
             self._target.notes.append(
-                f"Hooks may have left what you may not read: {listing(unread, len(unread))}."
+                f"Hooks may have left what you may not read: {listing(unread)}."
             )
         return sorted((i for i in live if i.ref not in self._planned), key=lambda i: i.ref)
 

@@ -84,7 +84,7 @@ def add_members(target: ObjectSet, release: ReleaseName, lookup: Lookup) -> None
         target.kept.append(Kept(item, _BY_POLICY if manifest.is_kept else "you may not read it"))
     if unread := [item.ref for item, each in lookup.forbidden if not each.is_kept]:
         message = (
-            f"You may not read {listing(unread, len(unread))}. Without the release's record, "
+            f"You may not read {listing(unread)}. Without the release's record, "
             "nothing would remove that later; ask for `get` and `delete` on it."
         )
         target.refusals.append(Hold(str(Reason.FORBIDDEN), message))

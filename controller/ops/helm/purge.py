@@ -179,11 +179,11 @@ def _why_claim_stays(
     if (owner := release_of(claim.meta)) not in (None, release):
         return f"it belongs to {owner}"
     if others := sorted({user.ref for user in users if not deletion.goes(user)}):
-        return f"it is used by {listing(others, len(others))}"
+        return f"it is used by {listing(others)}"
     if unread := [
         kind.kind for kind in sorted({POD, *WORKLOADS}) if graph.failure(kind, namespace)
     ]:
-        return f"what may mount it cannot be listed ({listing(unread, len(unread))})"
+        return f"what may mount it cannot be listed ({listing(unread)})"
     return ""
 
 
@@ -207,7 +207,7 @@ def _why_namespace_stays(
         return "another object owns it"
     if others:
         others.sort(key=lambda item: (bool(ownership.owner_uids(item.meta)), item.ref))
-        return f"it also holds {listing([item.ref for item in others], len(others))}"
+        return f"it also holds {listing([item.ref for item in others])}"
     if unread := sorted({*map(str, graph.unlisted(namespace.meta.name)), *graph.silent_groups}):
-        return f"its objects cannot be listed ({listing(unread, len(unread))})"
+        return f"its objects cannot be listed ({listing(unread)})"
     return ""

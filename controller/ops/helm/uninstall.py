@@ -117,7 +117,7 @@ async def _from_records(
     elif refs := [item.ref for item in left]:
         target.notes.append(
             "The objects that earlier hooks have left are not part of the release, and stay "
-            f"unless you pass --purge: {listing(refs, len(refs))}."
+            f"unless you pass --purge: {listing(refs)}."
         )
     if release.info.status.startswith("pending-"):
         target.warnings.append(
@@ -152,7 +152,7 @@ async def _without_records(
     if unread := sorted({*map(str, reader.graph.unlisted()), *reader.graph.silent_groups}):
         target.warnings.append(
             "More of its objects may stay, since these kinds cannot be listed everywhere: "
-            f"{listing(unread, len(unread))}."
+            f"{listing(unread)}."
         )
     if options.with_crds:
         crds.override_resource_policy(target, name)

@@ -40,13 +40,11 @@ def describe_along(
             marked.append(f"{item.ref} ({why})")
     where = f" in cluster {cluster}" if cluster else ""
     if marked:
-        warnings.append(
-            f"Kubernetes ignores keep marks, and deletes {listing(marked, len(marked))}{where}."
-        )
+        warnings.append(f"Kubernetes ignores keep marks, and deletes {listing(marked)}{where}.")
     if unlisted:
         notes.append(
             f"Kubernetes may delete more than this plan shows{where}, because these kinds could "
-            f"not be listed: {listing(unlisted, len(unlisted))}."
+            f"not be listed: {listing(unlisted)}."
         )
     return planned
 

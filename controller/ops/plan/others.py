@@ -68,9 +68,9 @@ def containers_to_keep(
         elif not containment.kind_defined_by(graph, container):
             unread.append(container.meta.name)
         if names := [str(item.ref) for item in items]:
-            reason = f"it has {listing(names, len(names))}, which the target did not make"
+            reason = f"it has {listing(names)}, which the target did not make"
         elif unread:
-            reason = f"its objects cannot be listed: {listing(sorted(unread), len(unread))}"
+            reason = f"its objects cannot be listed: {listing(sorted(unread))}"
         else:
             continue
         yield Kept(container, f"{reason}; --allow others deletes it all")

@@ -47,7 +47,7 @@ def unlisted_holders(graph: ObjectGraph) -> list[str]:
     if not (kinds := sorted(map(str, graph.unlisted()))):
         return []
     return [
-        f"Could not list {listing(kinds, len(kinds))}. One that would delete a protected object "
+        f"Could not list {listing(kinds)}. One that would delete a protected object "
         "is not marked, so its own deletion would be accepted, and then wait for the lock."
     ]
 
@@ -83,7 +83,7 @@ async def survey(cluster: Cluster, rule_documents: Sequence[Json], namespace: st
     await cluster.discovery.refresh()
     items, unread = await labelled(cluster, locks.PROTECTED, namespace)
     items = sorted((i for i in items if not _is_copy(i)), key=lambda i: i.ref)
-    warnings = [f"Could not list {listing(unread, len(unread))}."] if unread else []
+    warnings = [f"Could not list {listing(unread)}."] if unread else []
     everywhere = []
     try:
         outdated = await rule.is_outdated(cluster.client)

@@ -103,6 +103,6 @@ class SideEffects:
                 undo = (f"; `teardown restore -f {shlex.quote(str(p))}` undoes it" for p in copies)
                 report(f"  {deletion.title}{''.join(undo)}")
         if rest := [each.title for each in deletions[_LINES:]]:
-            report(f"  {listing(rest, len(rest))}; `teardown restore` lists them")
+            report(f"  {listing(rest)}; `teardown restore` lists them")
         for note in sources.notes:
             report(f"Warning: {note}")

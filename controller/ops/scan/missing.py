@@ -68,7 +68,7 @@ def accounts(graph: ObjectGraph, namespace: str, later: ObjectGraph) -> list[Lea
     for item, gone, has_more in _with_missing(graph, namespace, later, SERVICE_ACCOUNT):
         if not has_more:
             evidence = [
-                f"None of its subjects exists: {listing(gone, len(gone))}.",
+                f"None of its subjects exists: {listing(gone)}.",
                 "Whoever creates such an account gets the rights that it grants.",
             ]
             leaks.append(Leak(item, FindingCause.ACCOUNT_MISSING, evidence, proven=True))

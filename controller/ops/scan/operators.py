@@ -51,9 +51,7 @@ def find(graph: ObjectGraph, namespace: str, managed: Collection[str]) -> list[L
         if search.found_none:
             evidence = [f"No workload has a role for {resource}, or is named like its operator."]
             if writers := [each.ref for each in search.other_writers]:
-                evidence.append(
-                    f"Wider roles let these update it: {listing(writers, len(writers))}."
-                )
+                evidence.append(f"Wider roles let these update it: {listing(writers)}.")
             leaks += (Leak(i, FindingCause.NO_OPERATOR, [*evidence, *_about(i)]) for i in items)
     uids = {leak.item.meta.uid for leak in leaks}
     # What belongs to an object that stays is that object's business.

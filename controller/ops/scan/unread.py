@@ -33,14 +33,14 @@ class UnreadKinds:
 
     def cast_doubt_on(self, leak: Leak) -> None:
         if leak.proven and self._names:
-            kinds = listing(self._names, len(self._names))
+            kinds = listing(self._names)
             leak.doubt(f"Its users may be among what could not be read: {kinds}.")
 
     def notes(self) -> list[str]:
         denied = sorted(
             {str(r) for r, e in self._failures.items() if isinstance(e, ForbiddenError)}
         )
-        notes = [f"You may not list all {listing(denied, len(denied))}."] if denied else []
+        notes = [f"You may not list all {listing(denied)}."] if denied else []
         notes += sorted(
             f"Cannot list {resource}: {error}"
             for resource, error in self._failures.items()

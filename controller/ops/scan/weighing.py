@@ -120,4 +120,4 @@ def _uids(chain: _Chain) -> list[str]:
 
 def _listed(refs: Iterable[ObjectRef]) -> str:
     ordered = sorted(refs)
-    return listing(ordered, len(ordered))
+    return listing(ordered)

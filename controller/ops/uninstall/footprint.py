@@ -86,7 +86,7 @@ class Footprint:
         for each in filter(marks.is_labelled, self.of_kind(NAMESPACE)):
             inside = [item for item in self.items if item.meta.namespace == each.meta.name]
             if others := [item.ref for item in marks.foreign_objects(inside)]:
-                found[each.meta.name] = f"it also holds {listing(others, len(others))}"
+                found[each.meta.name] = f"it also holds {listing(others)}"
             elif not each.meta.terminating:
                 found[each.meta.name] = "not all kinds could be read" if self.unread else ""
         return found
@@ -141,7 +141,7 @@ class Footprint:
             ],
             "delete Namespace": [name for name, keep in namespaces.items() if not keep],
         }
-        lines = [f"{text} {listing(what, len(what))}" for text, what in doings.items() if what]
+        lines = [f"{text} {listing(what)}" for text, what in doings.items() if what]
         kept = [f"keep Namespace {name}: {why}" for name, why in namespaces.items() if why]
         return lines and lines + kept
 

@@ -125,7 +125,7 @@ class Removal:
         again = [each.ref for each in (*owned, *guarded)]
         raise refusal(
             f"our finalizers or owner references keep coming back to "
-            f"{listing(again, len(again))}; stop the controller"
+            f"{listing(again)}; stop the controller"
         )
 
     async def _unlock(self, items: Sequence[Item]) -> None:

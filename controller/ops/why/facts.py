@@ -88,7 +88,7 @@ class Facts:
     def notes(self) -> list[str]:
         unread = self.graph.unread
         denied = sorted(str(r) for r, error in unread.items() if isinstance(error, ForbiddenError))
-        notes = [f"you may not read {listing(denied, len(denied))}"] if denied else []
+        notes = [f"you may not read {listing(denied)}"] if denied else []
         notes += [
             f"cannot read {resource}: {error}"
             for resource, error in unread.items()

@@ -117,16 +117,14 @@ def _evidence(graph: ObjectGraph, search: Operators) -> list[str]:
         found = [f"{operator.item.ref} is taken to be the operator because {reasons}"]
         if siblings := [each.item.ref for each in search.siblings[1:]]:
             found.append(
-                f"It cannot be told from {listing(siblings, len(siblings))}, with the same account"
+                f"It cannot be told from {listing(siblings)}, with the same account"
                 + ("" if operator.running else "; it is named first because it is not running")
             )
         others = (each for each in search.operators if each is not operator)
         return found + [f"As likely: {_described(graph, other)}" for other in others]
     if unreadable := search.unreadable:
-        return [
-            f"The operator is unknown, as {listing(unreadable, len(unreadable))} cannot be listed"
-        ]
+        return [f"The operator is unknown, as {listing(unreadable)} cannot be listed"]
     evidence = ["No Deployment, StatefulSet or DaemonSet in the cluster looks like its operator"]
     if writers := [writer.ref for writer in search.other_writers]:
-        evidence.append(f"RBAC would let these remove it: {listing(writers, len(writers))}")
+        evidence.append(f"RBAC would let these remove it: {listing(writers)}")
     return evidence

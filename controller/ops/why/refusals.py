@@ -113,7 +113,7 @@ def _about_invalid(item: Item, mutating: Sequence[Webhook]) -> tuple[str, list[s
     correct = f"correct the field that the server names with {edit}, or relax the kind's schema"
     if not mutating:
         return correct, []
-    hooks = listing([hook.name for hook in mutating], len(mutating))
+    hooks = listing([hook.name for hook in mutating])
     evidence = [f"The dry run changed only metadata, but these webhooks may change more: {hooks}"]
     stop = f"find the mutating webhook that changes the field ({hooks}), and keep it from doing so"
     # What is stored of a built-in kind has passed validation, whereas a CRD's schema can change.

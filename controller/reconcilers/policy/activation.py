@@ -127,5 +127,5 @@ class Activator:
 def _namesake_note(policy: Policy, home: Cluster) -> str | None:
     if not (warnings := served_namesake_warnings(policy, home.discovery)):
         return None
-    fields = listing([warning.field for warning in warnings], len(warnings))
+    fields = listing([warning.field for warning in warnings])
     return f"warning: {fields}: {warnings[0].cause}"

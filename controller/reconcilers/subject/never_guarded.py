@@ -190,7 +190,7 @@ def _match(entry: PolicyEntry, kind: GroupKind, subject: Meta, departure: Depart
     assert active
     if fields := last_state.lacking(departure.state, active.policy):
         message = (
-            f"the subject is gone, and its record lacks {listing(fields, len(fields))}, which the "
+            f"the subject is gone, and its record lacks {listing(fields)}, which the "
             "policy reads. A record keeps only what the policy read at the time, up to a size, and "
             "no Secret's value. Change the policy, or clean up by hand and run `teardown release`"
         )

@@ -96,7 +96,7 @@ class SubjectSnapshot:
         # A step may have saved a terminating object as it was before its finalizers began.
         found = (Target.of(each.resource, each.meta) for each in items if not each.meta.terminating)
         stale = [t for t in found if t.meta.uid != context.subject.uid and self._has_changed(t)]
-        if unread := listing(kinds, len(kinds)):
+        if unread := listing(kinds):
             detail = f"the serviceAccount may not read {unread} outside its namespaces"
             why = {"subject": str(context.ref), "policy": policy.name, "detail": detail}
             log.warning("snapshot may be incomplete", **why)

@@ -125,7 +125,7 @@ class Changes:
         if undo.unfinished(document, entries):
             return ""
         paths = sorted({path for each in own for path in undo.overridden(document, entries, each)})
-        return f"someone else has changed {listing(paths, len(paths))} of {ref}" if paths else ""
+        return f"someone else has changed {listing(paths)} of {ref}" if paths else ""
 
 
 def _missing(ref: ObjectRef) -> Outcome:

@@ -227,7 +227,7 @@ class Trackers:
         self, name: str, resource: Resource, target: Meta, paths: Sequence[str]
     ) -> None:
         message = (
-            f"ResourceTracker {name} did not restore {listing(paths, len(paths))} of "
+            f"ResourceTracker {name} did not restore {listing(paths)} of "
             f"{resource.ref(*target.key)}: someone else has changed it since"
         )
         log.warning("not restored", tracker=name, detail=message)

@@ -14,7 +14,7 @@ from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE
 from controller.kube.resources import ADMISSION_POLICIES
 from controller.ops.plan.deletion_plan import DeletionPlan
-from controller.ops.plan.output import Hold, PlannedObject
+from controller.ops.plan.output import Hold, planned
 from controller.ops.why.admission_rules import EXPLAINED_BY_POLICY
 from controller.ops.why.explanation import CauseName
 from controller.policy.outcome import listing
@@ -74,7 +74,7 @@ async def refused_deletes(
     message += f"webhook {hook} is not answering" if hook else str(error)
     if first.meta.namespace in emptied and not hook:
         message += "; if the namespace controller is exempt from that rule, pass --no-order"
-    objects = [PlannedObject.of(first.resource, first.meta)]
+    objects = [planned(first)]
     return RefusedDeletes([Hold(str(Reason.REJECTED), message, objects)], left)
 
 

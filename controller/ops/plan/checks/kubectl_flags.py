@@ -16,7 +16,7 @@ def add_to_plan(plan: DeletionPlan) -> None:
     if subjects and target.propagation == "Orphan":
         message = (
             "--cascade=orphan would not stop the policy of "
-            f"{listing([item.ref for item in subjects], len(subjects))}; leave it out, or put a "
+            f"{listing([item.ref for item in subjects])}; leave it out, or put a "
             "keep mark on what should stay"
         )
         plan.refusals.append(Hold(str(Reason.ORPHANED), message, [*map(planned, subjects)]))
@@ -29,7 +29,7 @@ def add_to_plan(plan: DeletionPlan) -> None:
         return
     if pods := [item.ref for item in plan.members if item.resource.group_kind == POD]:
         plan.warnings.append(
-            f"--force does not wait for the node, so the containers of {listing(pods, len(pods))} "
+            f"--force does not wait for the node, so the containers of {listing(pods)} "
             "may go on running, and writing to their volumes."
         )
     if any(item.meta.finalizers for item in plan.members):

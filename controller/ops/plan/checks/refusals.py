@@ -16,7 +16,7 @@ from controller.kube.item import Item
 from controller.kube.objects import Resource
 from controller.ops.phrases import unlock_command
 from controller.ops.plan.checks.caller import Caller
-from controller.ops.plan.output import Hold, PlannedObject
+from controller.ops.plan.output import Hold, planned
 from controller.policy.outcome import explain, listing
 
 PROTECTED = "Protected"
@@ -57,7 +57,7 @@ async def by_rights(caller: Caller, items: Sequence[Item]) -> list[Hold]:
     for item in await caller.may_not_delete(asked, by_name=True):
         by_kind[item.resource].append(item)
     return [
-        _hold(Reason.FORBIDDEN, f"you may not delete {listing([i.ref for i in of], len(of))}", of)
+        _hold(Reason.FORBIDDEN, f"you may not delete {listing([i.ref for i in of])}", of)
         for of in by_kind.values()
     ]
 
@@ -96,4 +96,4 @@ def _is_tried(item: Item) -> bool:
 
 
 def _hold(reason: str, message: str, items: Sequence[Item]) -> Hold:
-    return Hold(str(reason), message, [PlannedObject.of(i.resource, i.meta) for i in items])
+    return Hold(str(reason), message, [planned(i) for i in items])

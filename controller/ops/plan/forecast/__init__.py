@@ -64,7 +64,7 @@ def _add_what_is_unread(graph: ObjectGraph, plan: DeletionPlan) -> None:
         if names:
             plan.notes.append(
                 f"More may break or hang than this plan shows, because {cause} these kinds: "
-                f"{listing(names, len(names))}."
+                f"{listing(names)}."
             )
 
 
@@ -86,5 +86,5 @@ def _refuse_if_the_server_failed(graph: ObjectGraph, plan: DeletionPlan) -> None
 def not_put_in_order(problem: str, kinds: list[str]) -> str:
     return (
         f"Kinds that {problem} are not put in order, and go with their Namespace or CRD: "
-        f"{listing(kinds, len(kinds))}."
+        f"{listing(kinds)}."
     )

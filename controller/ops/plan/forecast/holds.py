@@ -48,7 +48,7 @@ def breaks_not_held(graph: ObjectGraph, plan: DeletionPlan) -> list[Edge]:
 
 
 def hold_on(items: Sequence[Item], reason: str, cause: str, users: Sequence[Item] = ()) -> Hold:
-    message = f"{listing([item.ref for item in items], len(items))} would not go: {cause}"
+    message = f"{listing([item.ref for item in items])} would not go: {cause}"
     return Hold(reason, message, [*map(planned, (*items[:_LISTED_OBJECTS], *users))])
 
 

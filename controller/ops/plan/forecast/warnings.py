@@ -37,7 +37,7 @@ def _made_again_by_owner(_: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
         for item in plan.members
         if (owner := ownership.controller_of(item.meta)) and owner.uid not in plan.uids
     ]:
-        yield f"An owner that stays may create these again: {listing(owned, len(owned))}."
+        yield f"An owner that stays may create these again: {listing(owned)}."
 
 
 def _made_again_by_gitops(graph: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
@@ -73,7 +73,7 @@ def _finalizers_that_remove_more(graph: ObjectGraph, plan: DeletionPlan) -> Iter
         described = [f"{finalizer} (on {_named(items)})" for finalizer, items in unknown.items()]
         yield (
             "A finalizer may remove more than this plan shows, which the snapshot cannot foresee: "
-            f"{listing(described, len(described))}."
+            f"{listing(described)}."
         )
 
 
@@ -91,7 +91,7 @@ def _claims_that_stay(graph: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
 
 def _named(items: Iterable[Item]) -> str:
     names = sorted(str(each.ref) for each in items)
-    return listing(names, len(names))
+    return listing(names)
 
 
 WARNINGS = (

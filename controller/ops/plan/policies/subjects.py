@@ -81,7 +81,7 @@ class Subjects:
                     elif users and policy and policy.denies and described.guarded:
                         message = (
                             f"policy {policy.name} refuses the deletion of {plan.subject}, which "
-                            f"is in use by {listing(users, len(users))}"
+                            f"is in use by {listing(users)}"
                         )
                         if uid in deleted and not plan.under_way:
                             refusals.append(Hold(hold.reason, message))

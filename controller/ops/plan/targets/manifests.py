@@ -155,7 +155,7 @@ async def resolve(
     found = {(item.resource, item.meta.key) for item in live}
     if absent := [resource.ref(*key) for resource, key in wanted if (resource, key) not in found]:
         target.absent = set(absent)
-        target.notes.append(f"Not in the cluster: {listing(absent, len(absent))}.")
+        target.notes.append(f"Not in the cluster: {listing(absent)}.")
     target.warnings += (
         f"The server has no kind {kind}, so it has no such objects." for kind in unserved
     )

@@ -26,7 +26,7 @@ async def by_name(
 ) -> ObjectSet:
     """It is an error only if none of them exists, so that an interrupted command can be rerun."""
     refs = list(dict.fromkeys(resource.ref(*key) for resource, key in wanted))
-    title, members = listing(refs, len(refs)), await reader.find(wanted)
+    title, members = listing(refs), await reader.find(wanted)
     if not (members or missing_ok):
         raise NoSuchObjectError(
             404, "NotFound", f"{title} {'do' if refs[1:] else 'does'} not exist"
@@ -80,7 +80,7 @@ def leave_out_what_comes_back(target: ObjectSet) -> None:
     members = [item for item in target.members if not _is_always_there(item)]
     if always := [item.ref for item in target.members if _is_always_there(item)]:
         target.notes.append(
-            f"Left out, as Kubernetes would only create it again: {listing(always, len(always))}."
+            f"Left out, as Kubernetes would only create it again: {listing(always)}."
         )
     # The garbage collector would give a dependent its full grace period, despite --force.
     needs_own_delete = target.propagation == "Orphan" or target.grace_seconds is not None
