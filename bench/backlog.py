@@ -48,6 +48,12 @@ async def backlog(count):
         with suppress(OSError):
             return await ours.metric("teardown_policy_ready")
 
+    async def seconds_until_subjects_are_listed():
+        """No teardown can begin before that."""
+        started = time.monotonic()
+        await until(lambda: ours.metric('teardown_subjects.*state="held"'), pause=0.25)
+        return round(time.monotonic() - started, 2)
+
     async def has_resumed():
         """A new process reads each record once."""
         asked = await ours.metric('rest_client_requests_total.*method="GET"')
@@ -59,7 +65,7 @@ async def backlog(count):
             probed = [*names(PROBES, "a"), *names(PROBES, "b")]
             await ours.stock(healthy, probed)
             bare = [f"bare-{name}" for name in probed]
-            await Limit(r).stock(healthy, bare, labels={"policy": "other"})
+            await Limit(r).stock(healthy, bare)
             empty_mb = ours.process.megabytes()
             await each(create, names(count))
             await ours.settled(count + 2 * PROBES)
@@ -72,7 +78,9 @@ async def backlog(count):
             stuck_mb, peak_mb = ours.process.megabytes(), ours.process.peak()
         async with Ours(r) as ours:
             await until(has_started)
+            listing = asyncio.create_task(seconds_until_subjects_are_listed())
             after_restart = await probe(ours, healthy, "b")
+            after_restart["of_the_first_listing_subjects"] = await listing
             await until(has_resumed, pause=1)
             after_restart["peak_mb"] = ours.process.peak()
     return {

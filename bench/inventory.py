@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from bench.rig import wait_for
 from controller.engine.crds import definitions
 from controller.graph.order.ordering import order
 from controller.sandbox import ControlPlane
@@ -16,7 +17,6 @@ from tests.unit.graph.nodes import node
 
 KINDS = ("ConfigMap", "Secret", "Database", "Role")
 NAMESPACES = 5
-DEADLINE_SECONDS = 1800
 ORDERING_SIZES = (5_000, 20_000)
 EDGES_PER_OBJECT = 2
 ORDERING_RUNS = 3
@@ -47,7 +47,7 @@ def tear_down(api: Api, controller: Controller, objects: int, layers: int) -> di
 
     before, began = controller.metric("rest_client_requests_total"), time.monotonic()
     api.delete(shop)
-    api.gone(shop, timeout=DEADLINE_SECONDS)
+    wait_for(controller, lambda: not api.exists(shop))
     seconds = time.monotonic() - began
     requests = controller.metric("rest_client_requests_total") - before
     return {

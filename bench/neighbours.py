@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Event
 
-from bench.rig import Process
+from bench.rig import Process, wait_for
 from controller.engine.crds import definitions
 from controller.sandbox import ControlPlane
 from tests.e2e.faults.shop import open_shop, policy
@@ -37,7 +37,7 @@ def measure(slow_subjects: int = 100, teardowns: int = 20) -> dict:
         controller = Controller(plane).start()
         api.policy(policy())
         api.policy(SECRETS_IN_USE, name="secrets")
-        alone = _teardowns(api, "alone", teardowns)
+        alone = _teardowns(api, controller, "alone", teardowns)
 
         finished = Event()
         probing = pool.submit(_probe_health, controller, finished)
@@ -47,7 +47,7 @@ def measure(slow_subjects: int = 100, teardowns: int = 20) -> dict:
             api.create_many("Order", names, labels={HANGS: ""})
             api.policy(policy() | _subject("Order"), name="slow", wait=False)
             pod = api.create_doc(huge_pod("huge"))
-            beside = _teardowns(api, "beside", teardowns, pod)
+            beside = _teardowns(api, controller, "beside", teardowns, pod)
         finally:
             finished.set()
         if not api.exists(held) or any("finalizers" in o["metadata"] for o in api.list("Order")):
@@ -76,7 +76,7 @@ def _break_a_kind(api, port):
     return gateway
 
 
-def _teardowns(api, prefix, count, pod=None):
+def _teardowns(api, controller, prefix, count, pod=None):
     """Times one teardown after another. The Pod changes before each, and so is read again."""
     guarding, deleting = [], []
     for number in range(count):
@@ -86,7 +86,7 @@ def _teardowns(api, prefix, count, pod=None):
         shop, database = open_shop(api, f"{prefix}-{number}")
         guarded = time.perf_counter()
         api.delete(shop)
-        api.gone(shop)
+        wait_for(controller, lambda shop=shop: not api.exists(shop))
         guarding.append(guarded - started)
         deleting.append(time.perf_counter() - guarded)
         if api.exists(database):

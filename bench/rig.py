@@ -15,6 +15,7 @@ import msgspec
 
 from controller.engine.crds import definitions
 from controller.sandbox import ControlPlane
+from tests.harness import eventually
 from tests.harness.kinds import TEST_CRDS
 
 AT_ONCE = 32
@@ -52,6 +53,17 @@ async def until(check, pause=0.1):
     async with asyncio.timeout(LONGEST_WAIT):
         while not await check():  # noqa: ASYNC110
             await asyncio.sleep(pause)
+
+
+def wait_for(controller, check):
+    """For a benchmark that uses the tests' `Controller`. It fails as soon as that has died."""
+
+    def is_done():
+        if complaint := controller.complaint():
+            raise RuntimeError(complaint)
+        return check()
+
+    eventually(is_done, timeout=LONGEST_WAIT)
 
 
 class Process:
@@ -172,4 +184,14 @@ async def rig():
             read_bufsize=1 << 20,
         ) as http:
             await asyncio.sleep(5)  # creating a custom resource is slowed while its CRD is this new
-            yield Rig(plane, http)
+            async with asyncio.TaskGroup() as tasks:
+                supervisor = tasks.create_task(_fail_when_one_dies(plane.group.processes))
+                yield Rig(plane, http)
+                supervisor.cancel()
+
+
+async def _fail_when_one_dies(processes):
+    while True:
+        for each in processes.values():
+            each.check()
+        await asyncio.sleep(0.5)

@@ -110,7 +110,7 @@ async def guard_at_the_limit(r, namespace, count):
         }
 
 
-async def guard(contender, namespace, count):
+async def guard(contender, namespace, count, *, rests):
     server = Process(contender.rig.plane.pids["kube-apiserver"])
     async with contender.rig.guardings(namespace) as guarded:
         server_cpu, started = server.cpu(), time.monotonic()
@@ -123,47 +123,58 @@ async def guard(contender, namespace, count):
                 "cpu_seconds": round(contender.process.cpu(), 1),
                 "server_cpu_seconds": round(server.cpu() - server_cpu, 1),
             }
-            if isinstance(contender, Ours):
+            if rests:
                 await contender.settled(count)
                 await asyncio.sleep(SETTLE)
                 asked = await contender.metric("rest_client_requests_total")
                 await asyncio.sleep(20)
-                result["requests_in_20_idle_seconds"] = (
+                result["idle_requests"] = (
                     await contender.metric("rest_client_requests_total") - asked
                 )
             return result | {"peak_mb": contender.process.peak()}
 
 
-async def idle(count=10_000, contenders=(Limit, Ours, Kopf)):
-    """From a cold start until every subject has the finalizer; for ours, a restart too."""
-    results = {}
-    for kind in contenders:
+async def restart(r, count):
+    started = time.monotonic()
+    async with Ours(r) as ours:
+        await ours.settled(count)
+        seconds = time.monotonic() - started
+        await asyncio.sleep(SETTLE)
+        return {
+            "seconds": round(seconds, 1),
+            "writes": await ours.metric('rest_client_requests_total.*method="(?!GET)'),
+            "peak_mb": ours.process.peak(),
+        }
+
+
+async def guard_in_turn(kinds, count):
+    """From a cold start until every subject has the finalizer. Each run has a control plane of its
+    own, and the same watch times them all. Our first run goes on to an idle time and a restart."""
+    runs, once = {}, {}
+    for kind in kinds:
         async with rig() as r:
-            namespace = await r.namespace()
+            namespace, rests = await r.namespace(), kind is Ours and not once
             await each(lambda name, n=namespace, r=r: r.create_shop(n, name, PADDING), names(count))
-            results[kind.name] = await (
+            result = await (
                 guard_at_the_limit(r, namespace, count)
                 if kind is Limit
-                else guard(kind(r), namespace, count)
+                else guard(kind(r), namespace, count, rests=rests)
             )
-            if kind is Ours:
+            runs.setdefault(kind.name, []).append(result)
+            if rests:
                 manager = Process(r.plane.pids["kube-controller-manager"])
-                results[Collector.name] = {"peak_mb": manager.peak()}
-                started = time.monotonic()
-                async with Ours(r) as again:
-                    await again.settled(count)
-                    seconds = time.monotonic() - started
-                    await asyncio.sleep(SETTLE)
-                    results["restart"] = {
-                        "seconds": round(seconds, 1),
-                        "writes": await again.metric('rest_client_requests_total.*method="(?!GET)'),
-                        "peak_mb": again.process.peak(),
-                    }
-    return results
+                once[Collector.name] = {"peak_mb": manager.peak()}
+                once["at_rest"] = {"requests_in_20_seconds": result.pop("idle_requests")}
+                once["restart"] = await restart(r, count)
+    return {name: median(all_runs) for name, all_runs in runs.items()} | once
+
+
+async def idle(count=10_000, runs=3, slow_runs=1):
+    return await guard_in_turn([Limit, Ours] * runs + [Kopf] * slow_runs, count)
 
 
 async def huge(count=100_000):
-    return await idle(count, (Ours,))
+    return await guard_in_turn([Ours], count)
 
 
 async def latency(count=51, unrelated=50_000):

@@ -1,9 +1,9 @@
 """Subjects that are created and deleted at once: how many leak, and how many are counted."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from bench.rig import wait_for
 from controller.engine.crds import definitions
 from controller.sandbox import ControlPlane
 from tests.e2e.faults.shop import policy
@@ -49,19 +49,20 @@ def _round(api, controller, count, down):
         list(pool.map(come_and_go, names))
     if down:
         controller.start()
-    while api.names("Shop", namespace):
-        time.sleep(1)
+    wait_for(controller, lambda: not api.names("Shop", namespace))
     # Events arrive in order, so once this one is guarded the controller has seen all the others.
     last = api.create("Shop", "last")
     api.guarded(last)
     api.delete(last)
     api.gone(last)
-    while api.get("TeardownPolicy", "test")["status"]["subjects"]["held"] or any(
-        each["status"]["phase"] != "Done" for each in api.list("Teardown")
-    ):
-        time.sleep(1)
+    wait_for(controller, lambda: _all_have_ended(api))
     return {
         "subjects": count,
         "leaked": len(api.names("Database", namespace)),
         "counted_as_missed": int(controller.metric("teardown_missed_total")),
     }
+
+
+def _all_have_ended(api):
+    held = api.get("TeardownPolicy", "test")["status"]["subjects"]["held"]
+    return not held and all(each["status"]["phase"] == "Done" for each in api.list("Teardown"))

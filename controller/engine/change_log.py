@@ -1,7 +1,8 @@
 """The log line for each object that the controller creates, changes or deletes."""
 
 from collections.abc import Callable
-from typing import Literal
+from functools import cache
+from typing import Any, Literal
 
 from controller.kube.objects import Meta, Resource
 
@@ -11,8 +12,12 @@ OnChange = Callable[[Change, Resource, Meta], None]
 
 def log_change(change: Change, resource: Resource, meta: Meta, **why: str) -> None:
     """`why` has whichever apply of subject, policy, step, cluster and detail."""
+    given = {key: value for key, value in why.items() if value}
+    _log().info(f"object {change}", object=str(resource.ref(*meta.key)), uid=meta.uid, **given)
+
+
+@cache
+def _log() -> Any:
     import structlog  # A command never logs, and this takes a third of its time to import.
 
-    log = structlog.get_logger()
-    given = {key: value for key, value in why.items() if value}
-    log.info(f"object {change}", object=str(resource.ref(*meta.key)), uid=meta.uid, **given)
+    return structlog.get_logger()

@@ -16,7 +16,6 @@ from controller.reconcilers.subject.governing import EntryMatch, match_entries, 
 from controller.reconcilers.subject.guarding import guard
 from controller.reconcilers.subject.never_guarded import NeverGuardedSubjects
 from controller.reconcilers.subject.state import SubjectState
-from controller.runtime.garbage import Sweeper
 from controller.runtime.limiter import ConcurrencyLimiter
 
 log = structlog.get_logger()
@@ -32,7 +31,6 @@ class SubjectReconciler:
         self.states: dict[ObjectRef, SubjectState] = {}
         """The subjects that are being torn down."""
         self._services, self._registry = services, services.registry
-        self._sweeper = Sweeper()
         self._limiter = ConcurrencyLimiter(
             services.workers * _OPEN_PER_WORKER, services.subject_queue.add
         )
@@ -113,12 +111,12 @@ class SubjectReconciler:
         if not (claim := self._registry.claim(ref.group_kind)):
             self._written.pop(ref, None)
             if state and not state.teardowns:
-                self._close(ref)
+                self.states.pop(ref).close()
             return None
         subject = claim.view.store.get(ref.key)
         if state and (not subject or subject.uid != state.uid):
             await state.end_those_not_holding(None, ())
-            self._close(ref)
+            self.states.pop(ref).close()
         if subject and self._written.get(ref) == subject.resource_version:
             return None
         self._written.pop(ref, None)
@@ -140,7 +138,7 @@ class SubjectReconciler:
         if holding:
             return await self._tear_down(ref, claim.resource, subject, matches, holding)
         if state:
-            self._close(ref)
+            self.states.pop(ref).close()
         return again_in
 
     def _note_write(self, ref: ObjectRef, replaced: Meta) -> None:
@@ -165,7 +163,3 @@ class SubjectReconciler:
         records = self._services.records.store
         policies = filter(None, map(names.policy_of, subject.finalizers)) if len(records) else ()
         return any(records.get(("", names.record_name(each, subject.uid))) for each in policies)
-
-    def _close(self, ref: ObjectRef) -> None:
-        self.states.pop(ref).close()
-        self._sweeper.ended(len(self.states))
