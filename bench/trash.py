@@ -1,83 +1,114 @@
 """The trash's memory in a large cluster, and how much it slows a flood of deletions.
 
 Floods take turns under a controller without the trash and under one with it. Each is of separate
-DELETEs, which is the most work for the trash. Linux only: it reads /proc.
+DELETEs of ConfigMaps, which is the most work for the trash. Linux only: it reads /proc.
 """
 
-import re
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from pathlib import Path
+from contextlib import contextmanager
 from statistics import median
+from typing import NamedTuple
 
-from bench.history import DEADLINE_SECONDS, NEIGHBOURS, fill
-from bench.scan import SPEC, definitions_of_many_kinds
+import uvloop
+
+from bench.history import cluster_with, connected, fill, fill_neighbours
+from bench.rig import Process, each, maps, wait_for
+from bench.scan import definitions_of_many_kinds
 from controller.engine.crds import definitions
-from controller.sandbox import ControlPlane
-from tests.harness import Api, Controller, eventually
-from tests.harness.kinds import CRD
+from tests.harness import Api, Controller
 
 SAVED = "teardown_trash_saved_objects_total"
 REQUESTS = "rest_client_requests_total"
-DELETERS, IDLE_SECONDS = 16, 10
+IDLE_SECONDS = 20
 
 
-def peak_megabytes(controller: Controller) -> int:
-    status = Path(f"/proc/{controller.pid}/status").read_text()
-    return round(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000)
+class Flood(NamedTuple):
+    seconds: float
+    cpu: float
+    """Of the controller and the control plane, while it lasts."""
+    cpu_until_saved: float
+    seconds_until_saved: float
+    megabytes: float
+    """The controller's peak, since its start."""
 
 
-def flood(api: Api, objects: int, flags: tuple[str, ...]) -> tuple[float, int, int, int]:
-    """Its seconds, the controller's peak memory before and after, and its requests while idle."""
-    names = [f"flood-{n}" for n in range(objects)]
-    made = api.create_many("ConfigMap", names, namespace=api.new_namespace(), data=SPEC)
+def wait_until_saved(controller: Controller, objects: int) -> None:
+    def has_saved() -> bool:
+        time.sleep(1)  # Each scrape costs the controller CPU.
+        return controller.metric(SAVED) >= objects
+
+    wait_for(controller, has_saved)
+
+
+@contextmanager
+def running(api: Api, *, trash: bool):
+    flags = ("--trash=1h", f"--snapshot-namespace={api.new_namespace()}") if trash else ()
     controller = Controller(api.plane, *flags).start()
-
-    def wait_for(saved: int) -> None:
-        if flags:
-            eventually(lambda: controller.metric(SAVED) >= saved, timeout=DEADLINE_SECONDS)
-
     try:
-        api.delete(api.create("ConfigMap", "probe"))
-        wait_for(1)
-        time.sleep(IDLE_SECONDS / 2)
-        before = controller.metric(REQUESTS)
-        time.sleep(IDLE_SECONDS)
-        requests = round(controller.metric(REQUESTS) - before)
-        idle, began = peak_megabytes(controller), time.perf_counter()
-        with ThreadPoolExecutor(DELETERS) as pool:
-            list(pool.map(api.delete, made))
-        seconds = time.perf_counter() - began
-        wait_for(objects + 1)
-        return seconds, idle, peak_megabytes(controller), requests
+        if trash:
+            api.delete(api.create("ConfigMap", "probe"))
+            wait_until_saved(controller, 1)
+        yield controller
     finally:
         controller.stop()
 
 
-def measure(objects: int = 5_000, cluster: int = 50_000, crds: int = 150, runs: int = 5) -> dict:
-    kinds = [*definitions_of_many_kinds(crds), *definitions()]
-    with ControlPlane(crds=kinds) as plane, closing(Api(plane)) as api:
-        for crd in api.list(CRD):
-            api.settle_crd(crd)
-        for _ in range(NEIGHBOURS):
-            fill(api, api.new_namespace(), (cluster - objects) // NEIGHBOURS, crds)
-        off, on = [], []
-        for _ in range(runs):
-            off.append(flood(api, objects, ()))
-            on.append(
-                flood(api, objects, ("--trash=1h", f"--snapshot-namespace={api.new_namespace()}"))
-            )
-    without, with_trash = (median(each[0] for each in floods) for floods in (off, on))
+def flood(api: Api, objects: int, *, trash: bool) -> Flood:
+    namespace = api.new_namespace()
+    uvloop.run(fill(api.plane, namespace, objects, 0))
+
+    def cpu() -> float:
+        return sum(Process(pid).cpu() for pid in (controller.pid, *api.plane.pids.values()))
+
+    async def delete_all() -> tuple[float, float]:
+        async with connected(api.plane) as rig:
+            # Otherwise one flood pays for collecting the server's garbage, and the next does not.
+            await rig.call("GET", "/debug/pprof/heap?gc=1")
+            began = time.perf_counter(), cpu()
+            paths = (f"{maps(namespace)}/object-{n}" for n in range(objects))
+            await each(lambda path: rig.call("DELETE", path), paths)
+            return began
+
+    with running(api, trash=trash) as controller:
+        began, cpu_before = uvloop.run(delete_all())
+        seconds, during = time.perf_counter() - began, cpu() - cpu_before
+        if trash:
+            wait_until_saved(controller, objects + 1)
+        peak = Process(controller.pid).peak()
+        return Flood(seconds, during, cpu() - cpu_before, time.perf_counter() - began, peak)
+
+
+def idle_reads(api: Api) -> int:
+    with running(api, trash=True) as controller:
+        time.sleep(2)
+        before = controller.metric(REQUESTS, method="GET")
+        time.sleep(IDLE_SECONDS)
+        return round(controller.metric(REQUESTS, method="GET") - before)
+
+
+def measure(objects: int = 5_000, cluster: int = 50_000, crds: int = 150, runs: int = 6) -> dict:
+    with cluster_with([*definitions_of_many_kinds(crds), *definitions()]) as api:
+        in_empty_cluster = flood(api, objects, trash=True)
+        fill_neighbours(api, cluster - objects, crds)
+        floods: dict[bool, list[Flood]] = {False: [], True: []}
+        for number in range(runs):
+            # The order alternates, since the server gets slower as etcd grows.
+            for trash in (True, False) if number % 2 else (False, True):
+                floods[trash].append(flood(api, objects, trash=trash))
+        reads = idle_reads(api)
+    off, on = (Flood(*map(median, zip(*floods[each], strict=True))) for each in (False, True))
     return {
         "objects": objects,
         "cluster": cluster,
         "crds": crds,
-        "seconds_without": round(without, 2),
-        "seconds": round(with_trash, 2),
-        "slowdown_percent": round(100 * (with_trash / without - 1), 1),
-        "idle_requests": max(each[3] for each in on),
-        "mb_without": max(each[2] for each in off),
-        "mb_idle": max(each[1] for each in on),
-        "mb": max(each[2] for each in on),
+        "seconds_without": [round(each.seconds, 2) for each in floods[False]],
+        "seconds": [round(each.seconds, 2) for each in floods[True]],
+        "slowdown_percent": round(100 * (on.seconds / off.seconds - 1), 1),
+        "more_cpu_percent": round(100 * (on.cpu / off.cpu - 1), 1),
+        "more_cpu_until_saved_percent": round(100 * (on.cpu_until_saved / off.cpu - 1), 1),
+        "seconds_until_saved": round(on.seconds_until_saved, 1),
+        "idle_reads": reads,
+        "mb_without": max(each.megabytes for each in floods[False]),
+        "mb_in_empty_cluster": in_empty_cluster.megabytes,
+        "mb": max(each.megabytes for each in floods[True]),
     }

@@ -3,6 +3,7 @@
 import http.client
 import json
 import socket
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ PEER_URL = "unix://etcd-peer:0"
 REQUEST_TIMEOUT = 60.0
 
 
-def start(group: ProcessGroup, program: Path) -> None:
+def start(group: ProcessGroup, program: Path, more_flags: Sequence[str]) -> None:
     flags = [
         "--data-dir=etcd-data",
         f"--listen-client-urls={URL}",
@@ -26,7 +27,7 @@ def start(group: ProcessGroup, program: Path) -> None:
         f"--initial-cluster=default={PEER_URL}",
         "--unsafe-no-fsync",
     ]
-    process = group.spawn("etcd", [program, *flags])
+    process = group.spawn("etcd", [program, *flags, *more_flags])
     process.wait_until((group.directory / SOCKET).exists)
 
 

@@ -90,6 +90,7 @@ class ControlPlane:
         *,
         crds: Sequence[dict[str, Any]] = (),
         controllers: Sequence[str] = CONTROLLERS,
+        etcd_flags: Sequence[str] = (),
         apiserver_flags: Sequence[str] = (),
         manager_flags: Sequence[str] = (),
         audit: bool = False,
@@ -100,6 +101,7 @@ class ControlPlane:
         self._crds = crds
         self._controllers = controllers
         self._apiserver_flags = list(apiserver_flags)
+        self._etcd_flags = etcd_flags
         self._manager_flags = manager_flags
         self._audit = audit
         self._mutating_admission = mutating_admission
@@ -191,7 +193,7 @@ class ControlPlane:
             f"{self.token},admin,admin,system:masters\n{manager_token},system:{MANAGER},manager\n"
         )
         (self.directory / "audit.json").write_text(json.dumps(AUDIT_POLICY))
-        etcd.start(self.group, self.binaries.etcd)
+        etcd.start(self.group, self.binaries.etcd, self._etcd_flags)
         on_free_port(self._serve)
         self.write_kubeconfig(self.kubeconfig, self.token)
         self._install_crds()

@@ -76,10 +76,14 @@ spec:
         summary: "A subject of policy {{ $labels.policy }} went without its teardown. Run: teardown scan"
         runbook: docs/runbook.md#teardownmissed
     - alert: TeardownTrashDropping
-      expr: sum by (reason) (increase(teardown_trash_dropped_total{job="kube-teardown"}[1h])) > 0
+      expr: >-
+        sum by (reason) (increase(teardown_trash_dropped_total{job="kube-teardown"}[1h])) > 0
+        or label_replace(
+          max(teardown_trash_gap_timestamp_seconds{job="kube-teardown"} > 0) > time() - 3600,
+          "reason", "missed", "", "")
       labels: {severity: warning}
       annotations:
-        summary: "The trash has {{ $labels.reason }} deletions for lack of room, so they cannot be undone."
+        summary: "Deletions were {{ $labels.reason }}, so the trash cannot undo them."
         runbook: docs/runbook.md#teardowntrashdropping
     - alert: TeardownTrashFailing
       expr: max(teardown_trash_failing{job="kube-teardown"}) > 0

@@ -4,7 +4,7 @@ The API server compacts it every five minutes by default, to the version of five
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import NamedTuple
 
 from controller.engine.history.timeline import DeletedObject, copy_of, is_ending
@@ -14,7 +14,8 @@ from controller.kube.client import Client, Query, path_of
 from controller.kube.errors import ApiError, KubeError, UnreachableError
 from controller.kube.objects import Meta
 
-_PAGE_SIZE = 500
+# An object may take a megabyte, so each page is sized by the objects of the one before it.
+_FIRST_PAGE, _LARGEST_PAGE, _PAGE_BYTES = 20, 500, 2 << 20
 _COMPACTED = 410
 # How many objects of one kind may be listed to find short-lived ones, and to date deletions. Each
 # request counts as a few more.
@@ -35,22 +36,31 @@ async def latest_version(client: Client, query: Query) -> int:
     return as_number(await client.latest_version(_nothing_of(query)))
 
 
+async def cached_version(client: Client, query: Query) -> int:
+    """The version that the server's watch cache of the kind has reached."""
+    page = await _page(client, _nothing_of(query), {"resourceVersion": "0"})
+    return as_number(page.metadata.resource_version)
+
+
 async def objects_at(
     client: Client, query: Query, version: int | str
 ) -> AsyncIterator[tuple[Meta, bytes]]:
     """Raises `KubeError`, even between two pages."""
     place = {"resourceVersion": str(version), "resourceVersionMatch": "Exact"}
+    limit = _FIRST_PAGE
     while place:
-        page = await _page(client, query, place)
+        page = await _page(client, query, place | {"limit": str(limit)})
         for raw in page.items or ():
             yield decoding.meta(raw), bytes(raw)
         place = {"continue": page.metadata.next} if page.metadata.next else {}
+        if page.items:
+            fitting = len(page.items) * _PAGE_BYTES // sum(map(len, page.items))
+            limit = max(1, min(fitting, _LARGEST_PAGE))
 
 
 async def _page(client: Client, query: Query, place: dict[str, str]) -> decoding.Page:
     path = path_of(query.resource, query.namespace)
-    parameters = query.parameters() | {"limit": str(_PAGE_SIZE)} | place
-    return decoding.page(await client.request("GET", path, parameters=parameters))
+    return decoding.page(await client.request("GET", path, parameters=query.parameters() | place))
 
 
 def _nothing_of(query: Query) -> Query:
@@ -100,20 +110,27 @@ class EarlierDeletions:
     """
 
     def __init__(
-        self, client: Client, query: Query, until: int, known: Collection[str], after: int = 0
+        self,
+        client: Client,
+        query: Query,
+        versions: tuple[int, int],
+        known: Collection[str],
+        found: Callable[[DeletedObject], Awaitable[None]],
     ) -> None:
-        """`known` has the UIDs that are not looked for. Nor is anything before `after`."""
-        self._after = after
-        self.found: list[DeletedObject] = []
+        """It looks between the two `versions`, but not for the UIDs in `known`."""
+        self._after, until = versions
+        self._found = found
         self.reach = until
-        """The version after which `found` has the deletions."""
+        """The version after which `found` has had the deletions."""
+        self.accepts_undated = False
+        """Whether a deletion that would take too many lists to date is better than none."""
         self._client, self._query, self._until = client, query, until
         self._known = set(known)
         self._ending: dict[str, Meta] = {}
         self._listed = 0
 
     async def read(self, compaction: CompactionPoint, *, thorough: bool) -> None:
-        """Raises `KubeError`. `found` and `reach` then still hold."""
+        """Raises `KubeError`. `reach` then still holds."""
         if max(compaction.version, self._after) >= self._until:
             return
         try:
@@ -136,12 +153,19 @@ class EarlierDeletions:
             await compaction.move_past(self._until, self._query)
 
     async def _step_back_to(self, version: int) -> None:
+        resource, size = self._query.resource, 0
+        missing: list[DeletedObject] = []
+        async for meta, raw in self._intact(self._query, version):
+            if meta.uid not in self._known:
+                missing.append(DeletedObject(resource, copy_of(resource, raw), version))
+                if (size := size + len(raw)) > _PAGE_BYTES:
+                    await self._hand_over(missing, version)
+                    missing, size = [], 0
+        await self._hand_over(missing, version)
+        self.reach = version
+
+    async def _hand_over(self, missing: list[DeletedObject], version: int) -> None:
         resource = self._query.resource
-        missing = [
-            DeletedObject(resource, copy_of(resource, raw), version)
-            async for meta, raw in self._intact(self._query, version)
-            if meta.uid not in self._known
-        ]
         # What a controller makes is never restored, and would use up the budget.
         undated = [
             each
@@ -152,8 +176,7 @@ class EarlierDeletions:
         for each in missing:
             self._known.add(each.saved.meta.uid)
             each.note_ending(self._ending.get(each.saved.meta.uid, each.saved.meta))
-        self.found += missing
-        self.reach = version
+            await self._found(each)
 
     async def _date(self, stretches: list[_Stretch]) -> None:
         """Halves each stretch until it is one version long, which also finds the last states."""
@@ -162,11 +185,15 @@ class EarlierDeletions:
             if not objects or last - first <= 1:
                 continue
             if self._listed > _DATING_BUDGET:
-                raise UnreachableError("too many were deleted to tell which went together")
+                if not self.accepts_undated:
+                    raise UnreachableError("too many were deleted to tell which went together")
+                for each in objects:
+                    each.is_undated = True
+                continue
             middle, by_uid = (first + last) // 2, {each.saved.meta.uid: each for each in objects}
             async for meta, raw in self._intact(self._narrowed(objects), middle):
-                if each := by_uid.get(meta.uid):
-                    each.saved, each.intact_at = copy_of(resource, raw), middle
+                if found := by_uid.get(meta.uid):
+                    found.saved, found.intact_at = copy_of(resource, raw), middle
             stretches += [
                 _Stretch(first, middle, [each for each in objects if each.intact_at < middle]),
                 _Stretch(middle, last, [each for each in objects if each.intact_at == middle]),

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from controller.api import names
+from controller.engine.admission import MANAGED
 from controller.engine.history.timeline import DeletedObject
 from controller.graph.cascade import DeleteRequest, Moment, cascade
 from controller.graph.edges import Edge, Relation
@@ -26,6 +27,7 @@ from controller.kube.objects import (
     ObjectRef,
     Resource,
 )
+from controller.kube.resources import ADMISSION_POLICIES
 
 # Kubernetes and our controller make and remove these as part of their work.
 _BOOKKEEPING = frozenset(
@@ -85,6 +87,7 @@ def is_routine(deleted: DeletedObject) -> bool:
         kind in _BOOKKEEPING
         or _REGISTERED_FOR_A_CRD in meta.labels
         or (kind == SECRET and names.TRASH_LABEL in meta.labels)
+        or (kind.group == ADMISSION_POLICIES.group and MANAGED.items() <= meta.labels.items())
         or ownership.is_made_by_controller(kind, meta)
         or helm.is_hook(meta)
         or (helm.is_superseded(kind, meta) and not deleted.uninstalls)
@@ -143,7 +146,7 @@ def _periods(ordered: Sequence[DeletedObject]) -> Iterator[list[DeletedObject]]:
 def _began_after(taken: DeletedObject, cause: DeletedObject) -> bool:
     if taken.deleted_at and cause.deleted_at and taken.deleted_at < cause.deleted_at - _CLOCK_SKEW:
         return False  # It was terminating before the history begins.
-    return taken.intact_at >= cause.intact_at
+    return taken.intact_at >= cause.intact_at and not cause.is_undated
 
 
 def _began_during(taken: DeletedObject, cause: DeletedObject) -> bool:

@@ -4,16 +4,15 @@ What could not be read is never passed off as nothing: see `History.gaps` and `H
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
-
-import msgspec
 
 from controller.engine.history import exact_lists
 from controller.engine.history.exact_lists import CompactionPoint, EarlierDeletions
-from controller.engine.history.replay import replay
+from controller.engine.history.replay import Replayed, replay
 from controller.engine.history.timeline import DeletedObject, Timeline, copy_of, is_ending
 from controller.engine.snapshots.stored_version import in_stored_version
 from controller.graph.kinds import METRICS_GROUPS, is_builtin
@@ -23,10 +22,10 @@ from controller.kube.client import Client, Query
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ApiError, ForbiddenError, KubeError, UnreachableError
-from controller.kube.objects import CLAIM, CRD, NAMESPACE, STATEFUL_SET, Resource
+from controller.kube.objects import CLAIM, CRD, NAMESPACE, STATEFUL_SET, Meta, Resource
 from controller.kube.resources import LEASES
 
-# Each watch takes a second and a connection. macOS gives a process 256 open files by default.
+# Each watch takes a connection. macOS gives a process 256 open files by default.
 _WATCHES_AT_ONCE = 220
 # For one kind. One that is behind a dead conversion webhook must not use up the others' history.
 _KIND_SECONDS = 45.0
@@ -82,7 +81,7 @@ class History:
         is_container = containment.is_container(root.item)
         # Nothing says which kinds these had, and hardly any user may read every kind.
         allowed = (k for k, gap in self.gaps.items() if not isinstance(gap.error, ForbiddenError))
-        kinds = _kinds_in(root, self.gaps) if is_container else _kinds_taken_by(root, allowed)
+        kinds = kinds_in(root, self.gaps) if is_container else _kinds_taken_by(root, allowed)
         if root.is_late and (kinds or is_container):
             return {EVERY_KIND: "the deletion began before the server's history does"}
         found = {
@@ -110,7 +109,7 @@ class History:
         return [each for each in crds if each.saved.meta.name not in served]
 
 
-def _kinds_in(container: DeletedObject, resources: Iterable[Resource]) -> list[Resource]:
+def kinds_in(container: DeletedObject, resources: Iterable[Resource]) -> list[Resource]:
     if container.resource.group_kind == NAMESPACE:
         return [each for each in resources if each.namespaced]
     return [each for each in resources if str(each) == container.saved.meta.name]
@@ -129,41 +128,31 @@ def _kinds_taken_by(root: DeletedObject, resources: Iterable[Resource]) -> list[
     return [each for each in resources if each.namespaced or reaches_out]
 
 
-def _stored_versions(history: History) -> Iterator[tuple[str, Resource]]:
-    """The kinds whose CRD was deleted, each in the version that needs no conversion webhook."""
-    served = {str(each): each for each in history.resources}
-    for crd in history.deleted.values():
-        if crd.resource.group_kind == CRD and (resource := served.get(crd.saved.meta.name)):
-            for version in decoding.document(crd.saved.raw)["spec"]["versions"]:
-                if version["storage"] and version["served"]:
-                    yield str(resource), msgspec.structs.replace(resource, version=version["name"])
-
-
 async def read_history(
     cluster: Cluster,
     namespace: str = "",
     opens: Callable[[DeletedObject], bool] = lambda _: True,
-    after: Mapping[str, int] | None = None,
+    *,
+    only_contents: bool = False,
 ) -> History:
     """What was deleted in one namespace and at cluster scope, or by default everywhere.
 
     `opens` chooses the deleted Namespaces and CRDs whose contents are also listed as they were just
     before. That costs a request for each kind, and finds what has yet to go as well.
 
-    With `after`, only those kinds are read, and Namespaces and CRDs. Nothing is listed for the sake
-    of what went before a kind's version there.
+    With `only_contents`, other deletions inside a namespace may be missed, to save time.
     """
     await cluster.discovery.refresh()
-
-    async def as_stored(resource: Resource) -> Resource:
-        with suppress(KubeError):  # Reading its objects will fail too, and say why.
-            return await in_stored_version(cluster.client, resource)
-        return resource
-
-    resources = await concurrently(as_stored, list(cluster.discovery))
+    resources = await concurrently(partial(as_stored, cluster.client), list(cluster.discovery))
     history = History(resources, list(cluster.discovery.stale))
-    await _Reader(cluster.client, namespace, history, after or {}).read(opens)
+    await _Reader(cluster.client, namespace, history, opens, only_contents=only_contents).read()
     return history
+
+
+async def as_stored(client: Client, resource: Resource) -> Resource:
+    with suppress(KubeError):  # Reading its objects will fail too, and say why.
+        return await in_stored_version(client, resource)
+    return resource
 
 
 async def time_of(client: Client, version: int) -> float | None:
@@ -184,42 +173,68 @@ async def read_record_before(client: Client, record: DeletedObject) -> None:
                 record.saved, record.is_late = copy_of(record.resource, raw), False
 
 
+_Contents = dict[Resource, list[tuple[Meta, bytes]]]
+
+
 class _Reader:
     def __init__(
-        self, client: Client, namespace: str, history: History, after: Mapping[str, int]
+        self,
+        client: Client,
+        namespace: str,
+        history: History,
+        opens: Callable[[DeletedObject], bool],
+        *,
+        only_contents: bool,
     ) -> None:
-        self._after = after
         self._client, self._namespace, self._history = client, namespace, history
+        self._opens, self._only_contents = opens, only_contents
+        self._kinds = list(filter(is_recorded, history.resources))
         self._compaction = CompactionPoint(client)
         self._watches = asyncio.Semaphore(_WATCHES_AT_ONCE)
         self._creations: list[tuple[int, str]] = []
+        self._replayed: dict[Resource, Replayed] = {}
+        self._one_listing = asyncio.Lock()
+        self._opened: list[str] = []
+        self._listings: dict[tuple[str, int], asyncio.Task[_Contents]] = {}
 
-    async def read(self, opens: Callable[[DeletedObject], bool]) -> None:
+    async def read(self) -> None:
         history = self._history
-        kinds = list(filter(is_recorded, history.resources))
-        if after := self._after:
-            kinds = [k for k in kinds if str(k) in after or k.group_kind in (NAMESPACE, CRD)]
-        # The watches come first, because a compaction cannot take away what they have read.
-        await asyncio.gather(*(self._attempt(self._replay, each) for each in kinds))
-        of_containers = [each for each in kinds if each.group_kind in (NAMESPACE, CRD)]
-        await concurrently(lambda each: self._attempt(self._go_back, each), of_containers)
-        containers = (e for e in history.deleted.values() if containment.is_container(e.item))
-        # The earliest comes last, so that its copy of an object that two of them held is kept.
-        for container in sorted(filter(opens, containers), key=lambda each: -each.intact_at):
-            if not container.is_late:
-                await self._list_contents(container)
-        others = [each for each in kinds if each not in of_containers]
-        await concurrently(lambda each: self._attempt(self._go_back, each), others)
+        try:
+            # The watches come first, because a compaction cannot take away what they have read.
+            await asyncio.gather(*(self._attempt(self._replay, each) for each in self._kinds))
+            of_containers = [each for each in self._kinds if each.group_kind in (NAMESPACE, CRD)]
+            await concurrently(partial(self._attempt, self._go_back), of_containers)
+            # The earliest comes last, so that its copy of an object that two of them held is kept.
+            opened = filter(self._is_opened, history.deleted.values())
+            for container in sorted(opened, key=lambda each: -each.intact_at):
+                self._add_contents(container, await self._listing(container))
+        finally:
+            for task in self._listings.values():
+                task.cancel()
+        others = [each for each in self._kinds if each not in of_containers]
+        unlisted = (each for each in others if self._is_brief(each) and self._needs_proof(each))
+        full_replay = partial(self._replay, needs_proof=True)
+        await asyncio.gather(*(self._attempt(full_replay, each) for each in unlisted))
+        await concurrently(partial(self._attempt, self._go_back), others)
         later = (stamp for version, stamp in self._creations if version >= history.reach)
         moment = await time_of(self._client, history.reach) or clock.moment(min(later, default=""))
         history.since = moment
 
-    def _known_until(self, resource: Resource) -> int:
-        """A Namespace that began to go before that may be taking its contents still."""
-        name, after = str(resource), self._after
-        if resource.group_kind == NAMESPACE and name in after:
-            return 0
-        return after.get(name, min(after.values(), default=0))
+    def _is_opened(self, deleted: DeletedObject) -> bool:
+        is_container = containment.is_container(deleted.item)
+        return is_container and not deleted.is_late and self._opens(deleted)
+
+    def _is_brief(self, resource: Resource) -> bool:
+        return self._only_contents and resource.namespaced
+
+    def _needs_proof(self, resource: Resource) -> bool:
+        """Whether it matters that the kind's replay may have ended early."""
+        replayed = self._replayed.get(resource)
+        if not replayed or replayed.is_complete:
+            return False
+        if self._is_brief(resource):
+            return any((uid, resource) not in self._history.listed for uid in self._opened)
+        return True
 
     def _query(self, resource: Resource) -> Query:
         if resource.group_kind == NAMESPACE:
@@ -240,68 +255,101 @@ class _Reader:
             failure = error
         gaps[kind] = gaps.get(kind, Gap(None))._replace(error=failure)
 
-    async def _replay(self, resource: Resource) -> None:
+    async def _replay(self, resource: Resource, *, needs_proof: bool = False) -> None:
         query, timeline = self._query(resource), Timeline(resource)
+        is_brief = self._is_brief(resource) and not needs_proof
 
-        def observe(event: decoding.Event) -> None:
+        async def observe(event: decoding.Event) -> None:
             meta = timeline.observe(event)
             if event.type == "ADDED" and meta.creation_timestamp:
                 self._creations.append((int(meta.resource_version), meta.creation_timestamp))
+            elif (deleted := timeline.deleted.get(meta.uid)) and self._is_opened(deleted):
+                self._listing(deleted)  # It runs while the watches wait for their bookmarks.
 
         try:
-            reach = await replay(self._client, query, observe)
+            replayed = await replay(self._client, query, observe, is_brief=is_brief)
+            self._replayed[resource], reach = replayed, replayed.start
         except KubeError:
             # Lists need other rights than a watch, and no cache.
+            self._replayed.pop(resource, None)
             reach = await exact_lists.latest_version(self._client, query)
-        self._history.deleted |= timeline.deleted
+        for uid, each in timeline.deleted.items():
+            self._history.deleted.setdefault(uid, each)
         self._history.gaps[resource] = Gap(reach)
         for each in timeline.deleted.values():
             if each.is_late and each.uninstalls:
                 await read_record_before(self._client, each)
 
     async def _go_back(self, resource: Resource) -> None:
-        history = self._history
+        """Compares lists for the time before the replay, and after it if its end is unproven."""
+        history, query = self._history, self._query(resource)
         if (until := history.gaps[resource].reach) is None:
             return
-        listed = {uid for uid, kind in history.listed if kind == resource}
-        known = history.deleted.keys() if listed else ()
-        query, after = self._query(resource), self._known_until(resource)
-        earlier = EarlierDeletions(self._client, query, until, known, after)
+        is_listed = any((uid, resource) in history.listed for uid in self._opened)
+
+        async def add(found: DeletedObject) -> None:
+            if replayed := history.deleted.get(found.saved.meta.uid):
+                found.gone_at = replayed.gone_at
+            history.deleted[found.saved.meta.uid] = found
+
+        def known() -> list[str]:
+            return [uid for uid, each in history.deleted.items() if each.resource == resource]
+
+        if self._needs_proof(resource):
+            history.gaps[resource] = Gap(None)
+            rest = (
+                self._replayed[resource].end,
+                await exact_lists.latest_version(self._client, query),
+            )
+            later = EarlierDeletions(self._client, query, rest, known(), add)
+            await later.read(self._compaction, thorough=True)
+        earlier = EarlierDeletions(
+            self._client, query, (0, until), known() if is_listed else (), add
+        )
         try:
-            await earlier.read(self._compaction, thorough=not listed)
+            await earlier.read(self._compaction, thorough=not is_listed)
         finally:
             history.gaps[resource] = Gap(earlier.reach)
-            for each in earlier.found:
-                if replayed := history.deleted.get(each.saved.meta.uid):
-                    each.gone_at = replayed.gone_at
-                history.deleted[each.saved.meta.uid] = each
 
-    async def _list_contents(self, container: DeletedObject) -> None:
-        history, version = self._history, container.intact_at
+    def _listing(self, container: DeletedObject) -> asyncio.Task[_Contents]:
+        key = container.saved.meta.uid, container.intact_at
+        if key not in self._listings:
+            self._listings[key] = asyncio.create_task(self._list_contents(container))
+        return self._listings[key]
+
+    async def _list_contents(self, container: DeletedObject) -> _Contents:
         is_namespace = container.resource.group_kind == NAMESPACE
         namespace = container.saved.meta.name if is_namespace else self._namespace
-        stored = dict(_stored_versions(history))
+        contents: _Contents = {}
 
         async def read(resource: Resource) -> None:
-            gap = history.gaps[resource]
+            query = Query(resource, namespace if resource.namespaced else "")
+            version, gap = container.intact_at, self._history.gaps.get(resource, Gap(None))
             if version < self._compaction.version or isinstance(gap.error, ForbiddenError):
                 return
-            if self._after and not gap.hides(self._known_until(resource)):
-                return
-            query = Query(
-                stored.get(str(resource), resource), namespace if resource.namespaced else ""
-            )
-            # After a failure, the kind's gap says whether anything may be missing.
-            with suppress(KubeError):
-                async for meta, raw in exact_lists.objects_at(self._client, query, version):
-                    if is_ending(resource, meta):
-                        if seen := history.deleted.get(meta.uid):
-                            seen.intact_at = min(seen.intact_at, version - 1)
-                        continue
-                    saved = copy_of(query.resource, raw)
+            try:
+                found = exact_lists.objects_at(self._client, query, version)
+                contents[resource] = [each async for each in found]
+            except KubeError as error:
+                # The kind's gap says whether anything may be missing.
+                if exact_lists.is_compacted(error):
+                    with suppress(KubeError):
+                        await self._compaction.move_past(version, query)
+
+        async with self._one_listing:
+            await concurrently(read, kinds_in(container, self._kinds))
+        return contents
+
+    def _add_contents(self, container: DeletedObject, contents: _Contents) -> None:
+        history, version = self._history, container.intact_at
+        self._opened.append(container.saved.meta.uid)
+        for resource, objects in contents.items():
+            for meta, raw in objects:
+                if not is_ending(resource, meta):
+                    saved = copy_of(resource, raw)
                     found = DeletedObject(resource, saved, version)
                     found = history.deleted.setdefault(meta.uid, found)
                     found.saved, found.is_late = saved, False
-                history.listed.add((container.saved.meta.uid, resource))
-
-        await concurrently(read, _kinds_in(container, history.gaps))
+                elif seen := history.deleted.get(meta.uid):
+                    seen.intact_at = min(seen.intact_at, version - 1)
+            history.listed.add((container.saved.meta.uid, resource))

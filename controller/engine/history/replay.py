@@ -2,15 +2,20 @@
 
 The cache has a kind's last 100 events, and more if they came within about 75 seconds. It outlasts
 a compaction of etcd, but not a restart of the server.
+
+Silence does not show that a replay is over, since the server may have stalled. The proof is an
+event with the cache's own latest version, or a bookmark, which the server sends only after the
+replay. It sends none unless its cache has moved past the kind's last event. So a watch of one
+namespace or name has no proof if that event was another's, and etcd has reported no progress since.
 """
 
 import asyncio
 import re
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
-import aiohttp
-
-from controller.engine.history.exact_lists import as_number, latest_version
+from controller.engine.history.exact_lists import as_number, cached_version, latest_version
 from controller.kube import decoding
 from controller.kube.client import Client, Query
 from controller.kube.errors import ApiError, UnreachableError
@@ -18,11 +23,31 @@ from controller.kube.objects import SECRET
 from controller.kube.status import error_from
 from controller.kube.watch import lines_of
 
-# Nothing marks the end of a replay, so the server is asked to close the watch as soon as it can.
-# A watch that was silent for its last half second had caught up.
-_WATCH_SECONDS, _SILENCE = 1, 0.5
+Observer = Callable[[decoding.Event], Awaitable[object]]
+
+# The server schedules a bookmark two seconds before a watch ends, so a shorter one gets none.
+_WATCH_SECONDS, _BRIEF_WATCH_SECONDS = 3, 1
 _TRIES = 6
 _OLDEST = re.compile(rb"too old resource version: \d+ \((\d+)\)")
+
+
+class Replayed(NamedTuple):
+    """The observer has had every event after `start`, up to `end`."""
+
+    start: int
+    end: int
+    is_complete: bool
+    """Whether the cache is proven to have had no later one. Without a filter, it always is."""
+
+
+async def replay(
+    client: Client, query: Query, observe: Observer, *, after: int = 1, is_brief: bool = False
+) -> Replayed:
+    """Gives `observe` each event up to the present. Raises `KubeError`.
+
+    With `is_brief`, it watches for a second and seeks no proof.
+    """
+    return await _Replay(client, query, observe, after).run(is_brief=is_brief)
 
 
 class _TooOldError(Exception):
@@ -30,72 +55,74 @@ class _TooOldError(Exception):
         self.oldest = oldest
 
 
-class _Silence:
-    """Whether a watch has stayed open for a while after its last event, if it had any.
+class _Replay:
+    def __init__(self, client: Client, query: Query, observe: Observer, after: int) -> None:
+        self._client, self._query, self._observe = client, query, observe
+        self._start = self._position = after
+        self._latest: int | None = None
+        """The cache's version when the replay began."""
+        self._has_bookmark = False
 
-    A clock read at its end would also count the time in which we were busy with other kinds. A
-    timer does not, since the event loop reads its sockets before it runs one.
-    """
+    @property
+    def _is_complete(self) -> bool:
+        return self._has_bookmark or (self._latest is not None and self._position >= self._latest)
 
-    def __init__(self, stream: aiohttp.StreamReader) -> None:
-        self.is_long_enough = True
-        self._stream = stream
-        self._timer: asyncio.TimerHandle | None = None
+    async def run(self, *, is_brief: bool) -> Replayed:
+        client, query, failures = self._client, self._query, 0
+        if not is_brief:
+            # Since Kubernetes 1.31, a consistent read makes the cache catch up with etcd.
+            await latest_version(client, query)
+            self._latest = await cached_version(client, query)
+        seconds = _BRIEF_WATCH_SECONDS if is_brief else _WATCH_SECONDS
+        while not self._is_complete:
+            try:
+                position, quiet = self._position, await self._watch(seconds)
+            except _TooOldError as error:
+                if (failures := failures + 1) == _TRIES:
+                    raise UnreachableError(
+                        "its events expire faster than they can be read"
+                    ) from None
+                # The cache of a busy kind moves on between two requests, so aim ahead of it.
+                ahead = error.oldest + (2 * (error.oldest - self._position) if failures > 1 else 0)
+                self._start = self._position = max(error.oldest, min(ahead, self._latest or ahead))
+            except ApiError as error:
+                is_busy = error.status == 429 and not error.is_caused_by("WatchCacheNotReady")
+                if not is_busy or (failures := failures + 1) == _TRIES:
+                    raise
+                await asyncio.sleep(error.retry_after or 1)
+            else:
+                if is_brief or ((query.namespace or query.name) and quiet > seconds / 2):
+                    break
+                if self._position == position and (failures := failures + 1) == _TRIES:
+                    raise UnreachableError("its watch does not reach the present")
+        return Replayed(self._start, self._position, self._is_complete)
 
-    def start_again(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self.is_long_enough = False
-        self._timer = asyncio.get_running_loop().call_later(_SILENCE, self._look)
-
-    def _look(self) -> None:
-        self.is_long_enough = not self._stream.is_eof()
-
-
-async def replay(client: Client, query: Query, observe: Callable[[decoding.Event], object]) -> int:
-    """Gives `observe` each event up to the present, and returns the version after which it has
-    seen them all. Raises `KubeError`."""
-    start = position = 1
-    present, failures = None, 0
-
-    async def watch() -> bool:
-        """Whether it has caught up."""
-        nonlocal position
-        async with client.watch(
-            query, str(position), metadata_only=False, seconds=_WATCH_SECONDS
+    async def _watch(self, seconds: int) -> float:
+        """Returns for how long it was open after its last event."""
+        status = None
+        async with self._client.watch(
+            self._query, str(self._position), metadata_only=False, seconds=seconds
         ) as stream:
-            silence = _Silence(stream)
+            last = time.monotonic()
             async for lines in lines_of(stream):
                 for event in map(decoding.event, lines):
                     if event.type == "ERROR":
-                        raise _error(query, bytes(event.object))
-                    position = as_number(decoding.identity(event.object).resource_version)
-                    if event.type != "BOOKMARK":
-                        observe(event)
-                        silence.start_again()
-            return silence.is_long_enough
+                        # A watch that is read to its end leaves a connection for the next one.
+                        status = bytes(event.object)
+                        continue
+                    version = as_number(decoding.identity(event.object).resource_version)
+                    if event.type == "BOOKMARK":
+                        self._has_bookmark = True
+                    else:
+                        await self._observe(event)
+                    self._position = version
+                if self._is_complete:
+                    return 0
+                last = time.monotonic()
+            if not status:
+                return time.monotonic() - last
+        if status and (found := _OLDEST.search(status)):
+            raise _TooOldError(int(found[1]))
+        if status:
+            raise error_from(status, secret=self._query.resource.group_kind == SECRET)
         raise UnreachableError("the watch was cut off")
-
-    while present is None or position < present:
-        try:
-            if await watch():
-                break
-            present = present or await latest_version(client, query)
-        except _TooOldError as error:
-            if (failures := failures + 1) == _TRIES:
-                raise UnreachableError("its events expire faster than they can be read") from None
-            # The cache of a busy kind moves on between two requests, so aim ahead of it.
-            lead = 2 * (error.oldest - position) if failures > 1 else 0
-            start = position = error.oldest + lead
-        except ApiError as error:
-            is_busy = error.status == 429 and not error.is_caused_by("WatchCacheNotReady")
-            if not is_busy or (failures := failures + 1) == _TRIES:
-                raise
-            await asyncio.sleep(error.retry_after or 1)
-    return start
-
-
-def _error(query: Query, status: bytes) -> Exception:
-    if found := _OLDEST.search(status):
-        return _TooOldError(int(found[1]))
-    return error_from(status, secret=query.resource.group_kind == SECRET)

@@ -32,6 +32,8 @@ class DeletedObject:
     """When its deletion began. The server records no time for an object that goes at once."""
     is_late: bool = False
     """Its deletion had begun before it was first seen, so `intact_at` is only an upper bound."""
+    is_undated: bool = False
+    """`intact_at` is only a lower bound, and it may have been edited after that."""
     uninstalls: helm.ReleaseName | None = None
     """The release, if this is the record with which `helm uninstall` began."""
 

@@ -8,6 +8,7 @@ says which objects belong to which deletion, so the trash is listed without read
 import base64
 import io
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from controller.api import names
 from controller.engine.snapshots import format as snapshot
 from controller.engine.snapshots.format import Header, Saved, SnapshotError
 from controller.engine.snapshots.in_secrets import KEY, PART_BYTES
+from controller.kube import clock
 from controller.kube.client import Client, Query
 from controller.kube.objects import Json, Meta
 from controller.kube.resources import SECRETS
@@ -34,6 +36,56 @@ CHECKPOINT = "trash-checkpoint"
 
 PartOutcome = Literal["", "Ended", "Refused"]
 """Whether the Namespace or CRD has gone with this part, or the trash had no room for a part."""
+
+GapCause = Literal["missed", "behind", "evicted", "refused", "rejected"]
+_GAP_SENTENCES: dict[GapCause, str] = {
+    "missed": "of {}, because the server's history had run out when the controller read it",
+    "behind": "of {}, because the controller has not recorded them",
+    "evicted": "in {}, because later ones there have taken their room",
+    "refused": "in {}, because it had no room",
+    "rejected": "in {}, because the server rejected its Secrets",
+}
+ANY_KIND = "any kind"
+COVERAGE = "teardown.dev/trash-coverage"
+HISTORY_SECONDS = 300.0
+"""For this long, the server's history has what the trash has yet to save."""
+_NAMED_IN_A_GAP = 3
+# A cascade that has taken nothing for this long is taken to be over. What the controller finds
+# when it catches up, it has saved within the second time.
+_CASCADE_PAUSE_SECONDS, _SAVING_SECONDS = 10.0, 60.0
+
+
+class TrashGap(msgspec.Struct):
+    """A time of which the trash may lack deletions."""
+
+    cause: GapCause
+    since: float
+    until: float
+    what: list[str]
+    """Kinds, if they were not read. Otherwise, whose share the entries were of."""
+
+    def __str__(self) -> str:
+        what = ", ".join(self.what[:_NAMED_IN_A_GAP])
+        what += " and others" if self.what[_NAMED_IN_A_GAP:] else ""
+        times = f"from {clock.stamp(self.since)} to {clock.stamp(self.until)}"
+        return f"The trash may lack deletions {times} {_GAP_SENTENCES[self.cause].format(what)}."
+
+    def absorb(self, other: "TrashGap") -> None:
+        self.since, self.until = min(self.since, other.since), max(self.until, other.until)
+        self.what = list(dict.fromkeys(self.what + other.what))[: _NAMED_IN_A_GAP + 1]
+
+
+class Coverage(msgspec.Struct):
+    """An annotation of the checkpoint, which the controller writes at least once a minute."""
+
+    written_at: float
+    gaps: list[TrashGap]
+
+    @classmethod
+    def of(cls, checkpoint: Meta) -> "Coverage | None":
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(checkpoint.annotations.get(COVERAGE, ""), type=cls)
+        return None
 
 
 class IndexRow(msgspec.Struct, array_like=True, frozen=True):
@@ -135,6 +187,12 @@ class TrashedDeletion:
     def outcomes(self) -> set[PartOutcome]:
         return {row.outcome for *_, row in self.parts}
 
+    def may_reach_into(self, gap: TrashGap) -> bool:
+        """Whether it was under way at either end of a time in which some kinds were not read."""
+        first, last = gap.since - _CASCADE_PAUSE_SECONDS, gap.until + _SAVING_SECONDS
+        is_of_kinds = gap.cause in ("missed", "behind")
+        return is_of_kinds and any(first <= entry.saved_at <= last for entry, *_ in self.parts)
+
     def may_have_more_in(self, namespace: str) -> bool:
         """Whether anything besides its target may be in that namespace, or at cluster scope."""
         return any(each in ("", namespace) for *_, row in self.parts for each in row.namespaces)
@@ -148,10 +206,16 @@ class TrashedDeletion:
         return found
 
 
-async def trashed(client: Client, namespace: str, notes: list[str]) -> list[TrashedDeletion]:
+class TrashContents(NamedTuple):
+    deletions: list[TrashedDeletion]
+    gaps: list[TrashGap]
+
+
+async def trashed(client: Client, namespace: str, notes: list[str]) -> TrashContents:
     """It reads only metadata. Raises `KubeError`."""
     deletions: dict[str, TrashedDeletion] = {}
-    for entry in _entries((await client.list_meta(query(namespace)))[0]):
+    secrets, _ = await client.list_meta(query(namespace))
+    for entry in _entries(secrets):
         annotations, rows, first = entry.secrets[0].annotations, None, 0
         if annotations.get(_PARTS) == str(len(entry.secrets)):
             with suppress(msgspec.DecodeError):
@@ -163,7 +227,17 @@ async def trashed(client: Client, namespace: str, notes: list[str]) -> list[Tras
             deletion = deletions.setdefault(row.uid, TrashedDeletion(row.uid, row.target))
             deletion.parts.append((entry, first, row))
             first += row.count
-    return [each for each in deletions.values() if any(row.count for *_, row in each.parts)]
+    stored = [each for each in deletions.values() if any(row.count for *_, row in each.parts)]
+    return TrashContents(stored, _gaps(secrets))
+
+
+def _gaps(secrets: Sequence[Meta]) -> list[TrashGap]:
+    coverage = next((Coverage.of(each) for each in secrets if each.name == CHECKPOINT), None)
+    if not coverage:
+        return []
+    if coverage.written_at < (now := time.time()) - HISTORY_SECONDS:
+        return [*coverage.gaps, TrashGap("behind", coverage.written_at, now, [ANY_KIND])]
+    return coverage.gaps
 
 
 def _entries(secrets: Sequence[Meta]) -> Iterator[_StoredEntry]:

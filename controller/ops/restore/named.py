@@ -35,7 +35,10 @@ async def find_named(cluster: Cluster, sources: Sources, wanted: Sequence[Wanted
         is_named = any(name in (each.name, each.namespace) for each in wanted)
         return is_named or any(_defines(container, each) for each in wanted)
 
-    recent = await RecentDeletions.read(cluster, "" if len(scopes) > 1 else scopes.pop(), opens)
+    scope = "" if len(scopes) > 1 else scopes.pop()
+    are_namespaces = all(each and each.group_kind == NAMESPACE for each in kinds.values())
+    only_contents = bool(scope) and are_namespaces
+    recent = await RecentDeletions.read(cluster, scope, opens, only_contents=only_contents)
     finder = _Finder(cluster, sources, recent, await sources.holding(wanted))
     found = Snapshot([])
     for each in wanted:
@@ -138,6 +141,9 @@ class _Finder:
                 f"{listing(refs, len(refs))}. Name them too, or restore the whole file with -f."
             )
         if not self._used:
+            # A later deletion of the same name may be in a gap.
+            saved_at = min((each.saved_at or 0 for each in found.sources), default=0)
+            notes += (str(each) for each in self._sources.trash_gaps if each.until > saved_at)
             return
         others = [each for each in self._recent.deletions if each.root.saved.meta.uid not in rest]
         if titles := [each.title for each in await self._recent.not_back(others)]:
@@ -148,7 +154,7 @@ class _Finder:
         notes += [self._recent.reach, *(() if any(found.unseen.values()) else self._recent.notes)]
 
     async def _not_found(self, wanted: Wanted, resource: Resource | None) -> SnapshotError:
-        recent = self._recent
+        recent, notes = self._recent, self._sources.notes
         key = wanted.namespace if not resource or resource.namespaced else "", wanted.name
         gap = recent.history.gaps.get(resource) if resource else None
         said = [f"No snapshot has {wanted}{f' in namespace {key[0]}' if key[0] else ''}"]
@@ -166,11 +172,13 @@ class _Finder:
                 WHAT_WOULD_HAVE_HELPED,
             ]
         elif not wanted.uid and await self._is_intact(resource, key):
-            said[0] += ", which exists and is not being deleted."
+            return SnapshotError(
+                " ".join([f"{said[0]}, which exists and is not being deleted.", *notes])
+            )
         else:
             said[0] += ", and no deletion of it is in the server's history."
             said += [recent.reach, WHAT_WOULD_HAVE_HELPED]
-        return SnapshotError(" ".join([*said, *self._sources.notes]))
+        return SnapshotError(" ".join([*said, *map(str, self._sources.trash_gaps), *notes]))
 
     async def _is_intact(self, resource: Resource, key: tuple[str, str]) -> bool:
         live = await find_live(self._cluster, [resource.ref(*key)])

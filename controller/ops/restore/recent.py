@@ -58,9 +58,11 @@ class RecentDeletions:
         cluster: Cluster,
         namespace: str,
         opens: Callable[[DeletedObject], bool] = lambda _: True,
+        *,
+        only_contents: bool = False,
     ) -> "RecentDeletions":
-        """`opens` is that of `read_history`."""
-        history = await read_history(cluster, namespace, opens)
+        """The arguments are those of `read_history`."""
+        history = await read_history(cluster, namespace, opens, only_contents=only_contents)
         rules = known_finalizers()
         pruning = {name for rule in rules if rule.is_gitops for name in rule.finalizers}
         reaches_further = namespace and any(

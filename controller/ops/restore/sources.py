@@ -17,12 +17,14 @@ from controller.engine.snapshots.format import (
     Saved,
     SnapshotError,
 )
+from controller.graph.kinds import is_builtin
+from controller.graph.relations import helm
 from controller.graph.relations.containment import is_container
 from controller.kube import clock, editing
 from controller.kube.client import Client
 from controller.kube.errors import KubeError
 from controller.kube.item import Item
-from controller.kube.objects import GroupKind, Resource
+from controller.kube.objects import STATEFUL_SET, GroupKind, Resource
 from controller.ops.snapshots import files, merging
 
 # An older snapshot of an object that is being deleted is from a deletion that was given up.
@@ -140,6 +142,8 @@ class Sources:
 
     def __init__(self, client: Client, namespace: str) -> None:
         self.notes: list[str] = []
+        self.trash_gaps: list[in_trash.TrashGap] = []
+        """`all` fills it."""
         self._client, self._namespace = client, namespace
         self.cluster = ClusterIdentity("")
         self._listed: list[Source] | None = None
@@ -168,7 +172,9 @@ class Sources:
         try:
             stored = await in_secrets.stored(self._client, self._namespace)
             found += (Source(each.saved_at, each.subject, each) for each in stored)
-            trashed = await in_trash.trashed(self._client, self._namespace, self.notes)
+            trashed, self.trash_gaps = await in_trash.trashed(
+                self._client, self._namespace, self.notes
+            )
             found += (Source(e.saved_at, e.target, e, e.uid, e.saved_at) for e in trashed)
         except KubeError as error:
             self.notes.append(f"The snapshots of policies and the trash are left out: {error}.")
@@ -293,14 +299,19 @@ class Sources:
             snapshot.add(objects)
         root = next((e for e in snapshot.objects.values() if e.meta.uid == deletion.uid), None)
         if "Refused" in deletion.outcomes:
-            unseen[EVERY_KIND] = "the trash had no room for a part of the deletion"
+            unseen[EVERY_KIND] = (
+                "the trash had no room for a part of the deletion, or could not write it"
+            )
         elif not root:
             unseen[EVERY_KIND] = "the beginning of the deletion is not in the trash"
         elif "Ended" not in deletion.outcomes:
             item = Item(snapshot.resource(root), root.meta)
-            if is_container(item) and not await editing.same(
-                self._client, item.resource, root.meta
-            ):
+            if not is_container(item):
+                # Nothing marks the end of an owner's cascade or of an uninstall.
+                takes_others = len(snapshot.objects) > 1 or _takes_others(item)
+                if takes_others and any(map(deletion.may_reach_into, self.trash_gaps)):
+                    unseen[EVERY_KIND] = "the trash has a gap at the time of the deletion"
+            elif not await editing.same(self._client, item.resource, root.meta):
                 unseen[EVERY_KIND] = "the trash has not seen the end of the deletion"
         snapshot.unseen = {deletion.uid: unseen}
 
@@ -310,7 +321,7 @@ class Sources:
             self._check_cluster(header, str(path))
             snapshot = Snapshot([_file(path, header)], dict(header.kinds))
             snapshot.add(objects)
-        named = (e.meta.uid for e in snapshot.objects.values() if str(e.ref) == header.target)
+        named = (e.meta.uid for e in snapshot.objects.values() if e.ref.is_named_by(header.target))
         root = header.deleted_uid or next(named, "")
         snapshot.went_with[root] = _uids(snapshot)
         if header.deleted_uid or header.unseen:
@@ -323,6 +334,13 @@ class Sources:
                 f"cannot use {name}, because it is from another cluster, which was at "
                 f"{header.cluster.server}; choose that one with --context"
             )
+
+
+def _takes_others(item: Item) -> bool:
+    """What any other built-in kind owns is made again by its controller."""
+    kind = item.resource.group_kind
+    is_release = helm.release_stored_in(kind, item.meta) is not None
+    return is_release or kind == STATEFUL_SET or not is_builtin(kind.group)
 
 
 def _file(path: Path, header: Header) -> Source:

@@ -30,7 +30,8 @@ class TrashFootprint:
     async def read(cls, client: Client, items: Sequence[Item]) -> Self:
         secrets = list(filter(marks.is_trash, items))
         namespaces = sorted({each.meta.namespace for each in secrets})
-        deletions = [d.target for n in namespaces for d in await in_trash.trashed(client, n, [])]
+        trashes = [await in_trash.trashed(client, each, []) for each in namespaces]
+        deletions = [each.target for trash in trashes for each in trash.deletions]
         marked = [
             each.meta.name
             for each in items

@@ -103,7 +103,7 @@ class EarlierSubjects:
         states: dict[str, tuple[Meta, bytes | None, int]] = {}
         found = []
 
-        def observe(event: decoding.Event) -> None:
+        async def observe(event: decoding.Event) -> None:
             meta, is_gone = decoding.meta(event.object), event.type == "DELETED"
             version = int(meta.resource_version)
             old, living, first_seen = states.pop(meta.uid, (None, None, version))
@@ -126,7 +126,7 @@ class EarlierSubjects:
         """The earliest version at which the policy's status is known to have said so."""
         policy, versions = self._entry.meta, [int(self._last_written)]
 
-        def observe(event: decoding.Event) -> None:
+        async def observe(event: decoding.Event) -> None:
             meta, status = (
                 decoding.meta(event.object),
                 decoding.document(event.object).get("status"),
@@ -153,8 +153,8 @@ class EarlierSubjects:
         )
         recorded = {uids[each.name] for each in stored if each}
 
-        def observe(event: decoding.Event) -> None:
+        async def observe(event: decoding.Event) -> None:
             if uid := uids.get(decoding.identity(event.object).name):
                 recorded.add(uid)
 
-        return recorded, await replay(self._client, Query(names.RECORDS), observe)
+        return recorded, (await replay(self._client, Query(names.RECORDS), observe)).start

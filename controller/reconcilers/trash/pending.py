@@ -4,7 +4,8 @@ Each kind has a watch of its own, so an object may be seen before the one that i
 therefore waits a moment. Afterwards little more than its name is remembered, for what follows it.
 """
 
-from collections import OrderedDict
+import time
+from collections import Counter, OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -19,7 +20,7 @@ from controller.graph.objects import FinalizerRule
 from controller.graph.relations import containment, ownership
 from controller.graph.relations.deleted_with import HOLDER_KINDS
 from controller.kube.errors import KubeError
-from controller.kube.objects import NAMESPACE, VOLUME, Meta, Resource
+from controller.kube.objects import CRD, NAMESPACE, VOLUME, Meta, Resource
 
 SETTLING_SECONDS = 1.0
 """How far one watch may be behind another."""
@@ -28,6 +29,8 @@ _REMEMBERED_SECONDS = 300.0
 _MOST_REMEMBERED, _MOST_WIDE_CAUSES = 15_000, 5_000
 # Decoded for grouping, an object takes several times its size.
 _MOST_PENDING_BYTES, _OBJECT_OVERHEAD = 6 << 20, 512
+# A kind may always add this much, so that a flood of another does not keep its causes out.
+_BYTES_OF_EACH_KIND = 32 << 10
 
 
 @dataclass(eq=False, slots=True)
@@ -38,6 +41,8 @@ class DeletionRoot:
     title: str
     entries: list[int] = field(default_factory=list)
     """The entries that this process has saved a part of it in."""
+    has_entry: bool = False
+    """Whether one has been made, though it may have yet to be saved."""
     was_saved_earlier: bool = False
     is_marked_as_partial: bool = False
 
@@ -76,7 +81,7 @@ class PendingDeletions:
         self._rules = finalizer_rules
         self._deleting_finalizers = {name for rule in finalizer_rules for name in rule.finalizers}
         self._waiting: dict[str, _Waiting] = {}
-        self._bytes = 0
+        self._bytes: Counter[Resource] = Counter()
         self._endings: dict[str, tuple[Resource, int, float]] = {}
         """The Namespaces and CRDs that have gone, each with a version before that, and a time."""
         self._owners: OrderedDict[str, _Remembered] = OrderedDict()
@@ -85,7 +90,10 @@ class PendingDeletions:
 
     @property
     def is_full(self) -> bool:
-        return self._bytes >= _MOST_PENDING_BYTES
+        return self._bytes.total() >= _MOST_PENDING_BYTES
+
+    def has_room_for(self, resource: Resource) -> bool:
+        return self._bytes[resource] < _BYTES_OF_EACH_KIND or not self.is_full
 
     @property
     def waiting_since(self) -> float | None:
@@ -100,14 +108,21 @@ class PendingDeletions:
                 yield deleted.resource, deleted.intact_at
         yield from (each[:2] for each in self._endings.values())
 
-    def note_gone(self, container: DeletedObject, now: float) -> None:
+    def note_gone(self, container: DeletedObject, now: float | None = None) -> None:
         """A restore has to know that nothing more went with a Namespace or CRD."""
         version = container.gone_at - 1 if container.gone_at else container.intact_at
+        now = time.monotonic() if now is None else now
         self._endings[container.saved.meta.uid] = container.resource, version, now
 
     def known(self, uid: str) -> DeletedObject | None:
         found = self._waiting.get(uid) or self._remembered(uid)
         return found.deleted if found else None
+
+    def containers(self) -> list[DeletedObject]:
+        """The Namespaces and CRDs that are going, or went lately."""
+        waiting = (each.deleted for each in self._waiting.values())
+        known = (*waiting, *(each.deleted for each in self._wide_causes.values()))
+        return [each for each in known if each.resource.group_kind in (NAMESPACE, CRD)]
 
     def add(self, deleted: DeletedObject, now: float, *, is_saved: bool = False) -> None:
         """With `is_saved`, it only explains what went after it."""
@@ -115,9 +130,14 @@ class PendingDeletions:
             known.gone_at = known.gone_at or deleted.gone_at
             if remembered := self._remembered(uid):
                 remembered.used_at = now
+            elif deleted.intact_at < known.intact_at:
+                # A list has found it as it was before the first event that a watch has.
+                self._bytes[known.resource] += len(deleted.saved.raw) - len(known.saved.raw)
+                known.saved, known.is_late = deleted.saved, deleted.is_late
+                known.intact_at, known.is_undated = deleted.intact_at, deleted.is_undated
         else:
             self._waiting[uid] = _Waiting(deleted, now, is_saved)
-            self._bytes += len(deleted.saved.raw) + _OBJECT_OVERHEAD
+            self._bytes[deleted.resource] += len(deleted.saved.raw) + _OBJECT_OVERHEAD
 
     def note_intact(self, meta: Meta) -> None:
         """An uninstall that was rolled back takes nothing more."""
@@ -125,9 +145,15 @@ class PendingDeletions:
         if found and int(meta.resource_version) > found.deleted.intact_at:
             del self._wide_causes[meta.uid]
 
-    def take(self, now: float, resources: Sequence[Resource]) -> list[DeletionPart]:
-        """What has waited long enough, without routine churn, the earliest deletion first."""
-        latest = now if self.is_full else now - SETTLING_SECONDS
+    def take(
+        self, now: float, resources: Sequence[Resource], read_until: float
+    ) -> list[DeletionPart]:
+        """What has waited long enough, without routine churn, the earliest deletion first.
+
+        `read_until` is the time up to which every kind's deletions have been added.
+        """
+        settled = read_until - SETTLING_SECONDS
+        latest = now if self.is_full else settled
         due = {uid: each for uid, each in self._waiting.items() if each.since <= latest}
         waiting = [each.deleted for each in self._waiting.values()]
         deletions = self._separate([*self._causes(waiting), *waiting], resources)
@@ -153,11 +179,12 @@ class PendingDeletions:
             self._remember(each.deleted, None, now)
         found = {root: DeletionPart(root, objects) for root, objects in parts.items()}
         for uid, (*_, since) in list(self._endings.items()):
-            if since <= latest and uid not in self._waiting:
+            if since <= settled and uid not in self._waiting:
                 del self._endings[uid]
                 cause = self._remembered(uid)
                 if cause and (root := cause.root) and root.deleted is cause.deleted:
                     found[root] = DeletionPart(root, parts.get(root, []), "Ended")
+        self._bytes = +self._bytes  # Without the kinds that have none.
         self._forget(now)
         return list(found.values())
 
@@ -193,7 +220,7 @@ class PendingDeletions:
     def _remember(self, deleted: DeletedObject, root: DeletionRoot | None, now: float) -> None:
         uid = deleted.saved.meta.uid
         del self._waiting[uid]
-        self._bytes -= len(deleted.saved.raw) + _OBJECT_OVERHEAD
+        self._bytes[deleted.resource] -= len(deleted.saved.raw) + _OBJECT_OVERHEAD
         is_root = root and root.deleted.saved.meta.uid == uid
         outline = root.deleted if root and is_root else self._outline(deleted)
         is_wide = deleted.uninstalls or containment.is_container(deleted.item)

@@ -104,12 +104,16 @@ tests:
   input_series:
   - {series: 'teardown_trash_dropped_total{job="kube-teardown",reason="refused"}', values: 0x5 3x70}
   - {series: 'teardown_trash_dropped_total{job="kube-teardown",reason="evicted"}', values: 0x76}
+  - {series: 'teardown_trash_gap_timestamp_seconds{job="kube-teardown"}', values: 0x7 480x68}
   - {series: 'teardown_trash_failing{job="kube-teardown"}', values: 0 1 1 0x3 1x10}
   promql_expr_test:
   - {expr: 'ALERTS{alertname=~"TeardownTrash.*",alertstate="firing"}', eval_time: 5m, exp_samples: []}
   - expr: count by (reason) (ALERTS{alertname="TeardownTrashDropping",alertstate="firing"})
     eval_time: 7m
     exp_samples: [{labels: '{reason="refused"}', value: 1}]
+  - expr: count(ALERTS{alertname="TeardownTrashDropping",alertstate="firing",reason="missed"})
+    eval_time: 9m
+    exp_samples: [{labels: '{}', value: 1}]
   - expr: count(ALERTS{alertname="TeardownTrashFailing",alertstate="firing"})
     eval_time: 12m
     exp_samples: [{labels: '{}', value: 1}]

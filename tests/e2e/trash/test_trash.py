@@ -20,6 +20,7 @@ from tests.support.props import CLAIM_SPEC
 
 pytestmark = pytest.mark.server
 PASSWORD, ENCODED = "hunter2", "aHVudGVyMg"
+GAP = "teardown_trash_gap_timestamp_seconds"
 MARK, POLICY = "teardown.dev/retained-for-trash", "persistentVolumeReclaimPolicy"
 
 
@@ -48,7 +49,7 @@ class Trash:
         self.flag = f"--snapshot-namespace={self.namespace}"
         self.controller = None
 
-    def start(self, *flags):
+    def start(self, *flags, through=None):
         printed = self._teardown("manifests", *flags).stdout
         documents = list(yaml.safe_load_all(printed))
 
@@ -57,7 +58,8 @@ class Trash:
 
         account = self.api.service_account("trash", rules("ClusterRole"))
         self.api.grant(account.user, rules("Role"), namespace=self.namespace)
-        self.controller = self._start(*flags, self.flag, kubeconfig=account.kubeconfig)
+        kubeconfig = through.kubeconfig_for(account.token) if through else account.kubeconfig
+        self.controller = self._start(*flags, self.flag, kubeconfig=kubeconfig)
         return self.controller
 
     def deletions(self):
@@ -147,6 +149,15 @@ def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(
         f"Helm release {api.namespace}/shop",
     }
 
+    # The running controller takes up its watches again, and a restart alone is no gap.
+    plane.restart_apiserver()
+    api.delete(api.create("ConfigMap", "afterwards"))
+    trash.has(f"ConfigMap {api.namespace}/afterwards")
+    assert controller.metric(GAP) == 0
+    logs = controller.logs
+    controller.kill()
+    api.delete(api.create("ConfigMap", "in-the-gap"))
+
     plane.compact_etcd()
     plane.restart_apiserver()
     assert teardown("restore", "namespace", watched, "--yes").returncode == 1
@@ -164,11 +175,15 @@ def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(
         assert_restored(api, scene, originals[name])
     assert not api.exists("ConfigMap", "on-purpose", namespace=watched)
 
-    # The running controller has taken up its watches again.
-    api.delete(api.create("ConfigMap", "afterwards"))
-    trash.has(f"ConfigMap {api.namespace}/afterwards")
+    controller.start()
+    eventually(lambda: controller.metric(GAP), "the gap to be found")
+    eventually(
+        lambda: "missed" in json.dumps(api.get("Secret", "trash-checkpoint", trash.namespace))
+    )
+    result = teardown("restore", "cm", "in-the-gap", "-n", api.namespace, "--yes", trash.flag)
+    assert (result.returncode, "The trash may lack deletions" in result.stderr) == (1, True)
     stored = [each["metadata"] for each in api.list("Secret", trash.namespace)]
-    for text in (*shown, controller.logs, controller.get("/metrics")[1], json.dumps(stored)):
+    for text in (*shown, logs, controller.logs, controller.get("/metrics")[1], json.dumps(stored)):
         assert PASSWORD not in text
         assert ENCODED not in text
 
@@ -222,6 +237,55 @@ def test_a_flood_evicts_only_its_own_namespace_and_a_full_trash_refuses(api, tra
     result = teardown("restore", "namespace", cut_short, "--yes", trash.flag)
     assert (result.returncode, "not seen the end" in result.stderr) == (1, True), result.stderr
     controller.start()
+
+
+def test_a_rejected_entry_holds_up_no_other_and_is_saved_once_it_is_accepted(api, trash, proxy):
+    controller = trash.start("--trash=1h", through=proxy)
+    unwelcome = api.new_namespace()
+    api.create("ConfigMap", "menu", namespace=unwelcome)
+
+    def is_its_entry(request):
+        return request.json["metadata"]["name"].endswith(unwelcome)
+
+    with proxy.fail(403, method="POST", path="/secrets$", where=is_its_entry) as rejection:
+        api.delete("Namespace", unwelcome)
+        api.gone("Namespace", unwelcome)
+        rejection.wait()
+        api.delete(api.create("ConfigMap", "other"))
+        trash.has(f"ConfigMap {api.namespace}/other")
+        assert controller.metric("teardown_trash_failing") == 1
+        controller.kill()
+        hits = len(rejection.hits)
+        controller.start()
+        rejection.wait(hits + 1)
+    trash.has(f"Namespace {unwelcome}", unwelcome, "menu")
+    eventually(lambda: controller.metric("teardown_trash_failing") == 0)
+
+
+def test_more_than_it_may_hold_in_memory_is_read_from_either_store_of_the_history(
+    api, plane, trash
+):
+    controller = trash.start("--trash=1h")
+    names = [f"map-{n}" for n in range(60)]
+    flooded, emptied, listed = (api.new_namespace() for _ in range(3))
+    api.create_many("ConfigMap", names, namespace=flooded)
+    api.create_many("Secret", names, namespace=emptied, stringData={"a": "x" * 100_000})
+    separate = api.create_many("ConfigMap", names, namespace=listed)
+    api.delete("Namespace", flooded)
+    trash.has(f"Namespace {flooded}", *names)
+
+    controller.kill()
+    api.delete("Namespace", emptied)
+    api.gone("Namespace", emptied)
+    for each in separate[:20]:
+        api.delete(each)
+    plane.restart_apiserver()
+    for each in separate[20:]:
+        api.delete(each)
+    controller.start()
+    trash.has(f"Namespace {emptied}", *names)
+    eventually(lambda: set(trash.deletions()) >= {f"ConfigMap {listed}/{n}" for n in names})
+    assert controller.metric(GAP) == 0
 
 
 def bound_volume(api, name):

@@ -13,14 +13,15 @@ from click.testing import CliRunner
 from controller.api import names
 from controller.cli import run
 from controller.engine.history.timeline import Timeline
-from controller.engine.snapshots.in_trash import PartName
+from controller.engine.snapshots.in_trash import PartName, TrashGap
 from controller.engine.trash_volumes import VolumeState, next_change
 from controller.kube.decoding import Event
 from controller.kube.objects import Meta
 from controller.policy.known_finalizers import known_finalizers
 from controller.reconcilers.trash.pending import PendingDeletions
+from controller.reconcilers.trash.rejected import RejectedEntries
 from controller.reconcilers.trash.space import TrashSpace
-from controller.reconcilers.trash.store import TrashStore, packed
+from controller.reconcilers.trash.store import NewEntry, TrashStore, packed
 from tests.unit.graph.building import BUILT_IN, item, obj
 
 
@@ -35,9 +36,9 @@ class Stream:
         timeline.observe(Event(event, msgspec.Raw(raw)))
         self.pending.add(*timeline.deleted.values(), self.now)
 
-    def parts(self, after):
+    def parts(self, after, behind=0):
         self.now += after
-        return self.pending.take(self.now, list(BUILT_IN.values()))
+        return self.pending.take(self.now, list(BUILT_IN.values()), self.now - behind)
 
     def take(self, after):
         return {
@@ -80,11 +81,70 @@ def test_the_end_of_a_namespace_is_saved_before_the_checkpoint_passes_it():
     assert list(stream.pending.unsaved()) == []
 
 
+def test_a_full_buffer_is_taken_at_once_but_ends_no_namespace_while_a_kind_is_behind():
+    stream, namespace = Stream(), obj("Namespace", "shop")
+    maps, secrets = (item(obj(kind, "a")).resource for kind in ("ConfigMap", "Secret"))
+    stream.send(namespace, 20, "MODIFIED", deletionTimestamp="2026-01-01T00:10:00Z")
+    stream.send(namespace, 900)
+    stream.pending.note_gone(stream.pending.known(namespace["metadata"]["uid"]), stream.now)
+    assert stream.parts(10, behind=10) == []
+    sent = 0
+    while stream.pending.has_room_for(maps):
+        stream.send(
+            obj("ConfigMap", f"map-{sent}", data={"a": "x" * 100_000}), 21 + (sent := sent + 1)
+        )
+    assert (sent, stream.pending.has_room_for(secrets)) == (63, True)
+    assert [(len(p.objects), p.outcome) for p in stream.parts(0, behind=10)] == [(64, "")]
+    assert [(p.objects, p.outcome) for p in stream.parts(0)] == [([], "Ended")]
+
+
+def test_what_has_no_exact_version_is_nobodys_cause():
+    stream, owner = Stream(), obj("ConfigMap", "owner")
+    stream.send(owner, 10)
+    stream.pending.known(owner["metadata"]["uid"]).is_undated = True
+    stream.send(obj("Secret", "perhaps-earlier", owners=[owner]), 11)
+    assert len(stream.take(2)) == 2
+
+
+def test_rejected_entries_keep_their_order_and_a_flood_of_them_evicts_only_its_own():
+    stream, rejected = Stream(), RejectedEntries()
+
+    def entry(document, version):
+        stream.send(document, version)
+        return NewEntry(stream.parts(2), {})
+
+    owner = obj("ConfigMap", "owner")
+    first, second = entry(owner, 10), entry(obj("Secret", "child", owners=[owner]), 11)
+    rejected.add(first, 0)
+    assert (rejected.hold_up(first), rejected.hold_up(second)) == (False, True)
+    assert (rejected.due(0), rejected.due(1)) == ([], [first])
+    assert [version for _, version in rejected.unsaved()] == [9]
+    flood = [entry(obj("ClusterRole", f"role-{n}"), 20 + n) for n in range(300)]
+    assert not rejected.hold_up(flood[0])
+    for each in flood:
+        rejected.add(each, 100)
+    given_up = rejected.give_up(100)
+    assert given_up == flood[len(rejected) - 1 :][::-1] != []
+    assert rejected.give_up(3650) == [first]
+
+
+def test_gaps_are_merged_so_that_none_is_forgotten_and_they_stay_few():
+    store = TrashStore(None, "trash", 256 << 20)
+    for hour in range(50):
+        store.note_gap(TrashGap("missed", hour * 3600, hour * 3600 + 60, [f"kind{hour}"]))
+    assert [(each.since, each.until) for each in store.gaps] == [
+        (0, 60),
+        (3600, 3660),
+        (7200, 49 * 3600 + 60),
+    ]
+    assert "of kind2, kind3, kind4 and others, because" in str(store.gaps[-1])
+
+
 def test_a_flood_of_separate_deletions_takes_few_entries():
     stream = Stream()
     for n in range(1_000):
         stream.send(obj("ConfigMap", f"map-{n}"), 10 + n)
-    entries = list(packed(stream.parts(2), 1 << 20))
+    entries = list(packed(stream.parts(2), 1 << 20, {}))
     assert [len(each.parts) for each in entries] == [400, 400, 200]
     assert stream.pending.waiting_since is None
 
@@ -107,11 +167,10 @@ def test_the_bound_holds_and_only_a_namespace_evicts_its_own_oldest(seed):
 
 
 async def test_an_entry_whose_index_the_server_would_reject_is_refused():
-    """Otherwise it would be retried for ever, and nobody's later deletion would be saved."""
     stream, store = Stream(), TrashStore(None, "trash", 256 << 20)
     for n in range(400):
         stream.send(obj("Role", f"{n}-{'x' * 700}"), 10 + n)
-    (entry,) = packed(stream.parts(2), 1 << 20)
+    (entry,) = packed(stream.parts(2), 1 << 20, {})
     assert not await store.save(entry)
     assert store.dropped["refused"] == 1
 

@@ -1,21 +1,17 @@
 """Which source a restore takes a deletion from, and what it admits that it may lack."""
 
-import asyncio
 import json
 import time
-from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import pytest
 
 from controller.api import names
-from controller.engine.history import replay
 from controller.engine.history.grouping import separate_deletions
 from controller.engine.history.reader import Gap, History
 from controller.engine.snapshots import format as snapshot
 from controller.engine.snapshots.format import ClusterIdentity, Header, names_of
 from controller.kube import clock
-from controller.kube.client import Query
 from controller.kube.errors import UnreachableError
 from controller.kube.objects import CLAIM
 from controller.kube.resources import NAMESPACES, SECRETS, VOLUMES
@@ -121,28 +117,6 @@ def test_a_metrics_server_that_is_down_hides_nothing():
     history.silent_groups = ["metrics.k8s.io", "wardle.example.com"]
 
     assert list(history.unseen(*events.deleted)) == ["wardle.example.com"]
-
-
-async def test_a_replay_that_was_cut_short_goes_on_although_we_were_too_busy_to_read(monkeypatch):
-    monkeypatch.setattr(replay, "_SILENCE", 0.01)
-    seen = []
-
-    @asynccontextmanager
-    async def watch(_, version, **__):
-        """Each watch times out right after one event."""
-
-        async def iter_any():
-            if int(version) < 3:
-                secret = obj("Secret", "a", metadata={"resourceVersion": str(int(version) + 1)})
-                yield json.dumps({"type": "DELETED", "object": secret}).encode() + b"\n"
-                time.sleep(0.02)  # noqa: ASYNC251 - the other kinds' events are being decoded
-
-        yield SimpleNamespace(iter_any=iter_any, is_eof=lambda: True)
-
-    client = SimpleNamespace(watch=watch, latest_version=lambda _: asyncio.sleep(0, "9"))
-    await replay.replay(client, Query(SECRETS), seen.append)
-
-    assert len(seen) == 2
 
 
 async def test_a_later_snapshot_of_the_same_object_does_not_hide_what_an_earlier_one_lacks():
