@@ -9,6 +9,7 @@ from controller.api.record import KubeconfigRef, LastState
 from controller.engine.change_log import Change, log_change
 from controller.engine.guests import Guests, Link
 from controller.engine.target import Target
+from controller.kube.client import Client
 from controller.kube.cluster import Cluster
 from controller.kube.objects import CRD, NAMESPACE, Meta, ObjectRef, Resource
 from controller.kube.offloading import compute
@@ -87,6 +88,10 @@ class Context:
     async def cluster(self, step: Step) -> Cluster:
         guest = self.guest(step)
         return await self.connect(guest) if guest else self.account()
+
+    async def client_of_a_run(self, step: Step) -> Client | None:
+        """The identity that the step has when it really runs. None if a preview cannot take it."""
+        return (await self.cluster(step)).client
 
     async def connect(self, guest: KubeconfigRef) -> Cluster:
         if guest not in self._links:

@@ -11,10 +11,22 @@ from controller.graph.edges import Edge
 from controller.graph.keep import UNDELETABLE, keep_mark, mark_of_a_tool
 from controller.graph.locks import outlives_its_holders
 from controller.graph.objects import ObjectGraph
+from controller.graph.order.emptying import is_generated
 from controller.graph.order.ordering import Node
 from controller.graph.relations import containment, ownership
 from controller.graph.relations.deleted_with import claim_with_its_data, deleters_of
 from controller.kube.item import Item
+from controller.kube.objects import (
+    CONTROLLER_REVISION,
+    ENDPOINT_SLICE,
+    ENDPOINTS,
+    JOB,
+    POD,
+    REPLICA_SET,
+)
+
+# Their controllers copy labels or annotations to these, and do not always take them off again.
+_GET_COPIES = frozenset({POD, REPLICA_SET, CONTROLLER_REVISION, JOB, ENDPOINTS, ENDPOINT_SLICE})
 
 
 def why_kept(item: Node) -> str | None:
@@ -36,6 +48,19 @@ def keeps_its_holders(item: Node) -> bool:
     meta = item.meta
     is_locked = bool(meta.raw_labels) and outlives_its_holders(meta)
     return is_locked or bool(mark_of_a_tool(meta)) or item.ref in UNDELETABLE
+
+
+def kept_along(deletion: Cascade) -> list[Item]:
+    """The kept objects that would go without being requested, except for a mark that is a copy."""
+
+    def is_copy(item: Item) -> bool:
+        gets_copies = item.resource.group_kind in _GET_COPIES
+        is_locked = outlives_its_holders(item.meta)
+        return gets_copies and not is_locked and is_generated(item.resource, item.meta)
+
+    along = (item for item in deletion.items if item.meta.uid not in deletion.requested)
+    kept = (i for i in along if keeps_its_holders(i) and not (i.meta.terminating or is_copy(i)))
+    return sorted(kept, key=lambda item: item.ref)
 
 
 def spare(deletion: Cascade, also_kept: Iterable[Item] = ()) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Self
+from typing import Any, Self
 
 from controller.kube.auth.credentials import Credentials
 from controller.kube.client import Client, Query
@@ -10,6 +10,7 @@ from controller.kube.discovery import Discovery
 from controller.kube.informer import Informers, Spawn, View
 from controller.kube.lister import Lister
 from controller.kube.objects import Extractor
+from controller.kube.sharing import SharedReads
 from controller.kube.transport import Options
 
 
@@ -20,6 +21,10 @@ class Cluster:
         self.discovery = Discovery(self.client, spawn)
         self.informers = Informers(spawn)
         self.lister = Lister(spawn, self.informers, self.client.transport.is_writing)
+        self.shared_reads: SharedReads[Any, Any] = SharedReads(
+            spawn, is_writing=self.client.transport.is_writing
+        )
+        """For readings of many kinds. A topic must include the client's user."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -44,5 +49,6 @@ class Cluster:
     async def close(self) -> None:
         self.informers.stop()
         self.lister.stop()
+        self.shared_reads.stop()
         self.discovery.stop()
         await self.client.transport.close()

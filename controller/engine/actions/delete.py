@@ -20,6 +20,7 @@ from controller.engine.context import Context
 from controller.engine.deleter import Deleter, Result
 from controller.engine.layers import delete_layers
 from controller.engine.selecting import inventories
+from controller.engine.selecting.kept_dependents import KeptDependents
 from controller.engine.selecting.kept_objects import KeptObjects, requests_of
 from controller.engine.selecting.many_kinds import Emptying
 from controller.engine.selecting.shared_objects import SharedObjects
@@ -96,12 +97,13 @@ class Delete(Action):
         )
         self._emptying = Emptying(step, context)
         self._kept = KeptObjects(step, context)
+        self._dependents = KeptDependents(step, context)
         self._recreation = Recreation("stop it in an earlier step, or add a freeze")
         self._shared = SharedObjects(step, context) if self.reads_other_subjects(step) else None
         if context.subject_is_gone:
             self._shared = SharedOrYoungerObjects(step, context)
-        self._leaves_shared = False
-        """Whether the latest plan spares a shared object that no teardown under way deletes."""
+        self._leaves_unmarked = False
+        """Whether the latest plan spares what no teardown under way deletes, and has no mark."""
         self._confirmed: Collection[str] = ()
         """The UIDs that had been seen when the subject was last confirmed to be held."""
         self._saved_along: Collection[str] = ()
@@ -116,13 +118,17 @@ class Delete(Action):
         staying = [each for each in rejected if not each.meta.terminating]
         rest = [each for each in targets if each.meta.uid not in spared]
         shared = await self._shared.among(rest, preview=writer is None) if self._shared else {}
-        self._leaves_shared = not all(each.will_delete for each in shared.values())
+        self._leaves_unmarked = not all(each.will_delete for each in shared.values())
         spared |= {uid: each.note for uid, each in shared.items()}
         if staying := staying + [each for each in rest if each.meta.uid in shared]:
             rest = [each for each in rest if each.meta.uid not in shared]
             holders = await self._kept.holders_of(staying, rest, seen)
-            self._leaves_shared |= bool(shared and holders)
+            self._leaves_unmarked |= bool(shared and holders)
             spared = holders | spared
+        if spared:
+            rest = [each for each in rest if each.meta.uid not in spared]
+        if holders := await self._dependents.among(rest):
+            spared, self._leaves_unmarked = holders | spared, True
         kept_targets = [(each, why) for each in targets if (why := spared.get(each.meta.uid))]
         kept_targets += [(each, _SKIPPED) for each in rejected]
         doomed: list[Target] = []
@@ -149,7 +155,7 @@ class Delete(Action):
             is_exact, watched_them_go = live or (watched_them_go and self.finder.caught_up), False
             if not plan.layers:
                 if is_exact and not await inventories.extend(self.context, self.step):
-                    if self._leaves_shared:
+                    if self._leaves_unmarked:
                         await writer.save()  # Even a quick teardown then has a record to name it.
                     return plan.describe(self._recreation.settling() or FINISHED)
                 if live:
@@ -158,6 +164,8 @@ class Delete(Action):
                 continue
             if plan.hold or not self._due(writer, plan.layers[0]):
                 return self._held_by(plan)
+            if self._dependents.expire():
+                continue
             # Before its turn, so that all the teardowns that wait for one can share the reading.
             await self._save_along(plan, writer)
             turn = writer.turn(self.context.guest(self.step))
@@ -191,6 +199,7 @@ class Delete(Action):
             self._shared.expire()
 
     def _held_by(self, plan: ActionPlan) -> Outcome:
+        self._dependents.note_wait()
         outcome = plan.hold or waiting(f"waiting for {plan.names()} to go")
         outcome = self._deleter.schedule_resend(outcome, plan.layers[0])
         return plan.describe(outcome, self._deleter.note)

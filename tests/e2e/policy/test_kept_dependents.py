@@ -2,7 +2,7 @@
 
 import json
 
-from tests.harness import eventually
+from tests.harness import eventually, rule
 from tests.support.staging import DATABASES, shops
 
 KEEP = {"teardown.dev/keep": "true"}
@@ -82,3 +82,58 @@ def test_a_step_holds_while_a_later_ones_keep_marks_cannot_be_read(api, start_co
     api.gone(shop)
     assert api.exists(parent)
     assert api.exists(child)
+
+
+def test_a_mark_counts_on_what_no_step_selects(api, controller, teardown):
+    def selecting(api_version, kind):
+        return {**DATABASES, "apiVersion": api_version, "kind": kind}
+
+    crd = api.label(api.install_crd("Widget"), OURS)
+    space, empty = (api.get("Namespace", api.new_namespace(labels=OURS)) for _ in range(2))
+    objects = [DATABASES, selecting("v1", "Namespace"), selecting(crd["apiVersion"], crd["kind"])]
+    api.policy(shops(steps=[{"name": "all", "delete": {"objects": objects}}]))
+    shop = api.guarded(api.create("Shop", "a"))
+    parents = [api.create("Database", name, labels=OURS) for name in ("one", "two", "plain")]
+    between = api.create("Order", "between", owner=parents[1])
+    kept = [
+        api.create("Secret", "password", annotations=KEEP, owner=parents[0]),
+        api.create("Gateway", "grandchild", annotations=KEEP, owner=between),
+        api.create("Widget", "instance", annotations=KEEP),
+        api.create("ServiceAccount", "robot", namespace=space["metadata"]["name"], labels=KEEP),
+    ]
+    staying = [*parents[:2], space, crd]
+
+    plan = json.loads(teardown("plan", "shop", "a", "-n", api.namespace, "-o", "json").stdout)
+    planned = {each["name"] for each in plan["policies"][0]["steps"][0]["kept"]}
+    assert planned == {each["metadata"]["name"] for each in staying}
+
+    api.delete(shop)
+    api.gone(shop)
+    assert not any(map(api.exists, (parents[2], empty)))
+    assert not [e for e in (*staying, *kept) if "deletionTimestamp" in api.get(e)["metadata"]]
+    assert api.held(shop, "Completed")["status"]["steps"][0]["kept"] == len(staying)
+
+
+def test_a_step_lists_only_what_it_may_and_sees_a_mark_set_while_it_waits(
+    api, start_controller, proxy
+):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    account = api.service_account("cleaner")
+    rules = [rule("get list watch delete", "databases", "example.com"), rule("list", "secrets")]
+    api.grant(account.user, rules, api.namespace)
+    api.policy(shops(serviceAccount={"name": "cleaner"}))
+    shop = api.guarded(api.create("Shop", "a"))
+    early = {"argocd.argoproj.io/sync-wave": "1"}
+    first = api.create("Database", "first", labels=OURS, annotations=early, finalizers=["a.b/c"])
+    marked, unseen = (api.create("Database", name, labels=OURS) for name in ("marked", "unseen"))
+    secret = api.create("Secret", "password", owner=marked)
+    api.create("ConfigMap", "not-listable", annotations=KEEP, owner=unseen)
+
+    api.delete(shop)
+    api.held(shop, "WaitingForObjects")
+    api.annotate(secret, KEEP)
+    api.drop_finalizer(first)
+
+    api.gone(shop)
+    assert api.names("Database") == ["marked"]
+    assert not proxy.seen(path="/(configmaps|persistentvolume)")

@@ -16,6 +16,7 @@ from controller.engine.target import Target
 from controller.graph.cascade import DeleteRequest, Propagation
 from controller.graph.keep import keep_mark
 from controller.kube import clock
+from controller.kube.client import Client
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ForbiddenError
@@ -50,9 +51,21 @@ class ClusterDeletions(NamedTuple):
 class _PreviewContext(Context):
     reads_as_caller = False
     """Whether the steps are read as the user, who may not impersonate the policy's account."""
+    controller: str | None = None
 
     def account(self) -> Cluster:
         return self.home if self.reads_as_caller else super().account()
+
+    async def client_of_a_run(self, step: Step) -> Client | None:
+        """The plan must not spare an object for a keep mark that only the user can see."""
+        if step.cluster or (self.policy.account and not self.reads_as_caller):
+            return await super().client_of_a_run(step)
+        if self.reads_as_caller:
+            return None
+        if not (user := self.controller or await rights.controller_user(self.home)):
+            return self.home.client  # With none installed, one runs from a kubeconfig like ours.
+        can_ask = await rights.may_impersonate(self.home, user)
+        return self.home.as_user(user).client if can_ask else None
 
 
 class PolicyPlanner:
@@ -84,7 +97,7 @@ class PolicyPlanner:
             plan.notes.append(f"It cannot judge this object: {fault.message}")
         if not context:
             return
-        policy = context.policy
+        policy, context.controller = context.policy, controller
         plan.mode, plan.trigger = policy.spec.mode, policy.spec.trigger
         if policy.spec.paused:
             plan.holds.append(Hold(Reason.PAUSED, f"policy {policy.name} is paused"))

@@ -1,0 +1,217 @@
+"""Finds the objects of a `delete` step that would take along a kept one which no step selects.
+
+It lists only what the step's identity may, so a policy's role needs no right for it. A Namespace or
+CRD is searched whole. Below an owner it looks at the kinds that hold data, and at the owner's own
+API group, since a cluster may have hundreds of kinds. Teardowns that ask together share the lists.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
+from functools import partial
+
+from controller.api import names
+from controller.engine.context import Context
+from controller.engine.reader import GraphReader
+from controller.engine.selecting.kept_objects import requests_of
+from controller.engine.target import Target
+from controller.graph.cascade import DeleteRequest, cascade
+from controller.graph.kinds import is_builtin, runs_pods
+from controller.graph.objects import ObjectGraph, Read
+from controller.graph.relations.containment import kind_defined_by
+from controller.graph.relations.deleted_with import HOLDER_KINDS
+from controller.graph.spare import kept_along
+from controller.kube.access import Permission, unlisted
+from controller.kube.client import Client
+from controller.kube.cluster import Cluster
+from controller.kube.concurrency import concurrently
+from controller.kube.errors import ForbiddenError
+from controller.kube.objects import (
+    CLAIM,
+    CONFIG_MAP,
+    CRD,
+    ENDPOINTS,
+    NAMESPACE,
+    SECRET,
+    SERVICE,
+    STATEFUL_SET,
+    VOLUME,
+    GroupKind,
+    Resource,
+)
+from controller.policy.steps import Step
+
+_Requests = Sequence[DeleteRequest]
+
+# A StatefulSet stands between an operator's custom resource and its claims.
+_HOLD_DATA = frozenset({CLAIM, VOLUME, SECRET, CONFIG_MAP, STATEFUL_SET})
+# A DELETE that keeps failing is tried many times in the first seconds.
+_ANSWER_LASTS_SECONDS = 30.0
+# A kind behind a dead conversion webhook answers "come back later" for minutes.
+_NEIGHBOUR_SECONDS = 10.0
+
+
+class KeptDependents:
+    """An instance serves one step of one teardown."""
+
+    __slots__ = ("_answers", "_context", "_step", "_valid_until")
+
+    def __init__(self, step: Step, context: Context) -> None:
+        self._step, self._context = step, context
+        self._answers: dict[str, str] = {}
+        """By UID, why an object has to stay. Empty for one that need not."""
+        self._valid_until = 0.0
+
+    async def among(self, targets: Sequence[Target]) -> dict[str, str]:
+        """Why each such target stays, by its UID. It reads only if one of them is new to it."""
+        uids = [
+            each.meta.uid
+            for each in targets
+            if _may_have_dependents(each.resource.group_kind) and not each.meta.terminating
+        ]
+        if not uids:
+            return {}
+        if not all(uid in self._answers for uid in uids):
+            context, step = self._context, self._step
+            found = await holders_of_kept(
+                await context.cluster(step),
+                context.policy.name,
+                requests_of(step, targets),
+                partial(context.client_of_a_run, step),
+            )
+            self._answers = dict.fromkeys(uids, "") | found
+            self._valid_until = time.monotonic() + _ANSWER_LASTS_SECONDS
+        intact = (each.meta.uid for each in targets if not each.meta.terminating)
+        return {uid: reason for uid in intact if (reason := self._answers.get(uid))}
+
+    def note_wait(self) -> None:
+        self._valid_until = 0.0
+
+    def expire(self) -> bool:
+        """Forgets answers from before a wait, or from long ago. Returns true if it had any."""
+        if not self._answers or time.monotonic() < self._valid_until:
+            return False
+        self._answers = {}
+        return True
+
+
+def _may_have_dependents(kind: GroupKind) -> bool:
+    """Any object can own another, but a list for every ConfigMap would cost more than it saves."""
+    is_holder = kind in HOLDER_KINDS or kind in (NAMESPACE, CRD)
+    return is_holder or runs_pods(kind) or not is_builtin(kind.group)
+
+
+async def holders_of_kept(
+    cluster: Cluster,
+    policy: str,
+    requests: _Requests,
+    rights_of: Callable[[], Awaitable[Client | None]] | None = None,
+) -> dict[str, str]:
+    """Why each object that would take a kept one along has to stay, by its UID.
+
+    `rights_of` gives the identity whose rights limit the search, if that is not the cluster's own.
+    """
+
+    async def read(questions: list[_Requests]) -> dict[int, dict[str, str]]:
+        return await _read(cluster, await rights_of() if rights_of else cluster.client, questions)
+
+    topic = "kept dependents", policy, cluster.client.user
+    answers: dict[int, dict[str, str]] = await cluster.shared_reads.ask(topic, requests, read)
+    return answers[id(requests)]
+
+
+async def _read(
+    cluster: Cluster, rights_of: Client | None, questions: list[_Requests]
+) -> dict[int, dict[str, str]]:
+    """The answers, by the identity of each question."""
+    requests = [request for each in questions for request in each]
+    if any(each.item.resource.group_kind in (NAMESPACE, CRD) for each in requests):
+        await cluster.discovery.refresh()
+    reader = GraphReader(cluster)
+    graph = reader.graph = _PartialGraph(reader.graph, requests)
+    if rights_of:
+        graph.listable = await _listable(rights_of, graph.resources.values(), graph.namespaces)
+
+    def answers(graph: ObjectGraph) -> dict[int, dict[str, str]]:
+        return {id(each): _reasons(graph, each) for each in questions}
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_NEIGHBOUR_SECONDS):
+            await reader.ask(answers)
+    graph.neighbours = set()
+    found = await reader.ask(answers)
+    for resource, error in graph.unread.items():
+        if graph.must_be_read(resource) and not isinstance(error, ForbiddenError):
+            raise error
+    return found
+
+
+def _reasons(graph: ObjectGraph, requests: _Requests) -> dict[str, str]:
+    # What is going already cannot be saved by sparing its holder. That includes the subject.
+    deletion = cascade(graph, requests, is_cut=lambda edge: names.is_ending(edge.dependent.meta))
+    return {
+        edge.dependency.meta.uid: f"deleting it would delete {item.ref}, which is kept"
+        for item in kept_along(deletion)
+        for edge in deletion.holders(item)
+    }
+
+
+async def _listable(
+    client: Client, kinds: Collection[Resource], namespaces: Collection[str]
+) -> dict[str, set[GroupKind]]:
+    """For each namespace, and under "" for the whole cluster. Asking spares the server's audit log
+    a refusal for every kind."""
+    wanted = [Permission("list", each) for each in kinds]
+    every = {each.group_kind for each in kinds}
+
+    async def allowed_in(namespace: str) -> set[GroupKind]:
+        lacking = await unlisted(client, wanted, namespace)
+        return every - {each.resource.group_kind for each in lacking}
+
+    listable = {"": await allowed_in("")}
+    if listable[""] != every:
+        places = list(namespaces)
+        listable |= zip(places, await concurrently(allowed_in, places), strict=True)
+    return listable
+
+
+class _PartialGraph(ObjectGraph):
+    """It asks only for what may be listed and is worth it. All else stays unknown."""
+
+    def __init__(self, empty: ObjectGraph, requests: _Requests) -> None:
+        super().__init__(empty.resources.values(), empty.finalizer_rules, empty.silent_groups)
+        items = [each.item for each in requests]
+        for item in items:
+            self.add(item)
+            self.note_done(Read(self.resources[item.resource.group_kind], *item.meta.key))
+        kinds = {item.resource for item in items}
+        custom = {each for each in kinds if not is_builtin(each.group)}
+        defined = {kind for item in items if (kind := kind_defined_by(self, item))}
+        self._emptied = {i.meta.name for i in items if i.resource.group_kind == NAMESPACE}
+        self._searched = {*_HOLD_DATA, *(each.group_kind for each in defined)}
+        if any(each.group_kind == SERVICE for each in kinds):
+            self._searched.add(ENDPOINTS)
+        self._spans_namespaces = bool(defined) or not all(each.namespaced for each in custom)
+        self.namespaces = {*self._emptied, *(item.meta.namespace for item in items)} - {""}
+        self.neighbours = {each.group for each in (*custom, *defined)}
+        """The API groups whose kinds are searched too, if they answer."""
+        self.listable: dict[str, set[GroupKind]] = {"": set()}
+
+    def must_be_read(self, resource: Resource) -> bool:
+        kind = resource.group_kind
+        return kind in self._searched or any(self.failure(kind, name) for name in self._emptied)
+
+    def lacks(self, read: Read) -> bool:
+        resource, kind = read.resource, read.resource.group_kind
+        if kind not in self.listable.get(read.namespace, self.listable[""]):
+            return False
+        if resource.namespaced and not (read.namespace or self._spans_namespaces):
+            return False
+        is_wanted = (
+            kind in self._searched
+            or kind.group in self.neighbours
+            or read.namespace in self._emptied
+            or (bool(read.name) and is_builtin(kind.group))
+        )
+        return is_wanted and super().lacks(read)
