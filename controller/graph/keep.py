@@ -1,5 +1,7 @@
 """The marks that keep an object from being deleted. `spare.py` says what has to stay with it."""
 
+import re
+
 from controller.graph.locks import why_locked
 from controller.kube.objects import NAMESPACE, GroupKind, Meta, ObjectRef
 
@@ -34,6 +36,12 @@ def keep_mark(meta: Meta, kind: GroupKind) -> str | None:
     if meta.raw_labels and (lock := why_locked(meta, kind)):
         return lock
     return mark_of_a_tool(meta)
+
+
+def mark_patterns() -> dict[str, str]:
+    """What `mark_of_a_tool` accepts, for an admission rule: a regular expression for each key."""
+    patterns = {key: rf"(?i)^\s*{re.escape(value)}\s*$" for key, value in _MARKS.items()}
+    return patterns | {_ARGO_OPTIONS: rf"(?i)(^|,)\s*{_ARGO_KEEP}\s*(,|$)"}
 
 
 def mark_of_a_tool(meta: Meta) -> str | None:

@@ -6,6 +6,8 @@ may do neither. They may still extend its life, or take it out of the policy.
 
 from controller.api import names
 from controller.engine.admission import Refusal, label_test, literal, may_delete
+from controller.graph.keep import mark_patterns
+from controller.graph.locks import HOLDS_PROTECTED, PROTECTED
 from controller.kube.objects import Resource
 from controller.policy.expiry import Expiry
 from controller.policy.selector import Selector
@@ -31,7 +33,7 @@ def expiry_refusals(
         return path[0] != "status" or "status" not in resource.subresources
 
     expires, expired_before = (_may_expire(selector, side) for side in ("object", "oldObject"))
-    opts_in = [f"!({expired_before})"]
+    opts_in = [f"!({expired_before})", f"({_is_kept('oldObject')}) && !({_is_kept('object')})"]
     opts_in += [_changes(path) for path in sorted(filter(is_reserved, expiry.opt_in_fields))]
     shortens = [_moves_deadline_forward(), _sets(names.EXPIRES_AFTER)]
     shortens += [_may_shorten(path) for path in sorted(filter(is_reserved, expiry.lifetime_fields))]
@@ -68,6 +70,16 @@ def _may_expire(selector: Selector, side: str) -> str:
             f"!has({side}.metadata.deletionTimestamp)",
         )
     )
+
+
+def _is_kept(side: str) -> str:
+    tests = [
+        f"string({_field(side, ('metadata', place, key))}.orValue('')).matches({literal(pattern)})"
+        for key, pattern in mark_patterns().items()
+        for place in ("annotations", "labels")
+    ]
+    locks = (_field(side, ("metadata", "labels", key)) for key in (PROTECTED, HOLDS_PROTECTED))
+    return " || ".join((*tests, *(f"{lock}.orValue('') == 'true'" for lock in locks)))
 
 
 def _moves_deadline_forward() -> str:

@@ -8,6 +8,7 @@ far deadline costs neither a request nor any memory beyond its annotations.
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NoReturn
 
 import structlog
@@ -17,15 +18,21 @@ from controller.api import names
 from controller.api.schema import seconds
 from controller.engine.change_log import log_change
 from controller.engine.deleter import Deleter, Result
+from controller.engine.selecting.kept_dependents import holders_of_kept
 from controller.engine.target import Target
+from controller.engine.tasks import Task
+from controller.graph.cascade import DeleteRequest
 from controller.graph.keep import keep_mark
 from controller.graph.locks import why_locked
+from controller.graph.relations.containment import is_container
 from controller.kube import clock, editing
 from controller.kube.errors import ApiError, ConflictError
+from controller.kube.item import Item
 from controller.kube.objects import Json, Meta, ObjectRef, Resource
 from controller.kube.offloading import compute
 from controller.policy import expiry
 from controller.policy.faults import PolicyError
+from controller.policy.outcome import FINISHED, Outcome, waiting
 from controller.policy.policy import Policy
 from controller.reconcilers.registry import PolicyEntry
 from controller.reconcilers.services import Services
@@ -44,10 +51,16 @@ class _NotExpiringError(Exception):
     """Says why a subject is not expiring, although a policy wants that."""
 
 
+class _SearchingError(Exception):
+    """The subject's contents are being searched for keep marks. It is queued again afterwards."""
+
+
 class Expiration:
     def __init__(self, services: Services, on_write: Callable[[ObjectRef, Meta], None]) -> None:
         """`on_write` is told of each state of a subject that a write has replaced."""
         self._services, self._client, self._on_write = services, services.home.client, on_write
+        self._searches: dict[str, Task] = {}
+        """By the UID of a Namespace or CRD, until the reconcile after the search has ended."""
 
     async def advance(
         self, resource: Resource, subject: Meta, matches: Sequence[EntryMatch]
@@ -59,12 +72,19 @@ class Expiration:
         try:
             if expiring := self._expiring(subject, matches):
                 again_in = await self._advance(resource, subject, expiring)
+        except _SearchingError:
+            return None
         except (PolicyError, _NotExpiringError) as error:
             cause = str(error)
         except ConflictError:
             return None  # The change that we lost to is about to queue the subject again.
         except ApiError as error:
             cause, again_in = str(error), _RETRY_REFUSAL_SECONDS
+        if (search := self._searches.pop(subject.uid, None)) is not None:
+            again_in = (
+                _RETRY_REFUSAL_SECONDS if search.outcome and search.outcome.retry else again_in
+            )
+            search.cancel()
         ref = resource.ref(*subject.key)
         message = cause and f"{ref} is not expiring: {cause}"
         news = [
@@ -80,6 +100,8 @@ class Expiration:
     async def sweep(self) -> NoReturn:
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
+            for uid in [uid for uid, search in self._searches.items() if search.outcome]:
+                self._searches.pop(uid).cancel()  # Its subject has gone.
             for entry in self._services.registry.ours():
                 await self._queue_near(entry)
 
@@ -147,18 +169,34 @@ class Expiration:
         move = expiry.next_move(subject, deadline.at, notice, not_before)
         if (wait := move.at - time.time()) > 0:
             return wait if wait < _NEAR_SECONDS else None
-        if mark := keep_mark(subject, resource.group_kind):
+        if cause := self._why_kept(Item(resource, subject), policy):
             # The mark may stand for months, so removing it must start a new notice.
             await annotate({names.EXPIRY_NOTICE: None} if move.deletes else {})
-            lock = why_locked(subject, resource.group_kind)
-            raise _NotExpiringError(
-                f"the object is {lock}" if lock else f"the object is marked {mark}"
-            )
+            raise _NotExpiringError(cause)
         if move.deletes:
             await self._delete(resource, subject, policy, is_as_judged)
         else:
             await self._give_notice(resource, subject, policy, deadline.at, notice)
         return None
+
+    def _why_kept(self, subject: Item, policy: str) -> str:
+        meta, kind = subject.meta, subject.resource.group_kind
+        if mark := keep_mark(meta, kind):
+            return f"the object is {why_locked(meta, kind) or f'marked {mark}'}"
+        if not is_container(subject):
+            return ""
+        services = self._services
+
+        async def search() -> Outcome:
+            found = await holders_of_kept(services.home, policy, [DeleteRequest(subject)])
+            return waiting(found[meta.uid]) if meta.uid in found else FINISHED
+
+        if meta.uid not in self._searches:
+            queue_again = partial(services.subject_queue.add, subject.ref)
+            self._searches[meta.uid] = services.tasks.new(search, queue_again)
+        if not (outcome := self._searches[meta.uid].poll()):
+            raise _SearchingError
+        return outcome.message
 
     async def _give_notice(
         self, resource: Resource, subject: Meta, policy: str, at: float, notice: float

@@ -133,6 +133,20 @@ def test_a_lock_or_keep_mark_stops_expiry_and_the_breaker_stops_a_flood(api, con
     assert "does not expire" in teardown("plan", "shop/kept", "-n", api.namespace).stdout
 
 
+def test_a_namespace_does_not_expire_while_it_has_a_kept_object(api, controller):
+    mine = {"expires-with": api.namespace}
+    kept, plain = (api.get("Namespace", api.new_namespace(labels=mine)) for _ in range(2))
+    inside = kept["metadata"]["name"]
+    api.create("Secret", "keys", namespace=inside, annotations={"helm.sh/resource-policy": "keep"})
+    subject = {"apiVersion": "v1", "kind": "Namespace", "labelSelector": {"matchLabels": mine}}
+
+    api.policy({"subject": subject, "expire": {"after": "0s", "notice": "1ms"}})
+
+    api.gone(plain)
+    assert f"Secret {inside}/keys, which is kept" in event(api, kept, "NotExpiring")["message"]
+    assert "deletionTimestamp" not in api.get(kept)["metadata"]
+
+
 def test_only_who_may_delete_can_opt_in_or_shorten(api, controller):
     def refused(obj, patch, words):
         with pytest.raises(ApiError, match=f"only someone who may delete this Shop can {words}"):
@@ -157,6 +171,16 @@ def test_only_who_may_delete_can_opt_in_or_shorten(api, controller):
         refused(preview, annotating(values), "shorten its life")
     forged = f"{preview['metadata']['uid']} {annotations(preview)[AT]} {clock.now()}"
     refused(preview, annotating({NOTICE: forged}), "set teardown.dev/expiry-notice")
+
+    for place, key, value in (
+        ("annotations", "helm.sh/resource-policy", " Keep"),
+        ("annotations", "argocd.argoproj.io/sync-options", "Prune=false, Delete=false"),
+        ("labels", "teardown.dev/protected", "true"),
+    ):
+        editor.patch(preview, {"metadata": {place: {key: value}}})
+        for other in (None, "false"):
+            refused(preview, {"metadata": {place: {key: other}}}, "make this change")
+        api.patch(preview, {"metadata": {place: {key: None}}})
 
     editor.patch(preview, {"spec": {"size": 2}, "metadata": {"annotations": {AT: None}}})
     having(api, preview, AT)
