@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from controller.api import names
+from controller.graph.kinds import is_builtin
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations import binds
 from controller.graph.relations.binds import Storage, VolumeDetails
@@ -20,6 +22,8 @@ class DataAtRisk(NamedTuple):
     message: str
     error: KubeError | None = None
     """Why the volume cannot be read."""
+    is_of_owner: bool = False
+    """Whether `subject` only may own claims, which cannot be listed."""
 
 
 def data_at_risk(
@@ -52,12 +56,11 @@ def _at_risk(
         claims |= {i.meta.key: i for i in binds.claims(graph, storage.claim, namespace.meta.name)}
         if graph.failure(storage.claim, namespace.meta.name):
             unlisted[namespace.meta.name] = namespace
-    for owner in (item for item in going if item.resource.group_kind == STATEFUL_SET):
-        error = graph.failure(storage.claim, owner.meta.namespace)
-        is_covered = storage.claim != CLAIM or owner.meta.namespace in unlisted
-        if error and not is_covered and graph.extract(owner, _deletes_its_claims):
-            message = f"{owner.ref} would take its claims along, and they could not be read."
-            yield DataAtRisk(owner, None, message, error)
+    for owner in going if storage.claim == CLAIM and graph.unread else ():
+        error = graph.failure(CLAIM, owner.meta.namespace)
+        if error and owner.meta.namespace not in unlisted and _may_own_claims(graph, owner):
+            message = f"{owner.ref} would take along any claims that it owns, and those could not "
+            yield DataAtRisk(owner, None, f"{message}be listed.", error, is_of_owner=True)
     if not (claims or volumes or unlisted):
         return
     known = binds.volumes(graph, storage.volume)
@@ -77,6 +80,15 @@ def _at_risk(
         goes = claim or has_hidden_claim or volume.meta.uid in volumes
         if goes and not details.is_retained:
             yield DataAtRisk(volume, claim, _describe(volume, claim, details))
+
+
+def _may_own_claims(graph: ObjectGraph, item: Item) -> bool:
+    kind = item.resource.group_kind
+    if kind == STATEFUL_SET:
+        return bool(graph.extract(item, _deletes_its_claims))
+    is_storage = any(kind in (each.claim, each.volume) for each in binds.STORAGE.values())
+    is_ours = kind in (names.POLICIES.group_kind, names.RECORDS.group_kind)
+    return not (is_builtin(kind.group) or is_storage or is_ours)
 
 
 def _deletes_its_claims(stateful_set: Json, _: Meta, /) -> bool:

@@ -6,9 +6,12 @@ Each is one function over the plan, which yields an object and what would happen
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
-from controller.graph.relations import ownership
+from controller.graph.keep import mark_of_a_tool
+from controller.graph.relations import binds, ownership
+from controller.graph.relations.containment import container_refs
+from controller.graph.spare import kept_along
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, NAMESPACE, POD, STATEFUL_SET
+from controller.kube.objects import CLAIM, POD
 from controller.ops.plan.data_loss import DataAtRisk
 from controller.ops.plan.deletion_plan import BREAKS, DATA_LOSS, OTHERS, DeletionPlan
 from controller.ops.plan.output import Harm, planned
@@ -18,8 +21,13 @@ from controller.policy.outcome import listing
 
 def _data_loss(plan: DeletionPlan) -> Iterator[tuple[Item, str]]:
     for risk in () if plan.options.keeps_volumes else plan.data_at_risk:
-        if not is_meant_to_go(risk, plan.target):
+        if not (is_meant_to_go(risk, plan.target) or _orphans_unseen_claims(risk, plan)):
             yield risk.subject, risk.message
+
+
+def _orphans_unseen_claims(risk: DataAtRisk, plan: DeletionPlan) -> bool:
+    going = plan.cascade.going.get(risk.subject.meta.uid)
+    return risk.is_of_owner and bool(going and going.propagation == "Orphan")
 
 
 def _breaks(plan: DeletionPlan) -> Iterator[tuple[Item, str]]:
@@ -42,10 +50,22 @@ def describe_needs(needs: Sequence[tuple[str, str]]) -> str:
     return listing(parts, len(parts))
 
 
+def _of_others(plan: DeletionPlan) -> Iterator[tuple[Item, str]]:
+    """Naming a Namespace or CRD names all that is in it. Naming an owner says nothing of a
+    dependent that somebody has marked to outlive it."""
+    yield from plan.of_others
+    members, shown = {i.ref for i in plan.members}, {i.meta.uid for i, _ in plan.of_others}
+    for item in kept_along(plan.cascade):
+        mark, uid = mark_of_a_tool(item.meta), item.meta.uid
+        if mark and uid not in shown and members.isdisjoint(container_refs(item)):
+            name, how = plan.name_of(item), plan.cascade.causes[uid][0].how
+            yield item, f"{name} is marked to be kept ({mark}), but would go along ({how})."
+
+
 HARMS: dict[str, Callable[[DeletionPlan], Iterable[tuple[Item, str]]]] = {
     DATA_LOSS: _data_loss,
     BREAKS: _breaks,
-    OTHERS: lambda plan: plan.of_others,
+    OTHERS: _of_others,
 }
 
 
@@ -73,9 +93,9 @@ def how_to_allow(names: Collection[str]) -> str:
 
 def is_meant_to_go(risk: DataAtRisk, target: ObjectSet) -> bool:
     """Whether the user named the volume or its claim, or the data is a Pod's scratch space."""
-    # A Namespace or StatefulSet may stand in for claims, and naming it does not name them.
-    stand_ins = NAMESPACE, STATEFUL_SET
-    own = [i for i in (risk.subject, risk.claim) if i and i.resource.group_kind not in stand_ins]
+    # A Namespace or an owner may stand in for claims, and naming it does not name them.
+    kinds = {kind for each in binds.STORAGE.values() for kind in (each.claim, each.volume)}
+    own = [i for i in (risk.subject, risk.claim) if i and i.resource.group_kind in kinds]
     return any(item.ref in target.typed or _is_ephemeral(item) for item in own)
 
 

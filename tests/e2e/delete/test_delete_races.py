@@ -123,7 +123,8 @@ def test_what_goes_along_can_be_checked_again_with_only_the_right_to_list_it(api
     rules = [rule("get list delete", "shops", "example.com"), rule("list", "configmaps")]
     user = api.service_account("user", rules)
     words = "shop/a", "-n", api.namespace, "--yes", "--kubeconfig", user.kubeconfig
-    result = teardown("delete", *words)
+    assert teardown("delete", *words).returncode == 4  # The Shop may own claims.
+    result = teardown("delete", *words, "--allow", "data-loss")
     assert result.returncode == 0, result.stderr
     assert not api.exists(menu)
 

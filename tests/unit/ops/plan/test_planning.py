@@ -8,7 +8,7 @@ from controller.graph.objects import Read
 from controller.graph.order.explicit_order import SYNC_WAVE
 from controller.graph.relations.containment import container_refs
 from controller.kube.errors import ForbiddenError
-from controller.kube.objects import CRD, NAMESPACE, VOLUME
+from controller.kube.objects import CLAIM, CRD, NAMESPACE, VOLUME
 from controller.ops.delete.garbage_collection import GarbageCollection
 from controller.ops.plan.checks.refusals import by_locks
 from controller.ops.plan.deletion_plan import PlanOptions
@@ -144,7 +144,30 @@ def test_a_keep_mark_on_what_goes_along_spares_a_holder_that_is_not_named(build)
     assert [each.reason for each in plan.kept] == [
         f"deleting it would delete {item(dependent).ref}, which is kept"
     ]
-    assert any("ignores keep marks" in each for each in shown(graph, named(holder)).warnings)
+    assert ("others", str(item(dependent).ref)) in harms(shown(graph, named(holder)))
+
+
+def test_a_mark_is_no_harm_in_a_named_namespace_or_on_a_controllers_copy():
+    shop, web = obj("Namespace", "shop"), workload("web")
+    copies = pods_of(web)
+    for each in copies:
+        each["metadata"]["annotations"] = KEEP
+    graph = graph_of(shop, web, *copies, obj("Secret", "keys", labels=KEEP))
+
+    assert harms(shown(graph, named(shop))) == harms(shown(graph, named(web))) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "cascade", "is_harm"),
+    [("Database", None, True), ("Database", "Orphan", False), ("ConfigMap", None, False)],
+)
+def test_a_custom_resource_may_own_claims_that_cannot_be_listed(kind, cascade, is_harm):
+    owner = obj(kind, "db")
+    graph, target = graph_of(owner), named(owner)
+    graph.note_failed(Read(graph.resources[CLAIM], "shop"), ForbiddenError(403, "Forbidden", "no"))
+    target.propagation = cascade
+
+    assert harms(shown(graph, target)) == [("data-loss", f"{kind} shop/db")] * is_harm
 
 
 @RELATIONS
