@@ -2,7 +2,8 @@
 
 The annotation is a list of reasons, separated by commas. An approval of `LimitExceeded` also has
 one `LimitExceeded:<digest>` for each step that was shown, so that it cannot carry over to a step
-that is edited afterwards.
+that is edited afterwards. Likewise, one of `NeverGuarded` has `NeverGuarded:<UID>` for the
+successor that was shown, and covers no other.
 """
 
 import shlex
@@ -12,6 +13,7 @@ from controller.api import names
 from controller.api.record import Reason, Record
 from controller.kube import editing
 from controller.kube.client import Client
+from controller.kube.errors import Cause
 from controller.kube.objects import Json, Meta, Resource
 from controller.policy.outcome import Outcome, blocked
 from controller.policy.policy import Policy
@@ -20,6 +22,7 @@ from controller.policy.steps import Step
 from controller.policy.stored_progress import stored_digests
 
 _FOR_STEP = f"{Reason.LIMIT_EXCEEDED}:"
+_FOR_SUCCESSOR = f"{Reason.NEVER_GUARDED}:"
 # These act on a name, a selector or a shared object's content, so they cannot spare a successor.
 _CANNOT_SPARE = ("job", "http", "patch", "freeze")
 
@@ -67,14 +70,24 @@ async def add(client: Client, record: Meta, approvals: Collection[str]) -> bool:
     return bool(await editing.edit(client, names.RECORDS, record, change))
 
 
-def risk_to_successor(step: Step, subject: Meta, namesake: Meta | None) -> str:
+def for_shown_successor(record: Record) -> frozenset[str]:
+    causes = (record.status.cause, *(each.cause for each in record.status.steps))
+    uids = (each.name_if("Successor") for each in causes if each)
+    return frozenset(_FOR_SUCCESSOR + uid for uid in uids if uid)
+
+
+def risk_to_successor(
+    step: Step, subject: Meta, namesake: Meta | None, approvals: Collection[str]
+) -> str:
     """Why a step needs approval, given what has the name of a never-guarded subject now."""
-    if namesake and namesake.uid != subject.uid and step.action.name in _CANNOT_SPARE:
+    is_successor = namesake and namesake.uid != subject.uid
+    is_approved = namesake and _FOR_SUCCESSOR + namesake.uid in approvals
+    if is_successor and not is_approved and step.action.name in _CANNOT_SPARE:
         return f"a successor has its name, which {step.action.name} step {step.name} could harm"
     return ""
 
 
-def never_guarded(resource: Resource, subject: Meta, cause: str) -> Outcome:
+def never_guarded(resource: Resource, subject: Meta, cause: str, successor: Meta | None) -> Outcome:
     """The hold that asks a person whether to tear down a subject that was never guarded."""
     where = ("-n", subject.namespace) if subject.namespace else ()
     arguments = shlex.join([str(resource), subject.name, *where])
@@ -83,4 +96,5 @@ def never_guarded(resource: Resource, subject: Meta, cause: str) -> Outcome:
         f"{resource.ref(*subject.key)} was deleted before it was guarded, and {cause}. To tear it "
         f"down, run `teardown approve {arguments}`. To keep its dependents, run "
         f"`teardown release {arguments}`",
+        cause=Cause("Successor", successor.uid) if successor else None,
     )

@@ -18,6 +18,7 @@ CauseType = Literal[
     "QuotaNotComputed",
     "HealthCheckPortTaken",
     "PolicyPaused",
+    "Successor",
 ]
 
 

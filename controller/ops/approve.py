@@ -43,7 +43,7 @@ class Pending(NamedTuple):
     policy: str
     reason: str
     steps: frozenset[str]
-    """The approvals that tie the reason to the steps that the record shows."""
+    """The approvals that tie the reason to the steps or the successor that the record shows."""
 
 
 class TrippedBreaker(NamedTuple):
@@ -177,4 +177,6 @@ def _pending(found: Sequence[tuple[Meta, Record]]) -> list[Pending]:
 
 
 def _steps(record: Record, reason: Reason) -> frozenset[str]:
+    if reason == Reason.NEVER_GUARDED:
+        return approvals.for_shown_successor(record)
     return approvals.for_shown_steps(record) if reason == Reason.LIMIT_EXCEEDED else frozenset()

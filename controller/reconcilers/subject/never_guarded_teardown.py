@@ -62,10 +62,9 @@ class NeverGuardedTeardown(Teardown):
     def facts(self) -> PolicyFacts:
         facts = super().facts()
         start = facts.start
-        if self.is_approved:
-            if start and start.hold and start.hold.reason == Reason.DELAYED:
-                start = start._replace(hold=None)
-        elif not self._started and (causes := self._causes_to_ask()):
+        if self.is_approved and start and start.hold and start.hold.reason == Reason.DELAYED:
+            start = start._replace(hold=None)
+        if not self._started and (causes := self._causes_to_ask()):
             # A hold that has an approval of its own is shown first.
             start = start or StartFacts()
             if not start.hold or start.hold.reason == Reason.DELAYED:
@@ -81,20 +80,35 @@ class NeverGuardedTeardown(Teardown):
 
     def _causes_to_ask(self) -> list[str]:
         """One approval lifts them all, so the record must show them all."""
-        resource, subject = self.publisher.resource, self.publisher.subject
-        registry, policy = self._services.registry, self.entry.policy
+        if self.is_approved:
+            return self._risks_to_successor()
+        subject, registry, policy = (
+            self.publisher.subject,
+            self._services.registry,
+            self.entry.policy,
+        )
         strict = [each.name for each in registry.guarding(subject) if each.before_delete]
         causes = [f"policy {name} would have refused that DELETE" for name in strict]
-        successor = registry.cached(resource.group_kind, subject.key)
-        steps = policy.steps if policy and not policy.audits else ()
-        causes += filter(None, (approvals.risk_to_successor(s, subject, successor) for s in steps))
+        causes += self._risks_to_successor()
         if policy and self._start and time.time() < self._start.held_since + policy.delay:
             causes.append("the policy's `delay` is not over")
         return causes
 
+    @property
+    def _namesake(self) -> Meta | None:
+        kind = self.publisher.resource.group_kind
+        return self._services.registry.cached(kind, self.publisher.subject.key)
+
+    def _risks_to_successor(self) -> list[str]:
+        policy, subject, given = self.entry.policy, self.publisher.subject, self.approvals.given
+        steps = policy.steps if policy and not policy.audits else ()
+        risks = (approvals.risk_to_successor(s, subject, self._namesake, given) for s in steps)
+        return list(filter(None, risks))
+
     def _ask(self, causes: Sequence[str], again_in: float | None = None) -> Outcome:
-        cause = ", and ".join(causes)
-        hold = approvals.never_guarded(self.publisher.resource, self.publisher.subject, cause)
+        resource, subject = self.publisher.resource, self.publisher.subject
+        successor = self._namesake if self._risks_to_successor() else None
+        hold = approvals.never_guarded(resource, subject, ", and ".join(causes), successor)
         return hold.but(again_in=again_in)
 
     def _follow(self, active: ActivePolicy, subject: Meta) -> None:

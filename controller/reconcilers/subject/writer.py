@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import structlog
 
 from controller.api import names
-from controller.api.record import KubeconfigRef, Reason
+from controller.api.record import KubeconfigRef
 from controller.engine import approvals
 from controller.engine.change_log import Change
 from controller.engine.context import Context
@@ -103,10 +103,13 @@ class RecordingWriter(StepWriter):
         record = await client.get_meta(names.RECORDS, "", self._publisher.file.name)
         if not record or names.RELEASED in record.annotations:
             raise HeldError(waiting(f"{context.ref} has been released", retry=True))
-        if not step.action.deletes and Reason.NEVER_GUARDED not in approvals.given(record):
-            namesake = await client.get_meta(context.resource, *context.subject.key)
-            if risk := approvals.risk_to_successor(step, context.subject, namesake):
-                raise HeldError(approvals.never_guarded(context.resource, context.subject, risk))
+        if not step.action.deletes:
+            resource, subject = context.resource, context.subject
+            namesake = await client.get_meta(resource, *subject.key)
+            if risk := approvals.risk_to_successor(
+                step, subject, namesake, approvals.given(record)
+            ):
+                raise HeldError(approvals.never_guarded(resource, subject, risk, namesake))
 
     def check_current(self) -> None:
         if self._entry.policy is not self._context.policy:

@@ -224,6 +224,9 @@ def test_a_step_that_cannot_spare_a_successor_waits_for_approval(
         slow = api.create("Database", "slow", labels={"shop": "late"}, finalizers=["a.b/c"])
         late = come_and_go(api, "late")
         api.terminating(slow)
+        # As after a hold for something else, and then for a successor that has gone since.
+        earlier = {"teardown.dev/approved": "NeverGuarded,NeverGuarded:another-uid"}
+        api.annotate(api.get("Teardown", f"test.{late['metadata']['uid']}"), earlier)
         with unseen(proxy):
             successor = api.create("Shop", "late")
             api.drop_finalizer(slow)
