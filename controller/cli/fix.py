@@ -99,10 +99,18 @@ async def _run(
     from controller.ops.fix.repair import is_unobstructed
 
     ref = repair.resource.ref(*repair.key)
-    if not (first := await repair.look()):
+    first = await repair.look()
+    for bypass in await repair.find_bypasses():
+        warn(str(bypass))
+    if first:
+        draw_chain(first, repair.notes)
+    elif not repair.to_take_back:
         raise failure(f"{ref} does not exist")
-    draw_chain(first, repair.notes)
-    if dry_run:
+    for undo in repair.to_take_back:
+        say(f"Left to do from an earlier run: {undo.summary}")
+    if dry_run and not first:
+        return True
+    if dry_run and first:
         choices = repair.choices(first)
         draw_harms((await repair.consequences(choices.routine)).harms, allowed)
         draw_dry_run(choices, repair.finalizers)
@@ -116,7 +124,7 @@ async def _run(
         if not (last and is_unobstructed(last)):
             await repair.take_back(dialogue)
         for undo in repair.to_take_back:
-            warn(f"once {ref} is gone, you have to {undo.summary}.")
+            warn(f"once {ref} is gone, run this command again to {undo.summary}.")
     if not last:
         if repair.to_take_back:
             raise failure(f"{ref} is gone, but a change could not be taken back")

@@ -75,13 +75,16 @@ async def _one(
 async def _all(cluster: "Cluster", namespace: str, output: str | None) -> None:
     from controller.cli.render.why_tree import draw_stuck
     from controller.engine.reader import GraphReader
+    from controller.ops.why.bypasses import bypasses_left
     from controller.ops.why.explainer import Explainer
     from controller.ops.why.stuck import find_stuck
 
     await cluster.discovery.refresh()
-    explainer = Explainer(GraphReader(cluster), bulk=True)
+    reader = GraphReader(cluster)
+    explainer = Explainer(reader, bulk=True)
     found = await find_stuck(explainer, namespace)
+    notes = [*explainer.notes(), *map(str, await reader.ask(bypasses_left))]
     if output:
-        dump(found.to_json() | {"notes": explainer.notes()}, output)
+        dump(found.to_json() | {"notes": notes}, output)
     else:
-        draw_stuck(found, explainer.notes())
+        draw_stuck(found, notes)

@@ -1,7 +1,7 @@
 """The loop of `teardown fix`: explain the wait, apply the mildest remedy, and explain it again.
 
 Nothing is changed that was not shown first, and each object is saved before its first change.
-A change that reaches other objects too is taken back at the end.
+A change that reaches other objects too is taken back at the end, or by the next run.
 """
 
 import asyncio
@@ -26,6 +26,7 @@ from controller.ops.fix.consequences import Consequences, consequences_of
 from controller.ops.fix.writes import perform
 from controller.ops.plan.output import Harm
 from controller.ops.snapshots import Saver
+from controller.ops.why.bypasses import Bypass, annotated, bypasses_left
 from controller.ops.why.explainer import Explainer
 from controller.ops.why.explanation import CauseName, Explanation
 from controller.ops.why.remedies import Attempt, Impact, PatchObject, Remedy
@@ -149,6 +150,13 @@ class Repair:
             explanation = await self.look()
         return explanation
 
+    async def find_bypasses(self) -> list[Bypass]:
+        """Takes over those of an earlier run for this object, and returns all others."""
+        left = await GraphReader(self.cluster).ask(bypasses_left)
+        own = str(self.resource), self.key
+        self.to_take_back += (each.undo for each in left if each.made_for == own)
+        return [each for each in left if each.made_for != own]
+
     async def take_back(self, dialogue: Dialogue) -> None:
         """Those that fail stay in `to_take_back`."""
         for undo in self.to_take_back[::-1]:
@@ -203,8 +211,12 @@ class Repair:
         failed: dict[Attempt, Exception] = {}
 
         async def apply(remedy: Remedy) -> None:
+            undo = None
+            if isinstance(remedy, PatchObject):
+                remedy = annotated(remedy, self.resource, self.key)
+                undo = remedy.undo
             # It is noted first, since a write whose answer is lost may still have been made.
-            if undo := remedy.undo if isinstance(remedy, PatchObject) else None:
+            if undo:
                 self.to_take_back.append(undo)
             try:
                 await perform(self.cluster, remedy)

@@ -33,7 +33,7 @@ async def perform(cluster: Cluster, remedy: Remedy) -> None:
             await client.request(
                 "PATCH",
                 path_of(resource, *meta.key),
-                body={**body, "metadata": {"uid": meta.uid}},
+                body={**body, "metadata": {**body.get("metadata", {}), "uid": meta.uid}},
                 content_type="application/strategic-merge-patch+json",
             )
         case PatchObject(body=dict(body)):

@@ -13,7 +13,7 @@ Operation = Literal["UPDATE", "DELETE"]
 EXPLAINED_BY_POLICY = (names.IN_USE_RULE, names.BEFORE_DELETE_RULE, ".freeze.teardown.dev")
 """The name endings of the admission policies that a TeardownPolicy creates."""
 
-_CONFIGURATIONS = [
+CONFIGURATIONS = [
     GroupKind(ADMISSION_POLICIES.group, kind)
     for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 ]
@@ -50,7 +50,7 @@ def all_webhooks(facts: Facts) -> list[Webhook]:
     def read() -> list[Webhook]:
         return [
             Webhook(item, spec)
-            for kind in _CONFIGURATIONS
+            for kind in CONFIGURATIONS
             for item, configuration in facts.graph.documents(kind)
             for spec in configuration.get("webhooks") or ()
         ]

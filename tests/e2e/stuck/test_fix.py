@@ -27,7 +27,7 @@ from tests.e2e.stuck.staging import (
 from tests.e2e.stuck.test_every_wait_ends import a_dead_conversion_webhook
 from tests.harness import ApiError, eventually, finalizers
 from tests.harness.objects import unique
-from tests.support.staging import OTHER, dead_api_service, refused
+from tests.support.staging import OTHER, Running, dead_api_service, refused
 from tests.unit.graph import building
 from tests.unit.ops.why.in_memory import held_by as held_in_memory
 
@@ -196,6 +196,7 @@ def test_a_conversion_is_bypassed_only_on_an_answer_and_only_while_it_runs(api, 
         assert answered.returncode == 0, answered.stdout + answered.stderr
         assert "Done: set spec.conversion of CRD" in answered.stdout
         assert api.get(crd)["spec"]["conversion"] == crd["spec"]["conversion"]
+        assert "bypass.teardown.dev" not in str(api.get(crd)["metadata"].get("annotations"))
 
 
 def test_a_finalizer_stays_if_a_milder_remedy_lets_its_operator_finish(
@@ -239,3 +240,32 @@ def test_it_spares_a_successor_and_reports_a_write_that_is_refused(api, teardown
     proxy.before(replace, times=1, **real_patch)
     assert teardown(*fix).returncode == 0
     assert finalizers(api.get("Database", "db")) == [OTHER]
+
+
+def test_the_bypass_of_a_killed_run_is_reported_and_taken_back(api, teardown, proxy):
+    database = held_by(api, "Database", "db")
+    hook = webhook(api, "UPDATE", "databases")
+    refused(api, database, "failed calling webhook", "UPDATE")
+    fix = "fix", *target(database)
+
+    with Running(api, *fix, kubeconfig=proxy.kubeconfig) as killed:
+        killed.says("[y/N]")
+        with proxy.hang(path="/databases/db", where=lambda _: api.get(hook) != hook):
+            killed.answer("y")
+            killed.says("Done: set failurePolicy to Ignore")
+            killed.process.kill()
+    assert api.get(hook)["webhooks"][0]["failurePolicy"] == "Ignore"
+
+    def operator_finishes():
+        with suppress(ApiError):  # The server loads the changed webhook a moment later.
+            api.drop_finalizer(database)
+        return not api.exists(database)
+
+    eventually(operator_finishes)
+
+    assert f"teardown fix databases.example.com db -n {api.namespace}" in teardown("why").stdout
+    assert teardown(*fix, "--dry-run").returncode == 0
+    assert api.get(hook)["webhooks"][0]["failurePolicy"] == "Ignore"
+    assert teardown(*fix).returncode == 0
+    assert api.get(hook)["webhooks"] == hook["webhooks"]
+    assert not api.get(hook)["metadata"].get("annotations")
