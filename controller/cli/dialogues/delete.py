@@ -214,9 +214,14 @@ class DeleteCommand:
     async def _run(self, cluster: Cluster, plan: DeletionPlan) -> None:
         with progress_display() as display:
             progress = DeletionProgress(plan, display, full=self.full)
-            save = partial(self.saver.save, cluster.client, plan.target.title)
             deletion = Deletion(
-                cluster, plan, progress, self.timeout, save, has_asked=not self.yes, waits=self.wait
+                cluster,
+                plan,
+                progress,
+                self.timeout,
+                self.saver,
+                has_asked=not self.yes,
+                waits=self.wait,
             )
             self._deletion = deletion
             try:
@@ -225,7 +230,7 @@ class DeleteCommand:
                     await retain(cluster.client, plan.data_at_risk, progress.say)
             except HeldError as error:
                 raise refusal(f"{error}. {_NOTHING_DELETED}") from None
-            if path := await save(plan.items):
+            if path := await self.saver.save(cluster.client, plan.target.title, plan.items):
                 progress.say(f"To undo this, run `teardown restore -f {shlex.quote(str(path))}`.")
             try:
                 await deletion.run()

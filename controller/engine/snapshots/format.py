@@ -70,6 +70,10 @@ class Header(Report, frozen=True):
     """In such a snapshot: when the deletion began, or shortly before, if that is known."""
     unseen: dict[str, str] = {}
     """The kinds of which the snapshot may lack objects, each with the cause."""
+    pending: list[str] = []
+    """The UIDs of the objects whose layer no run of `delete` has reached."""
+    dropped: list[str] = []
+    """The UIDs of those that, besides, were missing from the plan of a later run."""
 
     @classmethod
     def now(cls, cluster: ClusterIdentity, target: str, kinds: Iterable[Resource]) -> "Header":

@@ -27,12 +27,13 @@ from controller.ops.delete.progress import DeletionProgress
 from controller.ops.delete.recheck import Recheck, outdated
 from controller.ops.delete.remaining import Remaining
 from controller.ops.delete.sender import Sender
-from controller.ops.delete.snapshot import Save, SnapshotUpdater
+from controller.ops.delete.snapshot import SnapshotUpdater
 from controller.ops.delete.teardowns import Teardowns
 from controller.ops.delete.waiting import Waiter
 from controller.ops.plan.checks import refusals
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.targets.object_set import Hook
+from controller.ops.snapshots import Saver
 from controller.policy.outcome import HeldError, blocked, listing, refusal
 
 # A controller that has not noticed the deletion yet may create an object again once or twice.
@@ -46,7 +47,7 @@ class Deletion:
         plan: DeletionPlan,
         progress: DeletionProgress,
         timeout: float | None,
-        save: Save,
+        saver: Saver,
         *,
         has_asked: bool,
         waits: bool = True,
@@ -60,7 +61,7 @@ class Deletion:
         self.remaining = remaining = Remaining(cluster, plan, self._note_gone)
         guards = Guards(cluster, plan.previews.policies, timeout)
         self._recheck = Recheck(cluster, plan, guards, remaining)
-        self._snapshot = snapshot = SnapshotUpdater(plan, save)
+        self._snapshot = snapshot = SnapshotUpdater(plan, saver, cluster.client)
         self.sender = Sender(cluster, guards, self._recheck, remaining, snapshot, plan.target)
         self.gc = GarbageCollection(remaining.present.__contains__)
         self._cluster, self._guards, self._timeout = cluster, guards, timeout
@@ -115,6 +116,7 @@ class Deletion:
         await self._run_hooks(plan.target.after)
         self._emptied = []  # What a hook has made goes along with its Namespace.
         await self._delete(layers[plan.first_layer_after_hooks :])
+        await self._snapshot.note_begun(plan.deleted_directly)
         with suppress(ForbiddenError):  # The user's access may have gone with the last layer.
             await self._recheck.check_release()
 
@@ -156,6 +158,7 @@ class Deletion:
             await self._recheck.check_all()
             edited = self._snapshot.edited(remaining.among(self._along))
             await self._snapshot.save([*remaining.among(layer), *edited])
+        await self._snapshot.note_begun(layer)
 
     async def _wait_for_layer(self, layer: Sequence[Item]) -> bool:
         plan, remaining = self.plan, self.remaining

@@ -1,19 +1,25 @@
 """Keeps the snapshot up to date, so that it has each object as it was when it went."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable
 
 from controller.graph.relations.ownership import owner_uids
+from controller.kube.client import Client
 from controller.kube.item import Item
 from controller.kube.objects import Meta
 from controller.ops.plan.deletion_plan import DeletionPlan
+from controller.ops.snapshots import Saver
 
-Save = Callable[[Sequence[Item]], Awaitable[object]]
-"""Reads and saves those of the objects that are new, or have changed since they were saved."""
+# Noting that a layer has begun rewrites the file, so a deep plan notes several layers at a time.
+_MOST_REWRITES = 16
 
 
 class SnapshotUpdater:
-    def __init__(self, plan: DeletionPlan, save: Save) -> None:
-        self._save = save
+    def __init__(self, plan: DeletionPlan, saver: Saver, client: Client) -> None:
+        self._plan, self._saver, self._client = plan, saver, client
+        self._layer_of = {i.meta.uid: n for n, layer in enumerate(plan.layers) for i in layer}
+        self._layers_per_note = 1 + len(plan.layers) // _MOST_REWRITES
+        self._layers_noted = self._layers_per_note
+        saver.expect(plan.uids - self._in_layers_noted())
         self._saved = {item.meta.uid: item.meta for item in plan.items}
         # What a policy's step changes, such as a pause, is part of the deletion.
         self._changed_by_steps = {
@@ -28,8 +34,19 @@ class SnapshotUpdater:
     async def save(self, items: Iterable[Item]) -> None:
         """Afterwards the snapshot has each of them in this state or a later one."""
         if due := [item for item in items if not item.meta.terminating]:
-            await self._save(due)
+            await self._saver.save(self._client, self._plan.target.title, due)
             self._saved |= {item.meta.uid: item.meta for item in due}
+
+    async def note_begun(self, layer: Iterable[Item]) -> None:
+        """Call it before the layer's DELETEs. It covers all earlier layers, and what goes along."""
+        number = max((self._layer_of.get(item.meta.uid, 0) for item in layer), default=0)
+        if number >= self._layers_noted:
+            self._layers_noted = number + self._layers_per_note
+            await self._saver.begin(self._in_layers_noted())
+
+    def _in_layers_noted(self) -> set[str]:
+        going = self._plan.cascade.going
+        return {uid for uid, each in going.items() if each.moment[0] < self._layers_noted}
 
     def edited(self, items: Iterable[Item], *, during_steps: bool = False) -> list[Item]:
         """Those that have changed, as far as metadata can tell, in more than their status."""

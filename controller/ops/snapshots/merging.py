@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
+
+from msgspec.structs import replace
 
 from controller.api import names
 from controller.engine.snapshots import format as snapshot
@@ -40,20 +42,55 @@ class FreshCopies:
         return self._spool.read(size)
 
 
+class RunProgress(NamedTuple):
+    """How far one run is, by the UIDs of the objects that it has saved."""
+
+    begun: Collection[str]
+    pending: Collection[str]
+    is_whole_plan: bool
+    """Whether this is the first save of a `delete`, which has all that it found."""
+
+
+_NO_RUN = RunProgress((), (), is_whole_plan=False)
+
+
 def write(
-    path: Path, header: Header, fresh: FreshCopies, earlier: Path | None, left_out: Collection[str]
+    path: Path,
+    header: Header,
+    fresh: FreshCopies,
+    earlier: Path | None,
+    left_out: Collection[str],
+    run: RunProgress = _NO_RUN,
 ) -> None:
     """`path` gets the fresh copies, and all objects of `earlier` but the UIDs in `left_out`."""
     with ExitStack() as stack:
         saved: Iterable[Saved] = ()
+        pending, dropped = set(run.pending), set[str]()
         if earlier:
+            new = pending - _uids_in(earlier) if run.is_whole_plan else set()
             first, objects = stack.enter_context(files.reading(earlier))
+            pending, dropped = _still_pending(first, run, new)
             header.kinds.update(first.kinds)
             saved = (each for each in objects if each.meta.uid not in left_out)
-        encoder = snapshot.Encoder(header)
+        encoder = snapshot.Encoder(
+            replace(header, pending=sorted(pending), dropped=sorted(dropped))
+        )
         with files.writing(path) as stream:
             stream.writelines(map(encoder.add, _merged(saved, fresh)))
             stream.write(encoder.finish())
+
+
+def _uids_in(path: Path) -> set[str]:
+    with files.reading(path) as (_, objects):
+        return {each.meta.uid for each in objects}
+
+
+def _still_pending(earlier: Header, run: RunProgress, new: set[str]) -> tuple[set[str], set[str]]:
+    """An object is pending or dropped until any run begins to delete it, and never after that."""
+    before = {*earlier.pending, *earlier.dropped}.difference(run.begun)
+    missing = before if run.is_whole_plan else before.intersection(earlier.dropped)
+    dropped = missing.difference(run.pending)
+    return (before - dropped) | new, dropped
 
 
 def _merged(saved: Iterable[Saved], fresh: FreshCopies) -> Iterator[bytes]:

@@ -4,11 +4,15 @@ All runs of one deletion add to one file, so that one `restore` brings everythin
 its objects first, and then holds a lock while it merges them into the file as it is by then. No
 merge drops an object. If objects have been put back since an earlier run, their present state is
 what counts, so the sum goes into a new file and the earlier one stays as it is.
+
+The file also says which objects no run has begun to delete. If one of those is gone, somebody else
+has deleted it, perhaps on purpose.
 """
 
 import asyncio
+import io
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
@@ -50,6 +54,8 @@ class Saver:
     _versions: dict[str, str] = field(default_factory=dict)
     """By UID, the resourceVersion at which each object was last read and saved."""
     _waiting: dict[str, Node] = field(default_factory=dict)
+    _pending: set[str] | None = None
+    """The UIDs of the objects that this run has yet to begin deleting. None if it has no layers."""
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def prepare(
@@ -115,6 +121,23 @@ class Saver:
         """The file, if one was wanted. If it raises `SnapshotError`, nothing may be deleted."""
         await self.save_changed(client, target, doomed)
         return self._written
+
+    def expect(self, uids: Iterable[str]) -> None:
+        """Call it before the first `save`, and then `begin` before any of these is deleted."""
+        self._pending = set(uids)
+
+    async def begin(self, uids: Collection[str]) -> None:
+        """Notes in the file that these are about to be deleted. Raises `SnapshotError`."""
+        if not self._pending or self._pending.isdisjoint(uids):
+            return
+        async with self._turn:
+            self._pending.difference_update(uids)
+            if (path := self._written) and self._header:
+                try:
+                    with files.locked(path.parent):
+                        self._merge(path, self._header, merging.FreshCopies(io.BytesIO()), path)
+                except OSError as error:
+                    raise self._failure(path, error.strerror) from None
 
     async def save_changed(
         self, client: Client, target: str, current: Sequence[Node]
@@ -194,10 +217,24 @@ class Saver:
             if outdated and self.file:
                 raise SnapshotError("that file has objects that have been created again since")
             path = earlier if earlier and not outdated else path
-        merging.write(path, header, fresh, earlier, outdated)
+        self._merge(path, header, fresh, earlier, outdated)
         if not self._written:
             files.remove_expired()
         return path
+
+    def _merge(
+        self,
+        path: Path,
+        header: Header,
+        fresh: merging.FreshCopies,
+        earlier: Path | None,
+        outdated: Collection[str] = (),
+    ) -> None:
+        saved = {*self._versions, *fresh.versions}
+        pending = saved & (self._pending or set())
+        is_whole_plan = self._pending is not None and not self._written
+        progress = merging.RunProgress(saved - pending, pending, is_whole_plan)
+        merging.write(path, header, fresh, earlier, outdated, progress)
 
     def _earlier_run(self, header: Header, uids: Collection[str]) -> Path | None:
         """The snapshot of another attempt at this deletion, which has some of these UIDs."""
