@@ -77,10 +77,13 @@ async def backlog(count):
             await asyncio.sleep(SETTLE)
             stuck_mb, peak_mb = ours.process.megabytes(), ours.process.peak()
         async with Ours(r) as ours:
+            launched = time.monotonic()
             await until(has_started)
+            start_seconds = round(time.monotonic() - launched, 1)
             listing = asyncio.create_task(seconds_until_subjects_are_listed())
             after_restart = await probe(ours, healthy, "b")
-            after_restart["of_the_first_listing_subjects"] = await listing
+            after_restart["seconds_to_start_and_list_records"] = start_seconds
+            after_restart["seconds_of_the_first_spent_listing_subjects"] = await listing
             await until(has_resumed, pause=1)
             after_restart["peak_mb"] = ours.process.peak()
     return {

@@ -6,7 +6,7 @@ extractors keep, and stops some time after its last user has left.
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Coroutine, Hashable, Iterator
+from collections.abc import Callable, Coroutine, Hashable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -50,6 +50,7 @@ class _Informer:
         self.listed: set[Extractor | None] = set()
         self.extractors: tuple[Extractor, ...] = ()
         self.views: set[View] = set()
+        self.demand: Counter[str] = Counter()
         self.handlers: dict[Index, dict[Hashable, list[Handler]]] = {}
         self._client, self._query, self._spawn, self._on_stop = client, query, spawn, on_stop
         self._users: Counter[Extractor | None] = Counter()
@@ -161,7 +162,7 @@ class View:
     """One user's share of an informer. Objects in the first list are not announced one by one:
     `on_state` is called after each list, and whenever the watch starts or stops failing."""
 
-    __slots__ = ("_extractor", "_informer", "_on_state", "_subscriptions", "_waiter")
+    __slots__ = ("_extractor", "_informer", "_namespace", "_on_state", "_subscriptions", "_waiter")
 
     def __init__(
         self, informer: _Informer, extractor: Extractor | None, on_state: Callable[[], None] | None
@@ -169,6 +170,7 @@ class View:
         self._informer, self._extractor, self._on_state = informer, extractor, on_state
         self._subscriptions: list[tuple[Index, Hashable, Handler]] = []
         self._waiter: asyncio.Event | None = None
+        self._namespace: str | None = None
         informer.views.add(self)
         informer.acquire(extractor)
 
@@ -177,8 +179,9 @@ class View:
         return self._informer.store
 
     @property
-    def users(self) -> int:
-        return len(self._informer.views)
+    def demand(self) -> Mapping[str, int]:
+        """By namespace, how many open views have said that they `look_in` it."""
+        return self._informer.demand
 
     @property
     def synced(self) -> bool:
@@ -217,10 +220,18 @@ class View:
         self._informer.handlers.setdefault(index, {}).setdefault(value, []).append(handler)
         self._subscriptions.append((index, value, handler))
 
+    def look_in(self, namespace: str) -> None:
+        self._namespace = namespace
+        self._informer.demand[namespace] += 1
+
     def close(self, linger: float = 0) -> None:
         if self not in self._informer.views:
             return
         self._informer.views.remove(self)
+        if self._namespace is not None:
+            self._informer.demand[self._namespace] -= 1
+            if not self._informer.demand[self._namespace]:
+                del self._informer.demand[self._namespace]
         handlers = self._informer.handlers
         for index, value, handler in self._subscriptions:
             handlers[index][value].remove(handler)

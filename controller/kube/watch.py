@@ -70,8 +70,10 @@ class Watcher:
             failures += 1
 
     async def _list(self) -> None:
-        began = time.monotonic()
-        objects, self._version = await self._client.list_meta(self._query, self._sink.extractors)
+        began, extractors = time.monotonic(), self._sink.extractors
+        objects, self._version = await self._client.list_meta(
+            self._query, extractors, large_pages=not extractors
+        )
         self._sink.replace(objects, began)
 
     async def _poll(self) -> NoReturn:

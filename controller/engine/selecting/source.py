@@ -16,8 +16,11 @@ from controller.policy.expressions.fields import Projection
 from controller.policy.selection import Search
 
 # A wide cache can take seconds to fill. After this long, the subject's own namespace is read,
-# unless so many subjects wait that their reads would cost as much as filling it.
-_PATIENCE_SECONDS, _FEW_SUBJECTS = 0.25, 8
+# unless so many subjects or namespaces wait that their reads would cost as much as filling it.
+_PATIENCE_SECONDS, _FEW = 0.25, 8
+# A list that two namespaces share spans the cluster, and makes each wait for the other's objects.
+# So a namespace has live reads of its own while the cache fills, or if it has this many subjects.
+_CROWD = 64
 
 
 class _ByParts(NamedTuple):
@@ -66,7 +69,7 @@ class SearchSource:
             self._open(wake)
             for view in self._views.values():
                 if not await view.ready(_PATIENCE_SECONDS if self._wide else None):
-                    if view.users > _FEW_SUBJECTS:
+                    if max(len(view.demand), self._subjects_in_namespace()) > _FEW:
                         await view.ready()
                         continue
                     found = await self.live()
@@ -81,6 +84,8 @@ class SearchSource:
     async def live(self) -> list[Meta]:
         found: list[Meta] = []
         keys: frozenset[Key] | None = self.search.keys
+        is_filling = not all(view.synced for view in self._views.values())
+        reads_apart = is_filling or self._subjects_in_namespace() >= _CROWD
         try:
             for place in self._places():
                 here = keys and (frozenset(k for k in keys if k[0] == place) if place else keys)
@@ -89,7 +94,7 @@ class SearchSource:
                     self._query(place),
                     Interest(self.search.namespace, self.search.distinguishing, here),
                     self.projection,
-                    self._group,
+                    (self._group, self.search.namespace if reads_apart else None),
                 )
                 found += filter(self.search.admits, self._pick(store, place))
         except ForbiddenError:
@@ -117,6 +122,11 @@ class SearchSource:
             view.close(LINGER_SECONDS)
         self._views, self._wake = {}, None
 
+    def _subjects_in_namespace(self) -> int:
+        """How many searches use the wide cache for this one's namespace."""
+        view = self._views.get("")
+        return view.demand.get(self.search.namespace, 0) if view else 0
+
     def _view_of(self, meta: Meta) -> View | None:
         return self._views.get(meta.namespace) or self._views.get("")
 
@@ -128,6 +138,7 @@ class SearchSource:
             view = self._views[place] = self._cluster.view(
                 self._query(place), self.projection, wake
             )
+            view.look_in(self.search.namespace)
             for value in self._values_in(place):
                 view.subscribe(wake, self._index, value)
 

@@ -54,6 +54,28 @@ def test_a_held_subject_notices_whatever_ends_its_wait(api, start_controller):
     assert not api.exists("Secret", "edited")
 
 
+def test_a_crowd_in_one_namespace_does_not_keep_another_waiting_for_their_cache(
+    api, proxy, start_controller
+):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    api.policy(spec(delete()))
+    crowded = api.new_namespace()
+    crowd = api.create_many("Shop", [f"shop-{n}" for n in range(12)], namespace=crowded)
+    crowd = [api.guarded(each) for each in crowd]
+    shop = api.guarded(api.create("Shop", "alone"))
+    api.create("ConfigMap", "alone", labels={"shop": "alone"})
+
+    with proxy.hold(path=f"^/api/v1(/namespaces/{crowded})?/configmaps$") as slow_lists:
+        for each in crowd:
+            api.delete(each)
+        slow_lists.wait()
+        api.delete(shop)
+        api.gone(shop)
+        assert not api.exists("ConfigMap", "alone")
+        assert len(api.names("Shop", crowded)) == len(crowd)
+    eventually(lambda: not api.names("Shop", crowded))
+
+
 def test_a_late_step_still_says_what_it_waits_for_when_it_is_restored():
     document = {"metadata": {"name": "test"}, "spec": spec(delete(timeout="1m"))}
     policy = Policy.parse(document, ACTIONS)
