@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO
 
@@ -38,13 +39,20 @@ def _our_directory(variable: str, default: str) -> Path:
 
 def new_path(target: str) -> Path:
     moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-    words = "-".join(re.findall(r"[a-z0-9]+", target.lower()))[:80]
-    return default_directory() / f"{moment}-{words}-{secrets.token_hex(2)}{_SUFFIX}"
+    return default_directory() / f"{moment}-{_in_name(target)}-{secrets.token_hex(2)}{_SUFFIX}"
 
 
-def headers() -> Iterator[tuple[Path, Header | SnapshotError]]:
-    """Each snapshot in the default directory."""
+def _in_name(target: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", target.lower()))[:80]
+
+
+def headers(target: str = "") -> Iterator[tuple[Path, Header | SnapshotError]]:
+    """Each snapshot in the default directory. A month's deletions may have left thousands, so
+    with `target` it does not open those that `new_path` has named for another."""
+    words = _in_name(target)
     for path in default_directory().glob(f"*{_SUFFIX}"):
+        if words not in path.name and fnmatchcase(path.name, _OUR_NAMES):
+            continue
         try:
             with reading(path) as (header, _):
                 yield path, header

@@ -254,7 +254,7 @@ class Saver:
             return self.file.resolve()
         alike = [
             (found.saved_at, path)
-            for path, found in files.headers()
+            for path, found in files.headers(header.target)
             if isinstance(found, Header)
             and found.target == header.target
             and found.cluster.is_same(header.cluster)
