@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from controller.cli.flags.connection import find_object, with_cluster
+from controller.cli.flags.connection import with_cluster
+from controller.cli.flags.object_names import find_object
 from controller.cli.flags.options import (
     cluster_options,
     dry_run_option,

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from controller.cli.flags.connection import kinds_and_names
+from controller.cli.flags.object_names import kinds_and_names
 from controller.cli.flags.options import (
     cluster_options,
     dry_run_option,

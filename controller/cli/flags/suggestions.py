@@ -5,7 +5,8 @@ import re
 
 import click
 
-from controller.cli.flags.connection import find_kind, with_cluster
+from controller.cli.flags.connection import with_cluster
+from controller.cli.flags.object_names import find_kind
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.resources import NAMESPACES

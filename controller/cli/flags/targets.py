@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from controller.cli.flags import input_files
-from controller.cli.flags.connection import category, find_kind, kinds_and_names
 from controller.cli.flags.helm_options import HelmFlags, helm_options
+from controller.cli.flags.object_names import category, find_kind, kinds_and_names
 from controller.cli.flags.options import namespace_option, refuse_empty_namespace, target_argument
 from controller.cli.render.terminal import failure, warn
 
