@@ -2,6 +2,7 @@
 
 The rule takes the TeardownPolicy as its parameter, and acts only while that still asks for the same
 subjects. So editing or deleting the policy stops the rule even while no controller is running.
+It acts on CREATE only, so it never undoes a release.
 """
 
 import hashlib
