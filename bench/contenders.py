@@ -64,12 +64,35 @@ class Limit(Contender):
         # Without the label, the next controller would tear these down from the server's history.
         return {"finalizers": ["example.com/limit"], "labels": {"policy": "other"}}
 
+    async def guard(self, namespace, name):
+        patch = {"metadata": {"finalizers": ["example.com/limit"]}}
+        await self.rig.call("PATCH", f"{shops(namespace)}/{name}", patch, MERGE_PATCH)
+
     async def delete(self, namespace, name):
         await super().delete(namespace, name)
         for part in range(PARTS):
             await self.rig.call("DELETE", f"{maps(namespace)}/{name}-{part}")
         patch = {"metadata": {"finalizers": None}}
         await self.rig.call("PATCH", f"{shops(namespace)}/{name}", patch, MERGE_PATCH)
+
+
+class MarkedLimit(Limit):
+    """Shows how much of our gap to the limit is the server's price for what we store. As with us, a
+    patch by a second field manager adds the finalizer and a label."""
+
+    name = "limit with our marks"
+
+    def shop_metadata(self):
+        return {"labels": {"policy": "other"}}
+
+    async def stock(self, namespace, names):
+        await super().stock(namespace, names)
+        await each(lambda name: self.guard(namespace, name), names)
+
+    async def guard(self, namespace, name):
+        marks = {"finalizers": ["example.com/limit"], "labels": {"example.com/deny-orphan": "true"}}
+        path = f"{shops(namespace)}/{name}?fieldManager=limit"
+        await self.rig.call("PATCH", path, {"metadata": marks}, MERGE_PATCH)
 
 
 class Collector(Contender):

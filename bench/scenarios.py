@@ -4,8 +4,8 @@ import asyncio
 import statistics
 import time
 
-from bench.contenders import Collector, Kopf, Limit, Ours
-from bench.rig import MERGE_PATCH, Process, each, maps, rig, shops
+from bench.contenders import Collector, Kopf, Limit, MarkedLimit, Ours
+from bench.rig import Process, each, maps, rig
 
 # Lets the caches and the server's own collection settle, and makes every object older than its
 # subject's deletion by the clock, which counts whole seconds.
@@ -63,11 +63,15 @@ async def fresh_flood(kind, r, count):
         return await flood(contender, count)
 
 
-async def bulk(count=1000, runs=5, slow_runs=1):
+def turns(runs, marked):
+    return ([Limit, MarkedLimit, Ours] if marked else [Limit, Ours]) * runs
+
+
+async def bulk(count=1000, runs=5, slow_runs=1, marked=0):
     """The two that are close take turns, and each reports its median run."""
     results = {}
     async with rig() as r:
-        for kind in [Limit, Ours] * runs + [Collector, Kopf] * slow_runs:
+        for kind in turns(runs, marked) + [Collector, Kopf] * slow_runs:
             results.setdefault(kind.name, []).append(await fresh_flood(kind, r, count))
     return {name: median(all_runs) for name, all_runs in results.items()}
 
@@ -94,16 +98,13 @@ async def large(count=10_000, probes=10):
     return {"whole": whole, "tenth": median(tenths)}
 
 
-async def guard_at_the_limit(r, namespace, count):
+async def guard_at_the_limit(limit, namespace, count):
     """A client that is already running, knows every name, and only sends the patches."""
-    patch = {"metadata": {"finalizers": ["example.com/limit"]}}
+    r = limit.rig
     server = Process(r.plane.pids["kube-apiserver"])
     async with r.guardings(namespace) as guarded:
         server_cpu, started = server.cpu(), time.monotonic()
-        await each(
-            lambda name: r.call("PATCH", f"{shops(namespace)}/{name}", patch, MERGE_PATCH),
-            names(count),
-        )
+        await each(lambda name: limit.guard(namespace, name), names(count))
         return {
             "seconds": round(await guarded(count) - started, 1),
             "server_cpu_seconds": round(server.cpu() - server_cpu, 1),
@@ -156,8 +157,8 @@ async def guard_in_turn(kinds, count):
             namespace, rests = await r.namespace(), kind is Ours and not once
             await each(lambda name, n=namespace, r=r: r.create_shop(n, name, PADDING), names(count))
             result = await (
-                guard_at_the_limit(r, namespace, count)
-                if kind is Limit
+                guard_at_the_limit(kind(r), namespace, count)
+                if issubclass(kind, Limit)
                 else guard(kind(r), namespace, count, rests=rests)
             )
             runs.setdefault(kind.name, []).append(result)
@@ -169,8 +170,8 @@ async def guard_in_turn(kinds, count):
     return {name: median(all_runs) for name, all_runs in runs.items()} | once
 
 
-async def idle(count=10_000, runs=3, slow_runs=1):
-    return await guard_in_turn([Limit, Ours] * runs + [Kopf] * slow_runs, count)
+async def idle(count=10_000, runs=3, slow_runs=1, marked=0):
+    return await guard_in_turn(turns(runs, marked) + [Kopf] * slow_runs, count)
 
 
 async def huge(count=100_000):
