@@ -18,6 +18,7 @@ from controller.ops.delete.volumes import retain
 from controller.ops.phrases import count
 from controller.ops.restore import terminating
 from controller.ops.restore.creator import Creator
+from controller.ops.restore.given_up import without_separate_deletions
 from controller.ops.restore.model import Entry, RestorePlan, State
 from controller.ops.restore.named import find_named
 from controller.ops.restore.planner import plan_restore
@@ -64,10 +65,14 @@ class RestoreCommand:
         self._with_sources(show)
 
     def read_saved(self, file: str | None) -> Snapshot:
-        if file is None:
-            return self._with_sources(lambda _, sources: sources.last())
-        path = Path("/dev/stdin" if file == "-" else file)
-        return self._with_sources(lambda _, sources: sources.from_file(path))
+        async def read(cluster: Cluster, sources: Sources) -> Snapshot:
+            if file is None:
+                snapshot = await sources.last()
+            else:
+                snapshot = await sources.from_file(Path("/dev/stdin" if file == "-" else file))
+            return await without_separate_deletions(cluster, snapshot, sources.notes)
+
+        return self._with_sources(read)
 
     def find_named(self, names: Sequence[tuple[str, str]], uid: str) -> Snapshot:
         namespace = self._connected(self._default_namespace)

@@ -12,6 +12,7 @@ from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
 from controller.kube.objects import CRD, NAMESPACE, GroupKind, Resource
 from controller.ops.phrases import command, count
+from controller.ops.restore.given_up import without, without_separate_deletions
 from controller.ops.restore.part import part_for
 from controller.ops.restore.planner import find_live
 from controller.ops.restore.recent import (
@@ -70,7 +71,9 @@ class _Finder:
             if not (crd := next(crds, None)):
                 raise await self._not_found(wanted, resource)
             chosen = crd.saved
-        whole = await self._deletion_of(chosen)
+        whole = await without_separate_deletions(
+            self._cluster, await self._deletion_of(chosen), self._sources.notes, chosen.meta.uid
+        )
         self._wholes.append(whole)
         part = part_for(whole, chosen, list(self._cluster.discovery))
         if any(each.deleted_uid for each in whole.sources):
@@ -109,6 +112,10 @@ class _Finder:
             for each in holders
             if not each.sources[0].deleted_uid and (each.sources[0].saved_at or 0) >= since
         ]
+        # A command that stopped short of the object knows less of its deletion than any record.
+        is_recorded = deletion or any(each.sources[0].deleted_uid for each in holders)
+        stopped = [each for each in planned if is_recorded and named.meta.uid in each.unreached]
+        planned = [each for each in planned if all(each is not other for other in stopped)]
         whole = Snapshot([])
         if deletion and not planned:
             if deletion not in self._used:
@@ -124,6 +131,9 @@ class _Finder:
                     whole.unseen[uid] = still_unseen(whole.unseen[uid], each.unseen[uid])
         for each in planned:
             whole.merge(await self._sources.whole(each))
+        for each in stopped:
+            begun = await self._sources.whole(each)
+            whole.merge(without(begun, begun.unreached))
         for source in (each.sources[0] for each in holders):
             if not source.deleted_uid and source not in whole.sources:
                 self._sources.notes.append(

@@ -92,6 +92,13 @@ class Snapshot:
     """The files in which its part from the history has been saved."""
     reread: list[Wanted] = field(default_factory=list)
     """What to look for in the history again, when it can show more."""
+    pending: set[str] = field(default_factory=set)
+    dropped: set[str] = field(default_factory=set)
+    """As in a `Header`: the UIDs of the objects that a command saved, and did not delete."""
+
+    @property
+    def unreached(self) -> set[str]:
+        return self.pending | self.dropped
 
     def add(self, objects: Iterable[Saved]) -> None:
         """Of two objects with one name, the first stays."""
@@ -103,6 +110,10 @@ class Snapshot:
     def merge(self, other: "Snapshot") -> None:
         self.sources += (each for each in other.sources if each not in self.sources)
         self.kinds |= other.kinds
+        if self.unreached or other.unreached:
+            deleted = (_uids(self) - self.unreached) | (_uids(other) - other.unreached)
+            self.pending = (self.pending | other.pending) - deleted
+            self.dropped = (self.dropped | other.dropped) - deleted
         self.add(other.objects.values())
         for uid, others in other.went_with.items():
             self.went_with.setdefault(uid, set()).update(others)
@@ -320,6 +331,7 @@ class Sources:
         with files.reading(path) as (header, objects):
             self._check_cluster(header, str(path))
             snapshot = Snapshot([_file(path, header)], dict(header.kinds))
+            snapshot.pending, snapshot.dropped = set(header.pending), set(header.dropped)
             snapshot.add(objects)
         named = (e.meta.uid for e in snapshot.objects.values() if e.ref.is_named_by(header.target))
         root = header.deleted_uid or next(named, "")

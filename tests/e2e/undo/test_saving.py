@@ -172,3 +172,46 @@ def test_the_restore_of_a_namespace_is_not_whole_if_a_kind_could_not_be_saved(ap
         assert (result.returncode, "may lack" in result.stderr) == (1, True), result.stderr
         assert "secrets" in {each["resource"] for each in json.loads(result.stdout)["unseen"]}
     assert api.names("ConfigMap", name) == ["menu"]
+
+
+def test_what_is_deleted_on_purpose_after_a_run_was_killed_stays_deleted(api, teardown):
+    name = api.new_namespace()
+    slow = api.create("Shop", "slow", namespace=name, finalizers=[OTHER])
+    revoked = api.create("Secret", "revoked", namespace=name)
+    api.create("ConfigMap", "menu", namespace=name)
+    api.create("ConfigMap", "owned", namespace=name, owner=slow)
+
+    def planned(*words):
+        result = teardown("restore", *words, "--dry-run", "-o", "json")
+        assert result.returncode == 0, result.stderr
+        return {each["name"] for each in json.loads(result.stdout)["planned"]} - {"default"}
+
+    with Running(api, "delete", "namespace", name, "--yes"):
+        api.terminating(slow)
+    api.drop_finalizer(slow)
+    api.gone("ConfigMap", "owned", namespace=name)
+    api.delete(revoked)
+    assert planned("--last") == {"slow", "owned"}
+
+    delete(teardown, "namespace", name)
+    assert planned("--last") == planned("namespace", name) == {name, "slow", "owned", "menu"}
+    assert "revoked" in teardown("restore", "--last", "--dry-run").stdout
+    assert planned("secret", "revoked", "-n", name) == {name, "revoked"}
+
+
+def test_a_run_that_another_tool_finishes_adds_only_what_it_deleted(api, teardown):
+    name = api.new_namespace()
+    slow = api.create("Shop", "slow", namespace=name, finalizers=[OTHER])
+    revoked = api.create("Secret", "revoked", namespace=name)
+    api.create("ConfigMap", "menu", namespace=name)
+    with Running(api, "delete", "namespace", name, "--yes"):
+        api.terminating(slow)
+    api.drop_finalizer(slow)
+    api.delete(revoked)
+    api.delete("Namespace", name)
+    api.gone("Namespace", name)
+
+    restore(teardown, "namespace", name)
+
+    assert [api.names(kind, name) for kind in ("Shop", "Secret")] == [["slow"], []]
+    assert "menu" in api.names("ConfigMap", name)
