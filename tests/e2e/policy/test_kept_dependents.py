@@ -106,6 +106,10 @@ def test_a_mark_counts_on_what_no_step_selects(api, controller, teardown):
     plan = json.loads(teardown("plan", "shop", "a", "-n", api.namespace, "-o", "json").stdout)
     planned = {each["name"] for each in plan["policies"][0]["steps"][0]["kept"]}
     assert planned == {each["metadata"]["name"] for each in staying}
+    blind = "--controller-user", api.service_account("blind").user, "-o", "json"
+    plan = json.loads(teardown("plan", "shop", "a", "-n", api.namespace, *blind).stdout)
+    harmed = {each["object"]["name"] for each in plan["harms"] if each["harm"] == "others"}
+    assert harmed == {each["metadata"]["name"] for each in kept}
 
     api.delete(shop)
     api.gone(shop)
