@@ -48,11 +48,12 @@ class _Aftermath:
     def __init__(self, graph: ObjectGraph, deletion: Cascade) -> None:
         self.graph, self.goes, self.going = graph, deletion.goes, deletion.items
         self._containers = {each.ref for each in self.going if containment.is_container(each)}
+        self._namespaces = {ref.name for ref in self._containers if ref.group_kind == NAMESPACE}
         accounts = (each for each in self.going if each.resource.kind == "ServiceAccount")
         self._lost_accounts = {each.ref for each in accounts if not self.is_made_again(each)}
 
     def namespace_goes(self, namespace: str) -> bool:
-        return ObjectRef(*NAMESPACE, "", namespace) in self._containers
+        return namespace in self._namespaces
 
     def stays(self, item: Item) -> bool:
         return not (item.meta.terminating or self.goes(item) or self._loses_container(item))

@@ -131,8 +131,8 @@ def _taken_along(graph: ObjectGraph, going: Going, so_far: Cascade) -> Iterator[
                 if (other := so_far.going.get(uid)) and other.propagation != "Orphan":
                     yield ownership.owner_edge(item, other.item)
     yield from deleted_with(graph, holder)
-    for item in containment.contents(graph, holder):
-        yield containment.container_edge(item, holder)
+    if containment.is_container(holder):
+        yield from containment.container_edges(containment.contents(graph, holder), holder)
 
 
 def _propagation_under_way(item: Item) -> Propagation | None:

@@ -15,7 +15,7 @@ from controller.graph.relations.operates.duties import Duty, duties_in_deleting
 from controller.graph.relations.operates.workloads import describe_state
 from controller.graph.relations.refers_to.index import needs_of
 from controller.kube.item import Item
-from controller.kube.objects import API_SERVICE, CLAIM, NAMESPACE, SERVICE
+from controller.kube.objects import API_SERVICE, CLAIM, NAMESPACE, SERVICE, VOLUME
 
 CLAIM_PROTECTION = "kubernetes.io/pvc-protection"
 VOLUME_PROTECTION = "kubernetes.io/pv-protection"
@@ -63,7 +63,7 @@ def wait_leading_to(
 
 
 def _in_use(graph: ObjectGraph, deletion: Cascade) -> Iterator[Blocker]:
-    for item in deletion.items:
+    for item in (each for each in deletion.items if each.resource.group_kind in (CLAIM, VOLUME)):
         users = (each.dependent for each in protectors(graph, item))
         staying = [each for each in users if not (each.meta.terminating or deletion.goes(each))]
         if staying:

@@ -133,6 +133,8 @@ def _records(namespace: Meta, meta: Meta, kind: GroupKind) -> bool:
 
 def why_locked(meta: Meta, kind: GroupKind, namespace: Meta | None = None) -> str | None:
     """Completes a sentence about an object whose DELETE the rule refuses: "ConfigMap a is …"."""
+    if not meta.raw_labels:
+        return None
     if refuses(meta, kind, namespace, (PROTECTED,)):
         return f"protected{_in_brackets(meta.annotations.get(REASON, ''))}"
     if not refuses(meta, kind, namespace, (HOLDS_PROTECTED,)):

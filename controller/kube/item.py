@@ -27,4 +27,6 @@ class Item(NamedTuple):
 
     @property
     def ref(self) -> ObjectRef:
-        return self.resource.ref(*self.meta.key)
+        # A plan asks this many times of each object, and the constructor takes thrice as long.
+        kind, meta = self.resource, self.meta
+        return tuple.__new__(ObjectRef, (kind.group, kind.kind, meta.namespace, meta.name))

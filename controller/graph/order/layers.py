@@ -57,9 +57,13 @@ def corrected_layers(
 
 def _contained(items: dict[str, Item]) -> Iterator[tuple[str, str]]:
     containers = {i.ref: uid for uid, i in items.items() if containment.is_container(i)}
+    by_place: dict[Hashable, list[str]] = {}
     for uid, item in items.items() if containers else ():
-        for ref in containers.keys() & containment.container_refs(item):
-            yield uid, containers[ref]
+        if (place := (item.resource, item.meta.namespace)) not in by_place:
+            refs = containers.keys() & containment.container_refs(item)
+            by_place[place] = [containers[ref] for ref in refs]
+        for container in by_place[place]:
+            yield uid, container
 
 
 def _put_containers_after(contained: list[tuple[str, str]], places: dict[str, int]) -> None:

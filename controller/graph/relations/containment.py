@@ -1,14 +1,18 @@
 """A Namespace contains its objects, and a CRD the objects of its kind."""
 
+from collections.abc import Iterable
+
 from controller.graph.edges import Edge, Relation
 from controller.graph.kinds import is_builtin
 from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, ObjectRef, Resource
 
+_CONTAINERS = (NAMESPACE, CRD)
+
 
 def is_container(item: Item) -> bool:
-    return item.resource.group_kind in (NAMESPACE, CRD)
+    return item.resource.group_kind in _CONTAINERS
 
 
 def container_refs(item: Item) -> list[ObjectRef]:
@@ -39,6 +43,10 @@ def kind_defined_by(graph: ObjectGraph, item: Item) -> Resource | None:
     return by_name.get(item.meta.name)
 
 
+def container_edges(items: Iterable[Item], container: Item) -> list[Edge]:
+    how = f"{'in' if container.resource.group_kind == NAMESPACE else 'defined by'} {container.ref}"
+    return [Edge(item, Relation.CONTAINED_IN, container, how) for item in items]
+
+
 def container_edge(item: Item, container: Item) -> Edge:
-    how = "in" if container.resource.group_kind == NAMESPACE else "defined by"
-    return Edge(item, Relation.CONTAINED_IN, container, f"{how} {container.ref}")
+    return container_edges([item], container)[0]

@@ -91,7 +91,7 @@ HOLDER_KINDS = frozenset(rule.holder_kind for rule in _RULES)
 
 def deleted_with(graph: ObjectGraph, holder: Item) -> Iterator[Edge]:
     """The edges from what is deleted with this object."""
-    for rule in _RULES:
+    for rule in _RULES if holder.resource.group_kind in HOLDER_KINDS else ():
         if rule.holder_kind == holder.resource.group_kind:
             yield from _by_holder(graph, rule, holder.meta.namespace).get(holder.meta.uid, ())
     yield from finalizers.deleted_by(graph, holder)

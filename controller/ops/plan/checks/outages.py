@@ -10,12 +10,15 @@ from controller.graph.objects import ObjectGraph
 from controller.graph.relations import containment
 from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE, ObjectRef, Resource
+from controller.kube.resources import ADMISSION_POLICIES
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.forecast.holds import hold_on
 from controller.ops.plan.others import unlisted_in
 from controller.ops.plan.output import Hold
+from controller.ops.why.admission_rules import all_webhooks
 from controller.ops.why.explainer import Explainer
 from controller.ops.why.explanation import Explanation
+from controller.ops.why.facts import Facts
 
 # A webhook may select by label, but each object that it matches costs a dry run. So in each kind
 # and namespace, one object is tried for each of at most this many sets of labels.
@@ -23,6 +26,12 @@ _LABEL_SETS_TRIED = 10
 
 _Finding = tuple[Explanation, Item]
 """An obstacle, and an object whose deletion it stops."""
+
+
+def ask_early(graph: ObjectGraph) -> None:
+    """Asks for the admission rules, which `find` needs whatever is deleted."""
+    all_webhooks(Facts(graph))
+    graph.documents(ADMISSION_POLICIES.group_kind)
 
 
 async def find(reader: GraphReader, plan: DeletionPlan) -> list[Hold]:

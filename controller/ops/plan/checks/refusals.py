@@ -24,7 +24,7 @@ PROTECTED = "Protected"
 
 def by_locks(direct: Sequence[Item], along: Sequence[Edge]) -> list[Hold]:
     """Admission would accept the deletion of an unmarked holder, which then could not finish."""
-    locked = [(item, "") for item in direct if why_locked(item.meta, item.ref.group_kind)]
+    locked = [(item, "") for item in direct if why_locked(item.meta, item.resource.group_kind)]
     # The lock of a marked holder stands for the objects below it.
     covered = {key for item, _ in locked for key in recorded_on(item.meta)}
     locked += (
@@ -50,11 +50,14 @@ def by_locks(direct: Sequence[Item], along: Sequence[Edge]) -> list[Hold]:
     ]
 
 
-async def by_rights(caller: Caller, items: Sequence[Item]) -> list[Hold]:
+def needing_a_review(items: Sequence[Item]) -> list[Item]:
     """It leaves out the objects that `by_dry_run` tries."""
+    return [item for item in items if not item.meta.terminating and not _is_tried(item)]
+
+
+async def by_rights(caller: Caller, items: Sequence[Item]) -> list[Hold]:
     by_kind: defaultdict[Resource, list[Item]] = defaultdict(list)
-    asked = [item for item in items if not item.meta.terminating and not _is_tried(item)]
-    for item in await caller.may_not_delete(asked, by_name=True):
+    for item in await caller.may_not_delete(needing_a_review(items), by_name=True):
         by_kind[item.resource].append(item)
     return [
         _hold(Reason.FORBIDDEN, f"you may not delete {listing([i.ref for i in of])}", of)
