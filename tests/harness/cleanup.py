@@ -1,7 +1,9 @@
 """Puts a plane back as the session found it, so that no test can disturb the next."""
 
+from base64 import b64decode, b64encode
 from contextlib import contextmanager
 
+from controller.sandbox import etcd
 from tests.harness.client import ApiError
 from tests.harness.kinds import CRD
 from tests.harness.objects import ALL, describe, unique
@@ -42,8 +44,9 @@ AUTOMANAGED = "kube-aggregator.kubernetes.io/automanaged"
 
 
 class Cleaner:
-    def __init__(self, api):
+    def __init__(self, api, *, has_etcd=True):
         self._api = api
+        self._revision = int(self._stored(0)["header"]["revision"]) if has_etcd else None
         self._baseline = {
             obj["metadata"]["uid"]
             for kind in (*SWEPT, CRD, "Namespace")
@@ -95,11 +98,12 @@ class Cleaner:
     def _clean(self, made):
         api = self._api
         swept = self._sweep(SWEPT)
-        for crd in api.list(CRD):
+        crds = api.list(CRD)
+        for crd in crds:
             self._empty(crd)
         for path in made:
             self._remove(path)
-        for crd in self._new(CRD):
+        for crd in self._new(CRD, among=crds):
             with _unless_gone():
                 api.delete(crd)
             api.gone(crd)
@@ -116,17 +120,34 @@ class Cleaner:
 
     def _sweep(self, kinds):
         """Returns the kinds of which it found any."""
-        found = set()
+        found, worth_listing = set(), self._created(kinds)
         for kind in kinds:
-            for obj in self._new(kind):
-                self._remove(self._api.path(obj))
+            if kind in worth_listing and (new := self._new(kind)):
+                for obj in new:
+                    self._remove(self._api.path(obj))
                 found.add(kind)
+                worth_listing = self._created(kinds)
         return found
 
-    def _new(self, kind):
+    def _created(self, kinds):
+        """Those that may have new objects. One request to etcd saves a list of each other kind."""
+        if self._revision is None:
+            return kinds
+        entries = self._stored(self._revision).get("kvs", [])
+        keys = [b64decode(each["key"]).decode() for each in entries]
+        # A key is /registry/PLURAL/... or /registry/GROUP/PLURAL/...
+        plurals = {part for key in keys for part in key.split("/")[2:4]}
+        return [kind for kind in kinds if self._api.resource(kind).plural in plurals]
+
+    def _stored(self, after_revision):
+        first, end = (b64encode(key).decode() for key in (b"/registry/", b"/registry0"))
+        query = {"key": first, "range_end": end, "min_create_revision": after_revision + 1}
+        return etcd._call(self._api.plane.directory, "range", query | {"keys_only": True})
+
+    def _new(self, kind, among=None):
         return [
             obj
-            for obj in self._api.list(kind, ALL)
+            for obj in among or self._api.list(kind, ALL)
             if obj["metadata"]["uid"] not in self._baseline
             and obj["metadata"].get("namespace") not in SYSTEM_NAMESPACES
             and AUTOMANAGED not in obj["metadata"].get("labels", {})

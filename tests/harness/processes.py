@@ -37,12 +37,17 @@ def _can_fork(program, env):
     return _forks and tuple(program) == _MODULE and _forks.suits(env)
 
 
+def _environment(plane, env):
+    own = {"KUBECONFIG": os.devnull}
+    if plane:
+        own = {"KUBECONFIG": plane.kubeconfig, "KUBECACHEDIR": plane.directory / unique("cache")}
+    env = {**os.environ, **ENVIRONMENT, **NO_SYSTEM_AUTHORITIES, **own, **(env or {})}
+    return {name: str(value) for name, value in env.items() if value is not None}
+
+
 def run(program, plane, *args, stdin="", env=None, timeout=TIMEOUT, fork=True):
     """Runs a command to its end, with KUBECONFIG set. None in `env` unsets a variable."""
-    own = {"KUBECONFIG": plane.kubeconfig, "KUBECACHEDIR": plane.directory / unique("cache")}
-    env = {**os.environ, **ENVIRONMENT, **NO_SYSTEM_AUTHORITIES, **own, **(env or {})}
-    env = {name: str(value) for name, value in env.items() if value is not None}
-    args = [*map(str, args)]
+    env, args = _environment(plane, env), [*map(str, args)]
     if fork and _can_fork(program, env):
         result = _forks.run(args, env, stdin, timeout)
     else:
@@ -50,6 +55,21 @@ def run(program, plane, *args, stdin="", env=None, timeout=TIMEOUT, fork=True):
         result = subprocess.run([*program, *args], capture_output=True, text=True, **options)
     assert "Traceback (most recent call last)" not in result.stderr, result.stderr
     return result
+
+
+def output_of(*args, stdin=""):
+    """What a `teardown` command prints that needs no cluster, and must succeed."""
+    result = run(TEARDOWN, None, *args, stdin=stdin)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def start(plane, *args, stdin, output, env=None, fork=True):
+    """Starts a `teardown` command on two descriptors, and does not wait for it."""
+    env, args = _environment(plane, env), [*map(str, args)]
+    if fork and _can_fork(TEARDOWN, env):
+        return _forks.start(args, env, (stdin, output, output))
+    return subprocess.Popen([*TEARDOWN, *args], env=env, stdin=stdin, stdout=output, stderr=output)
 
 
 class Controller:

@@ -23,7 +23,7 @@ def plane(tmp_path_factory):
     with closing(Api(cluster)) as admin:
         for crd in TEST_CRDS:
             admin.settle_crd(admin.apply(crd))
-        cluster.cleaner = Cleaner(admin)
+        cluster.cleaner = Cleaner(admin, has_etcd=False)
         yield cluster
 
 

@@ -3,12 +3,11 @@
 import os
 import signal
 import socket
-import subprocess
 import threading
 from contextlib import contextmanager
 
 from tests.harness import ApiError, eventually
-from tests.harness.processes import ENVIRONMENT, TEARDOWN
+from tests.harness.processes import start
 from tests.harness.waiting import TIMEOUT
 
 SHOP = {"apiVersion": "example.com/v1", "kind": "Shop"}
@@ -103,13 +102,15 @@ def dead_api_service(api):
 class Running:
     """A command that the test watches, answers or interrupts while it runs."""
 
-    def __init__(self, api, *args, kubeconfig=None):
-        env = {**os.environ, **ENVIRONMENT, "KUBECONFIG": str(kubeconfig or api.plane.kubeconfig)}
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    def __init__(self, api, *args, kubeconfig=None, fork=True):
+        env = {"KUBECONFIG": kubeconfig or api.plane.kubeconfig}
         # A shell starts a background job with SIGINT ignored, and a child would inherit that.
         if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-        self.process = subprocess.Popen([*TEARDOWN, *args], env=env, **pipes)
+        (stdin, self._answers), (self._printed, output) = os.pipe(), os.pipe()
+        self.process = start(api.plane, *args, stdin=stdin, output=output, env=env, fork=fork)
+        os.close(stdin)
+        os.close(output)
         self._output = b""
         self._reader = threading.Thread(target=self._read)
         self._reader.start()
@@ -120,7 +121,9 @@ class Running:
     def __exit__(self, *_):
         self.process.kill()
         self._reader.join()
-        self.process.__exit__(None, None, None)
+        self.process.wait()
+        os.close(self._answers)
+        os.close(self._printed)
 
     @property
     def output(self):
@@ -134,8 +137,7 @@ class Running:
         eventually(check, f"the command to say {words!r}")
 
     def answer(self, line):
-        self.process.stdin.write(f"{line}\n".encode())
-        self.process.stdin.flush()
+        os.write(self._answers, f"{line}\n".encode())
 
     def ends(self):
         code = self.process.wait(TIMEOUT)
@@ -144,5 +146,5 @@ class Running:
         return code
 
     def _read(self):
-        while chunk := self.process.stdout.read1():
+        while chunk := os.read(self._printed, 65536):
             self._output += chunk

@@ -182,7 +182,7 @@ def test_ctrl_c_says_what_continues(api, controller, words):
         ((), "[y/N]", "Nothing was deleted"),
         (("--yes",), "WaitingForObjects", "The deletion goes on"),
     ):
-        with Running(api, *words, *flags) as command:
+        with Running(api, *words, *flags, fork=False) as command:
             command.says(awaited)
             command.process.send_signal(signal.SIGINT)
             assert command.ends() == 130

@@ -105,7 +105,7 @@ class Actor:
                 self.disturb(gate, obstacle if gate is moment else None)
             for command in self.unanswered:
                 with suppress(OSError):  # It has been killed.
-                    os.write(command.process.stdin.fileno(), b"y\n")
+                    command.answer("y")
             self.unanswered = []
             if gate:
                 self.api.drop_finalizer(gate)

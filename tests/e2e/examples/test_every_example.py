@@ -1,7 +1,6 @@
 """For every example: `plan` foretells the real run, and the role that `rbac` prints is enough."""
 
 import json
-import subprocess
 from importlib import import_module
 from itertools import product
 from urllib.parse import unquote
@@ -10,8 +9,8 @@ import pytest
 import yaml
 
 from tests.harness.api import EXAMPLES, example_documents
-from tests.harness.kinds import LOADER, ROOT
-from tests.harness.processes import TEARDOWN
+from tests.harness.kinds import LOADER
+from tests.harness.processes import output_of
 
 FILES = sorted(EXAMPLES.glob("*.yaml"))
 # What the controller makes for itself, and so may delete without a plan's saying so.
@@ -21,9 +20,7 @@ every_example = pytest.mark.parametrize("file", FILES, ids=lambda file: file.ste
 
 
 def printed(*args):
-    result = subprocess.run([*TEARDOWN, *args], cwd=ROOT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return list(filter(None, yaml.load_all(result.stdout, LOADER)))
+    return list(filter(None, yaml.load_all(output_of(*args), LOADER)))
 
 
 def rules_of(roles):

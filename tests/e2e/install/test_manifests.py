@@ -13,7 +13,7 @@ from controller.engine.install_files import manifests_dir
 from controller.sandbox import binaries
 from tests.harness import ApiError
 from tests.harness.api import EXAMPLES
-from tests.harness.processes import TEARDOWN
+from tests.harness.processes import TEARDOWN, output_of
 from tests.production import shops
 from tests.production.tools import output, program
 
@@ -31,7 +31,7 @@ def objects(text):
 
 
 def printed(*flags):
-    return objects(output(*TEARDOWN, "manifests", *flags))
+    return objects(output_of("manifests", *flags))
 
 
 def kustomized(directory):
@@ -119,7 +119,7 @@ def test_the_chart_works_as_a_subchart_and_takes_pod_metadata(tmp_path):
 def test_the_chart_gives_a_policy_the_role_that_rbac_prints(name, install):
     head = {"apiVersion": "teardown.dev/v1alpha1", "kind": "TeardownPolicy"}
     policy = head | {"metadata": {"name": name, "labels": {"shard": "a"}}, "spec": shops.spec()}
-    (role,) = objects(output(*TEARDOWN, "rbac", "-f", "-", input=yaml.dump(policy))).values()
+    (role,) = objects(output_of("rbac", "-f", "-", stdin=yaml.dump(policy))).values()
     value = {"spec": policy["spec"], "labels": {"shard": "a"}, "rules": role["rules"][:-1]}
 
     chart = charted(

@@ -9,10 +9,9 @@ import yaml
 from tests.e2e.examples.scenes import secrets_in_use
 from tests.harness import ALL, Controller, eventually, finalizers
 from tests.harness.api import EXAMPLES
-from tests.harness.processes import TEARDOWN, run
+from tests.harness.processes import output_of, run
 from tests.production import shops
 from tests.production.installing import empty_cluster, wait_for_crds
-from tests.production.tools import output
 
 NAME = "kube-teardown"
 ACCOUNT = f"system:serviceaccount:{NAME}:{NAME}"
@@ -26,7 +25,7 @@ pytestmark = pytest.mark.server
 def installed():
     """A cluster with the install, and a controller that runs as its account."""
     with empty_cluster() as api:
-        kubectl(api, "apply", "-f", "-", stdin=output(*TEARDOWN, "manifests"))
+        kubectl(api, "apply", "-f", "-", stdin=output_of("manifests"))
         wait_for_crds(api)
         eventually(lambda: api.allowed(ACCOUNT, "list", "teardownpolicies", "teardown.dev"))
         token = api.token_for(NAME, NAME)
@@ -66,7 +65,7 @@ def test_a_printed_role_that_is_deleted_first_works_until_its_policy_is_gone(ins
     api, controller = installed
     head = {"apiVersion": "teardown.dev/v1alpha1", "kind": "TeardownPolicy"}
     policy = head | {"metadata": {"name": "shops"}, "spec": shops.spec()}
-    role = api.apply(output(*TEARDOWN, "rbac", "-f", "-", input=yaml.dump(policy)))
+    role = api.apply(output_of("rbac", "-f", "-", stdin=yaml.dump(policy)))
     api.ready(api.apply(policy))
     shop, database = shops.guarded_subject(api, "slow", slow=True)
     assert not api.allowed(
@@ -93,7 +92,7 @@ def test_a_printed_role_outlasts_its_tracker(installed):
     change = {"target": target | {"namespace": api.namespace}, "merge": {"spec": {"tls": "on"}}}
     head = {"apiVersion": "teardown.dev/v1alpha1", "kind": "ResourceTracker"}
     tracker = head | {"metadata": {"name": "tls"}, "spec": {"changes": [change]}}
-    role = api.apply(output(*TEARDOWN, "rbac", "-f", "-", input=yaml.dump(tracker)))
+    role = api.apply(output_of("rbac", "-f", "-", stdin=yaml.dump(tracker)))
     api.ready(api.apply(tracker))
 
     api.delete(role)
