@@ -1,12 +1,14 @@
 """The marks that keep an object from being deleted. `spare.py` says what has to stay with it."""
 
 import re
+from collections.abc import Mapping
 
 from controller.graph.locks import why_locked
 from controller.kube.objects import NAMESPACE, GroupKind, Meta, ObjectRef
 
+_OUR_MARK = "teardown.dev/keep"
 _MARKS = {
-    "teardown.dev/keep": "true",
+    _OUR_MARK: "true",
     "helm.sh/resource-policy": "keep",
     "cli-utils.sigs.k8s.io/on-remove": "keep",
     "client.lifecycle.config.k8s.io/deletion": "detach",
@@ -44,13 +46,21 @@ def mark_patterns() -> dict[str, str]:
     return patterns | {_ARGO_OPTIONS: rf"(?i)(^|,)\s*{_ARGO_KEEP}\s*(,|$)"}
 
 
+def has_our_mark(meta: Meta) -> bool:
+    return any(_says(marks, _OUR_MARK) for marks in (meta.annotations, meta.labels))
+
+
+def _says(marks: Mapping[str, str], key: str) -> bool:
+    return marks.get(key, "").strip().lower() == _MARKS[key]
+
+
 def mark_of_a_tool(meta: Meta) -> str | None:
     """A keep mark other than a lock."""
     for marks in (meta.raw_annotations, meta.raw_labels):
         if not marks:
             continue
         for key, value in _MARKS.items():
-            if key in marks and marks[key].strip().lower() == value:
+            if key in marks and _says(marks, key):
                 return f"{key}: {value}"
         if (options := marks.get(_ARGO_OPTIONS)) and any(
             option.strip().lower() == _ARGO_KEEP.lower() for option in options.split(",")

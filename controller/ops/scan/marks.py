@@ -3,8 +3,9 @@
 import re
 
 from controller.api import names
-from controller.graph.keep import UNDELETABLE
+from controller.graph.keep import UNDELETABLE, has_our_mark
 from controller.graph.kinds import ROOT_CA
+from controller.graph.locks import is_protected
 from controller.graph.relations import helm
 from controller.kube.item import Item
 from controller.kube.objects import Meta
@@ -12,7 +13,6 @@ from controller.kube.objects import Meta
 _SYSTEM_NAMESPACE = re.compile("kube-(system|public|node-lease)|openshift(-.*)?")
 _SYSTEM_NAME = re.compile("(system|kubeadm|eks):.*")
 _SYSTEM_LABELS = ("kubernetes.io/bootstrapping", "addonmanager.kubernetes.io/mode")
-_CHOSEN_TO_STAY = (f"{names.GROUP}/keep", f"{names.GROUP}/protected")
 # Something puts these into every namespace, whether or not it has a use for them.
 _IN_EVERY_NAMESPACE = (ROOT_CA, "openshift-service-ca.crt", "istio-ca-root-cert")
 # Programs find these through the API, by the label or annotation, so nothing names them.
@@ -34,7 +34,8 @@ def is_exempt(item: Item) -> bool:
     meta = item.meta
     return (
         any(key in meta.labels for key in _SYSTEM_LABELS)
-        or any("true" in (meta.labels.get(k), meta.annotations.get(k)) for k in _CHOSEN_TO_STAY)
+        or has_our_mark(meta)
+        or is_protected(meta)
         or bool(_SYSTEM_NAME.fullmatch(meta.name))
         or item.ref in UNDELETABLE
     )

@@ -164,6 +164,12 @@ def test_a_kind_of_parameters_needs_no_operator():
     assert found(*limits, *admission("Limit", {"name": "a"}, "example.com/v1")) == {}
 
 
+@pytest.mark.parametrize("value", ["true", " True", "false"])
+def test_the_keep_mark_is_read_as_a_deletion_reads_it(value):
+    hook = annotated(webhook("gone"), {"teardown.dev/keep": value})
+    assert bool(found(hook)) == (value == "false")
+
+
 def test_only_a_later_read_shows_that_something_is_missing():
     referrers = webhook("hook"), binding("a", "robot"), obj("Pod", "a", annotations=of_release("x"))
     created = obj("Service", "hook"), obj("ServiceAccount", "robot"), record("x", 1, "deployed")
