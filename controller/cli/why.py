@@ -56,7 +56,6 @@ async def _one(
 ) -> None:
     from controller.cli.render.why_tree import draw_why
     from controller.engine.reader import GraphReader
-    from controller.ops.phrases import name_of
     from controller.ops.why.chain import with_earlier_lives
     from controller.ops.why.explainer import Explainer
 
@@ -65,7 +64,7 @@ async def _one(
     explainer = Explainer(reader)
     living = await explainer.explain_named(ref)
     if not (explanation := await explainer.ask(lambda f: with_earlier_lives(f, ref, living))):
-        raise failure(f"{name_of(reader.graph, ref)} does not exist")
+        raise failure(f"{ref} does not exist")
     if output:
         roots = [each.to_json(alone=True) for each in explanation.roots()]
         dump({"chain": explanation.to_json(), "roots": roots, "notes": explainer.notes()}, output)

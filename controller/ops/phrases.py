@@ -2,13 +2,10 @@
 
 import shlex
 import time
-from collections import Counter
-from collections.abc import Collection
 
 from controller.graph import locks
-from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
-from controller.kube.objects import Key, ObjectRef, Resource
+from controller.kube.objects import Key, Resource
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"))
 
@@ -31,26 +28,6 @@ def unlock_command(item: Item) -> str:
     below = () if locks.is_protected(item.meta) else locks.recorded_on(item.meta).values()
     lock = next(iter(below), locks.Lock.of(item.resource, item.meta))
     return command("teardown unprotect", lock.resource, lock.key)
-
-
-def name_of(graph: ObjectGraph, ref: ObjectRef) -> str:
-    """Such as `Pod shop/web`, or `Gateway.networking.istio.io shop/web` if two kinds that the
-    cluster serves have that name."""
-    return qualified(ref, ambiguous_kinds(graph))
-
-
-def qualified(ref: ObjectRef, ambiguous: Collection[str]) -> str:
-    return str(ref._replace(kind=str(ref.group_kind)) if ref.kind in ambiguous else ref)
-
-
-def ambiguous_kinds(graph: ObjectGraph) -> frozenset[str]:
-    """The names that several of the cluster's kinds have."""
-
-    def find() -> frozenset[str]:
-        counts = Counter(each.kind for each in graph.resources)
-        return frozenset(name for name, number in counts.items() if number > 1)
-
-    return graph.cached("ambiguous kinds", find)
 
 
 def age(since: float) -> str:

@@ -104,7 +104,7 @@ class DeleteCommand:
         self._plan, document = plan, document_of(plan)
         # Whoever began a deletion that is under way has already accepted what it does.
         harms = document.harms = [] if plan.is_under_way else document.harms
-        draw_plan(document, full=self.full, ambiguous_kinds=plan.ambiguous_kinds)
+        draw_plan(document, full=self.full)
         show_harms = partial(draw_harms, harms, self.allowed, full=self.full)
         missing = not_allowed(harms, self.allowed)
         if missing and (self.strict or (self.yes and not plan.refusals)):
@@ -239,16 +239,11 @@ class DeleteCommand:
             finally:
                 progress.draw(now=True)
                 if self.wait or not self._finished:
-                    draw_report(
-                        self._report(plan),
-                        single=plan.target.single,
-                        full=self.full,
-                        ambiguous_kinds=plan.ambiguous_kinds,
-                    )
+                    draw_report(self._report(plan), single=plan.target.single, full=self.full)
 
     def _question(self, plan: DeletionPlan) -> str:
         if plan.target.single:
-            return f"Delete {plan.name_of(plan.members[0])}?"
+            return f"Delete {plan.members[0].ref}?"
         return f"Delete {count(len(plan.items), 'object')}?"
 
     def _say_how_it_ended(self, plan: DeletionPlan) -> None:
@@ -271,7 +266,7 @@ class DeleteCommand:
                 f"Kubernetes has not deleted {listing(left, len(left))}; run `teardown why`"
             )
         if plan.target.single:
-            say(f"{plan.name_of(plan.members[0])} is gone.", bold=True)
+            say(f"{plan.members[0].ref} is gone.", bold=True)
         else:
             kept = f"; {len(outcome.kept):,} kept" if outcome.kept else ""
             say(f"Deleted {count(len(outcome.deleted), 'object')}{kept}.", bold=True)

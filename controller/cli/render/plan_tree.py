@@ -29,9 +29,7 @@ from controller.policy.outcome import listing
 _HARMS, _REMARKS, _TEARDOWNS = 20, 6, 3
 
 
-def draw_plan(
-    plan: Plan | SetPlan, *, full: bool = False, ambiguous_kinds: Collection[str] = ()
-) -> None:
+def draw_plan(plan: Plan | SetPlan, *, full: bool = False) -> None:
     """Prints all but the harms, which the caller puts just above its question."""
     lists = ObjectLists(full)
     plans = [plan] if isinstance(plan, Plan) else plan.plans
@@ -58,9 +56,7 @@ def draw_harms(harms: Sequence[Harm], allowed: Collection[str], *, full: bool = 
         _print(_first(messages, _HARMS, full), indent="  ", fg=colour)
 
 
-def draw_report(
-    report: DeleteReport, *, single: bool, full: bool, ambiguous_kinds: Collection[str] = ()
-) -> None:
+def draw_report(report: DeleteReport, *, single: bool, full: bool) -> None:
     """Lists what is left, unless that is only the one object that the user named."""
     if report.left[1:] if single else report.left:
         _print(["", f"{count(len(report.left), 'object')} left:"], bold=True)

@@ -8,7 +8,6 @@ from controller.graph.cascade import Cascade
 from controller.graph.edges import Edge, Relation
 from controller.graph.relations.binds import STORAGE
 from controller.kube.item import Item
-from controller.ops.phrases import qualified
 from controller.ops.plan.data_loss import DataAtRisk
 from controller.ops.plan.output import Hold, Plan
 from controller.ops.plan.policies.previews import PolicyPreviews
@@ -69,11 +68,6 @@ class DeletionPlan:
     listed, and so cannot be saved."""
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    ambiguous_kinds: frozenset[str] = frozenset()
-    """The names that several of the cluster's kinds have."""
-
-    def name_of(self, item: Item) -> str:
-        return qualified(item.ref, self.ambiguous_kinds)
 
     @cached_property
     def deleted_directly(self) -> list[Item]:

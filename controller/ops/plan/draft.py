@@ -15,7 +15,6 @@ from controller.graph.order.ordering import CycleError, MalformedAnnotationError
 from controller.graph.relations import containment, ownership
 from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE, ObjectRef
-from controller.ops.phrases import ambiguous_kinds
 from controller.ops.plan import others
 from controller.ops.plan.deletion_plan import OTHERS, DeletionPlan, PlanOptions
 from controller.ops.plan.keep import spared_members
@@ -90,7 +89,6 @@ def draft(
         refusals,
         warnings=list(target.warnings),
         notes=list(target.notes),
-        ambiguous_kinds=ambiguous_kinds(graph),
     )
 
 

@@ -37,8 +37,8 @@ def _breaks(plan: DeletionPlan) -> Iterator[tuple[Item, str]]:
         if edge.confidence == "Proven":
             by_object[edge.dependent.ref].append(edge)
     for edges in by_object.values():
-        item, needs = edges[0].dependent, [(plan.name_of(e.dependency), e.how) for e in edges]
-        yield item, f"{plan.name_of(item)} stays, and needs {describe_needs(needs)}."
+        item, needs = edges[0].dependent, [(str(e.dependency.ref), e.how) for e in edges]
+        yield item, f"{item.ref} stays, and needs {describe_needs(needs)}."
 
 
 def describe_needs(needs: Sequence[tuple[str, str]]) -> str:
@@ -58,7 +58,7 @@ def _of_others(plan: DeletionPlan) -> Iterator[tuple[Item, str]]:
     for item in kept_along(plan.cascade):
         mark, uid = mark_of_a_tool(item.meta), item.meta.uid
         if mark and uid not in shown and members.isdisjoint(container_refs(item)):
-            name, how = plan.name_of(item), plan.cascade.causes[uid][0].how
+            name, how = item.ref, plan.cascade.causes[uid][0].how
             yield item, f"{name} is marked to be kept ({mark}), but would go along ({how})."
 
 

@@ -110,8 +110,7 @@ def by_gitops_finalizers(
     for item in sorted(lost.values(), key=lambda item: item.ref):
         if lost.keys().isdisjoint(ownership.owner_uids(item.meta)):
             for edge in filter(is_by_holder, deletion.holders(item)):
-                name = str(item.ref)
-                yield item, f"{name} is not part of the target, but would be {edge.how}."
+                yield item, f"{item.ref} is not part of the target, but would be {edge.how}."
                 break
 
 
