@@ -2,6 +2,7 @@
 
 import json
 
+from tests.e2e.delete.test_consent import bound_claim
 from tests.harness import eventually, rule
 from tests.support.staging import DATABASES, shops
 
@@ -93,15 +94,18 @@ def test_a_mark_counts_on_what_no_step_selects(api, controller, teardown):
     objects = [DATABASES, selecting("v1", "Namespace"), selecting(crd["apiVersion"], crd["kind"])]
     api.policy(shops(steps=[{"name": "all", "delete": {"objects": objects}}]))
     shop = api.guarded(api.create("Shop", "a"))
-    parents = [api.create("Database", name, labels=OURS) for name in ("one", "two", "plain")]
+    parents = [api.create("Database", name, labels=OURS) for name in ("one", "two", "three")]
+    plain = api.create("Database", "plain", labels=OURS)
+    _, disk = bound_claim(api, "data", owner=parents[2])
     between = api.create("Order", "between", owner=parents[1])
     kept = [
+        api.annotate(api.get("PersistentVolume", disk), KEEP),
         api.create("Secret", "password", annotations=KEEP, owner=parents[0]),
         api.create("Gateway", "grandchild", annotations=KEEP, owner=between),
         api.create("Widget", "instance", annotations=KEEP),
         api.create("ServiceAccount", "robot", namespace=space["metadata"]["name"], labels=KEEP),
     ]
-    staying = [*parents[:2], space, crd]
+    staying = [*parents, space, crd]
 
     plan = json.loads(teardown("plan", "shop", "a", "-n", api.namespace, "-o", "json").stdout)
     planned = {each["name"] for each in plan["policies"][0]["steps"][0]["kept"]}
@@ -113,7 +117,7 @@ def test_a_mark_counts_on_what_no_step_selects(api, controller, teardown):
 
     api.delete(shop)
     api.gone(shop)
-    assert not any(map(api.exists, (parents[2], empty)))
+    assert not any(map(api.exists, (plain, empty)))
     assert not [e for e in (*staying, *kept) if "deletionTimestamp" in api.get(e)["metadata"]]
     assert api.held(shop, "Completed")["status"]["steps"][0]["kept"] == len(staying)
 
