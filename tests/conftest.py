@@ -9,22 +9,16 @@ import pytest
 
 from controller.engine.crds import definitions
 from controller.kube.objects import AMBIGUOUS_KINDS
-from controller.sandbox import ControlPlane, processes
+from controller.sandbox import processes
 from tests.harness import Api, Controller, Proxy, Witness
-from tests.harness.cleanup import Cleaner, asked_for_rules, unswept
-from tests.harness.kinds import CRD, REAL_CRDS, TEST_CRDS
+from tests.harness.cleanup import asked_for_rules, unswept
+from tests.harness.kinds import REAL_CRDS, TEST_CRDS
+from tests.harness.planes import own_cluster
 from tests.harness.processes import TEARDOWN, forking, run
 
 CONTROLLERS = pytest.StashKey[list]()
+NEEDS_REAL_CRDS = pytest.mark.skipif(not REAL_CRDS.is_dir(), reason=f"{REAL_CRDS} is missing")
 LOG_TAIL = 12_000  # characters of a controller's log shown with a failure
-
-
-def _session_plane(crds):
-    with ControlPlane(crds=crds) as plane, closing(Api(plane)) as admin:
-        for crd in admin.list(CRD):
-            admin.settle_crd(crd)
-        plane.cleaner = Cleaner(admin)
-        yield plane
 
 
 def _test_api(plane, item, *, is_guest=False):
@@ -46,12 +40,14 @@ def forks():
 
 @pytest.fixture(scope="session")
 def plane():
-    yield from _session_plane([*definitions(), *TEST_CRDS])
+    with own_cluster([*definitions(), *TEST_CRDS]) as admin:
+        yield admin.plane
 
 
 @pytest.fixture(scope="session")
 def guest_plane():
-    yield from _session_plane(TEST_CRDS)
+    with own_cluster() as admin:
+        yield admin.plane
 
 
 @pytest.fixture(autouse=True)
@@ -142,9 +138,9 @@ def witness(api):
         yield lambda *kinds, api=api: stack.enter_context(closing(Witness(api, *kinds)))
 
 
-@pytest.fixture(params=["stand-in", "real"] if REAL_CRDS.is_dir() else ["stand-in"])
+@pytest.fixture(params=["stand-in", pytest.param("real", marks=NEEDS_REAL_CRDS)])
 def real_crds(request):
-    """Runs a test with stand-ins, and again with the operators' own CRDs if they are at hand."""
+    """Runs a test with stand-ins, and again with the operators' own CRDs."""
     return request.param == "real"
 
 

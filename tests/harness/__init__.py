@@ -6,7 +6,10 @@ or `"Shop.example.com"` when two groups have it.
 
 Fixtures: plane, api; guest_plane, guest_api; controller (started); proxy, start_proxy(plane);
     start_controller(*flags, kubeconfig=, env=, wait=); witness(*kinds, api=); real_crds;
-    teardown(*args, stdin=, env=) and kubectl(...) -> .returncode .stdout .stderr
+    teardown(*args, stdin=, env=, fork=) and kubectl(...) -> .returncode .stdout .stderr
+
+`teardown` and the controller start as forks of a Python that has imported them (forks.py).
+planes.own_cluster(crds) is for a test that would spoil the session's control plane.
 
 Test kinds, schemaless, in example.com/v1: Shop (has status), Order, Database, Gateway;
     cluster-scoped Region (has status). TeardownPolicy, Teardown and ResourceTracker are installed.

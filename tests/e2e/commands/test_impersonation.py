@@ -1,9 +1,5 @@
 """--as, --as-group and --as-uid."""
 
-import click
-
-from controller.cli.main import main
-
 
 def impersonated(proxy):
     """The identities that the requests so far asked for. Forgets the requests."""
@@ -16,13 +12,6 @@ def impersonated(proxy):
     }
     proxy.clear()
     return found
-
-
-def test_every_command_that_takes_a_kubeconfig_can_impersonate():
-    context = click.Context(main)
-    for name in main.list_commands(context):
-        flags = {flag for each in main.get_command(context, name).params for flag in each.opts}
-        assert ("--kubeconfig" in flags) == ({"--as", "--as-group", "--as-uid"} <= flags), name
 
 
 def test_the_flags_work_before_and_after_the_subcommand(api, proxy, teardown):

@@ -9,18 +9,12 @@ import sys
 from contextlib import suppress
 
 import pytest
-from click.testing import CliRunner
 
-from controller.api.record import Reason
-from controller.cli.flags.options import duration
-from controller.cli.main import main
-from controller.ops.why.explanation import CauseName
 from tests.harness.api import EXAMPLES
-from tests.harness.kinds import ROOT
 from tests.harness.processes import ENVIRONMENT, TEARDOWN, run
 from tests.support.staging import OTHER, closed_port_url, shop_with_database, shops
+from tests.unit.cli.test_main import COMMANDS
 
-COMMANDS = main.list_commands(None)
 COLOUR = re.compile(r"\x1b\[(\d+;)*[39][0-8](;\d+)*m")
 
 
@@ -46,31 +40,6 @@ def on_a_terminal(api, *words, **env):
     return output.decode()
 
 
-def test_every_help_has_examples_and_needs_nothing_heavy():
-    script = (
-        "import sys; from controller.cli.main import main; main(['--help'], standalone_mode=False);"
-        "heavy = {'aiohttp', 'asyncio', 'msgspec', 'rich', 'yaml'};"
-        "sys.exit(str(heavy & sys.modules.keys() or ''))"
-    )
-    result = subprocess.run(
-        [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True
-    )
-    assert result.stderr == "\n"
-    for name in COMMANDS:
-        assert re.search(rf"Examples?:.*teardown {name}", main.get_command(None, name).help, re.S)
-
-
-def test_every_command_flag_reason_and_cause_is_documented():
-    reference = (ROOT / "docs" / "commands.md").read_text()
-    reasons = (ROOT / "docs" / "reasons.md").read_text()
-    for name in COMMANDS:
-        assert f"`{name}`" in reference
-        for option in main.get_command(None, name).params:
-            if option.param_type_name == "option" and not option.hidden:
-                assert option.help or option.show_default, (name, option.name)
-    assert not [each for each in (*Reason, *CauseName) if f"`{each}`" not in reasons]
-
-
 @pytest.mark.parametrize("command", ["why", "delete", "approve", "release"])
 def test_an_unknown_kind_or_name_is_one_line(teardown, command):
     assert "did you mean shop?" in one_line(teardown(command, "shoop", "a"))
@@ -88,24 +57,6 @@ def test_a_category_is_refused_where_one_kind_is_needed(teardown):
     line = one_line(teardown("why", "all", "shop"))
     assert "'all' is a category" in line
     assert "deployments.apps" in line
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        ("approve", "--all", "-n", ""),
-        ("-n", "", "release", "--all", "shops"),
-        ("release", "shop/a", "--policy", ""),
-    ],
-)
-def test_an_unset_shell_variable_does_not_widen_a_command(words, tmp_path):
-    result = CliRunner().invoke(main, [*words, "--yes", "--kubeconfig", str(tmp_path / "none")])
-    assert result.exit_code == 2
-    assert "is empty" in result.output
-
-
-def test_every_spelling_of_zero_sets_no_time_limit():
-    assert [duration(None, None, text) for text in ("0", "0s", "0m", "2m")] == [None] * 3 + [120]
 
 
 def test_a_cluster_that_cannot_be_used_is_one_line(api, teardown, tmp_path):

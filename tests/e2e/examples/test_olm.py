@@ -20,10 +20,8 @@ def test_the_four_kinds_go_in_order_and_nothing_else_does(api, controller, witne
     assert untouched(api, *scene.stays)
 
 
-def test_objects_relabelled_to_a_successor_stay_even_in_a_race(
-    api, proxy, start_controller, real_crds
-):
-    scene = olm.stage(api, real_crds)
+def test_objects_relabelled_to_a_successor_stay_even_in_a_race(api, proxy, start_controller):
+    scene = olm.stage(api)
     start_controller(kubeconfig=proxy.kubeconfig)
     api.example("olm.yaml")
     by_path = {api.path(each): each for each in scene.goes}
@@ -49,10 +47,8 @@ def test_an_install_plan_that_lists_only_this_version_goes_with_it(api, controll
     assert untouched(api, *scene.stays)
 
 
-def test_a_version_with_olms_own_finalizer_goes_while_the_controller_is_down(
-    api, controller, real_crds
-):
-    scene, theirs = olm.stage(api, real_crds), "operators.coreos.com/csv-cleanup"
+def test_a_version_with_olms_own_finalizer_goes_while_the_controller_is_down(api, controller):
+    scene, theirs = olm.stage(api), "operators.coreos.com/csv-cleanup"
     api.example("olm.yaml")
     # OLM adds its finalizer to a version that exists already, so ours may come first.
     ours = finalizers(api.guarded(scene.subject))

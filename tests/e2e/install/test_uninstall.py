@@ -4,16 +4,14 @@ These tests delete the CRDs, so they have a control plane of their own.
 """
 
 import base64
-from contextlib import closing
 
 import pytest
 
 from controller.engine.crds import definitions
-from controller.sandbox import ControlPlane
 from tests.e2e.inventories.objects import intact
-from tests.harness import ALL, Api, finalizers, rule
-from tests.harness.cleanup import Cleaner
+from tests.harness import ALL, finalizers, rule
 from tests.harness.kinds import CRD, TEST_CRDS
+from tests.harness.planes import own_cluster
 from tests.support.staging import (
     DATABASES,
     DELETE_DATABASES,
@@ -36,11 +34,8 @@ FREEZE = {"name": "freeze", "freeze": {"objects": [DATABASES]}}
 
 @pytest.fixture(scope="module")
 def plane():
-    with ControlPlane(crds=[*definitions(), *TEST_CRDS]) as own, closing(Api(own)) as admin:
-        for crd in admin.list(CRD):
-            admin.settle_crd(crd)
-        own.cleaner = Cleaner(admin)
-        yield own
+    with own_cluster([*definitions(), *TEST_CRDS]) as admin:
+        yield admin.plane
 
 
 @pytest.fixture(autouse=True)

@@ -2,8 +2,6 @@
 
 import pytest
 
-from controller.policy.selector import Selector
-from controller.reconcilers.process import lease_name
 from tests.harness import condition, eventually, finalizers
 from tests.production import shops
 
@@ -16,14 +14,6 @@ def shard(api, start_controller):
 
 def policies_of(controller):
     return {s.labels["policy"] for s in controller.metrics() if s.name == "teardown_policy_ready"}
-
-
-def test_a_lease_belongs_to_a_selectors_meaning_not_its_spelling():
-    def name(text):
-        return lease_name(Selector.parse(text))
-
-    assert name("a=b,c in (d,e)") == name(" c in (e, d), a==b")
-    assert len({name(""), name("a=b"), name("a!=b"), name("a"), name("!a")}) == 5
 
 
 def test_each_shard_leads_and_acts_on_its_own_policies_alone(api, shard):

@@ -2,13 +2,10 @@
 
 import yaml
 
-from controller.engine.snapshots.along import may_go
-from controller.graph.cascade import DeleteRequest
 from tests.e2e.safety.shops import as_file
 from tests.harness import eventually, rule
 from tests.support.comparing import assert_restored, essences, restore
 from tests.support.staging import DATABASES, OTHER, SHOP, shop_with_database, shops
-from tests.unit.graph.building import graph_of, item, names, obj
 
 
 def test_the_contents_of_a_deleted_namespace_come_back(api, start_controller, teardown):
@@ -93,11 +90,3 @@ def test_subjects_that_go_together_share_the_lists(api, start_controller, proxy)
     for each in subjects:
         api.gone(each)
     assert len(proxy.seen(path="/podtemplates")) <= 4, controller.logs
-
-
-def test_what_another_teardown_could_take_at_the_same_time_is_saved():
-    ours, theirs = obj("Shop", "ours"), obj("Shop", "theirs")
-    shared = obj("Database", "shared", owners=[ours, theirs])
-    graph = graph_of(ours, theirs, shared, obj("Secret", "keys", owners=[shared]))
-    assert names(may_go(graph, [DeleteRequest(item(ours))])) == ["Database/shared", "Secret/keys"]
-    assert may_go(graph, [DeleteRequest(item(ours), "Orphan")]) == []

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -11,11 +10,11 @@ import pytest
 import yaml
 
 from controller.cli.demo import namespace as demo_namespace
-from controller.sandbox import ControlPlane
 from controller.sandbox.plane import CONTROLLERS
 from tests.e2e.examples.scenes.hypershift import volume_spec
-from tests.harness import Api, eventually, rule
-from tests.harness.kinds import CRD, TEST_CRDS, definition
+from tests.harness import eventually, rule
+from tests.harness.kinds import definition
+from tests.harness.planes import own_cluster
 from tests.harness.processes import TEARDOWN, run
 from tests.support.charts import deployment, end_job, job
 from tests.support.comparing import assert_restored, delete, essences, restore
@@ -30,9 +29,7 @@ MORE_CONTROLLERS = "persistentvolume-binder", "root-ca-cert-publisher", "endpoin
 def fuller_api():
     """A control plane that also binds volumes, and fills a namespace as a real one does."""
     controllers = (*CONTROLLERS, *MORE_CONTROLLERS)
-    with ControlPlane(crds=TEST_CRDS, controllers=controllers) as plane, closing(Api(plane)) as api:
-        for crd in api.list(CRD):
-            api.settle_crd(crd)
+    with own_cluster(controllers=controllers) as api:
         yield api
 
 

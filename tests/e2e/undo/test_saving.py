@@ -8,10 +8,8 @@ import os
 import pytest
 
 from controller.engine.reader import GraphReader
-from controller.engine.snapshots.format import WITHOUT_VALUES, parse_object
 from controller.kube.resources import CONFIG_MAPS
 from controller.ops.snapshots import Saver
-from controller.ops.snapshots.merging import is_better
 from tests.harness import rule
 from tests.harness.processes import TEARDOWN, run
 from tests.support.comparing import assert_restored, delete, essences, restore
@@ -131,33 +129,6 @@ def test_nothing_is_changed_if_the_snapshot_cannot_be_saved(api, teardown, tmp_p
 
     assert teardown(*words, "--no-snapshot", env={"XDG_STATE_HOME": no_directory}).returncode == 0
     assert api.get(big) is None
-
-
-def copy(version, **metadata):
-    metadata |= {"name": "a", "uid": "1", "resourceVersion": version}
-    return parse_object(
-        json.dumps({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}).encode()
-    )
-
-
-TERMINATING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
-BARE = {"annotations": {WITHOUT_VALUES: "true"}}
-
-
-@pytest.mark.parametrize(
-    ("saved", "read", "replaces"),
-    [
-        (copy("9"), copy("10"), True),
-        (copy("10"), copy("9"), False),
-        (copy("b"), copy("a"), True),
-        (copy("1"), copy("2", **TERMINATING), False),
-        (copy("1"), copy("2", annotations={"teardown.dev/requested": "1"}), False),
-        (copy("1"), copy("2", **BARE), False),
-        (copy("1", **BARE), copy("2", **TERMINATING), True),
-    ],
-)
-def test_the_latest_whole_copy_from_before_the_deletion_is_kept(saved, read, replaces):
-    assert is_better(read, saved) == replaces
 
 
 def test_the_restore_of_a_namespace_is_not_whole_if_a_kind_could_not_be_saved(api, teardown):

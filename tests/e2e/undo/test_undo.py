@@ -7,10 +7,9 @@ from contextlib import closing
 import pytest
 import yaml
 
-from controller.sandbox import ControlPlane
 from tests.e2e.examples.scenes.hypershift import volume_spec
 from tests.harness import Api, Proxy, eventually, rule
-from tests.harness.kinds import CRD, TEST_CRDS
+from tests.harness.planes import own_cluster
 from tests.support.charts import Helm, config_map, deployment, manifest, new_crd
 from tests.support.comparing import assert_restored, delete, essences, restore
 from tests.support.props import CLAIM_SPEC
@@ -24,11 +23,8 @@ VIEWER = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name"
 @pytest.fixture(scope="module")
 def plane():
     """Its history is compacted and its server restarted, so no other test may share it."""
-    with ControlPlane(crds=TEST_CRDS) as plane:
-        with closing(Api(plane)) as api:
-            for crd in api.list(CRD):
-                api.settle_crd(crd)
-        yield plane
+    with own_cluster() as admin:
+        yield admin.plane
 
 
 @pytest.fixture
