@@ -1,6 +1,7 @@
 """`teardown delete` of one ConfigMap, and of a small namespace, in a large cluster, beside kubectl.
 
-Every figure is the median wall time of a whole command. kubectl's cache of discovery is warm.
+Every figure is the median wall time of a whole command. Both tools have a warm cache. The ConfigMap
+is alone in its namespace, and then among all of the objects, any of which it might own.
 """
 
 import time
@@ -33,10 +34,12 @@ def timed(api, program, prepare, runs, *flags):
     home = api.plane.directory
     env = {"KUBECACHEDIR": home / "cache", "XDG_STATE_HOME": home, "XDG_CONFIG_HOME": home}
     env["SSL_CERT_FILE"] = None  # As for a user, the system's authorities are loaded.
+    env["PYTHONDONTWRITEBYTECODE"] = None
 
     def once():
         target = prepare(api)
-        words = "delete", target["kind"], target["metadata"]["name"], "-n", api.namespace, *flags
+        name, namespace = target["metadata"]["name"], target["metadata"].get("namespace")
+        words = "delete", target["kind"], name, "-n", namespace or api.namespace, *flags
         began = time.perf_counter()
         result = run(program, api.plane, *words, env=env, timeout=DEADLINE_SECONDS)
         seconds = time.perf_counter() - began
@@ -49,6 +52,10 @@ def timed(api, program, prepare, runs, *flags):
 
 
 def config_map(api):
+    return api.create("ConfigMap", "doomed", namespace=api.new_namespace())
+
+
+def config_map_in_the_large_namespace(api):
     return api.create("ConfigMap", "doomed")
 
 
@@ -61,12 +68,14 @@ def small_namespace(api):
 def measure(objects: int = 10_000, crds: int = 150, runs: int = 7) -> dict:
     result = {"objects": objects, "crds": crds}
     with large_cluster(objects, crds) as api, closing(Proxy(api.plane)) as proxy:
-        for prepare in (config_map, small_namespace):
+        for prepare in (config_map, config_map_in_the_large_namespace, small_namespace):
             ours = timed(api, TEARDOWN, prepare, runs, "--yes")
             theirs = timed(api, [api.plane.binaries.kubectl], prepare, runs)
             ratio = round(ours / theirs, 2)
             result[prepare.__name__] = {"teardown": ours, "kubectl": theirs, "ratio": ratio}
         flags = "--yes", "--kubeconfig", proxy.kubeconfig
+        timed(api, TEARDOWN, config_map, 1, *flags)
+        proxy.clear()
         near = timed(api, TEARDOWN, config_map, runs, *flags)
         result["requests"] = len(proxy.requests) // (runs + 1)
         proxy.delay(LATENCY_SECONDS)

@@ -1,9 +1,12 @@
-"""The time, memory and requests that `teardown plan` takes in a large cluster with many CRDs.
+"""The time, memory and requests that `plan` and `scan` take in a large cluster with many CRDs.
 
-It plans the Namespace that has all of the objects, and a ConfigMap in another one.
+It plans the Namespace that has all of the objects, and a ConfigMap in another one. No kind's schema
+can refer to another object, so a plan reads custom resources only as metadata. If $BASELINE is a
+directory with another version's source, that version is measured too.
 """
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -13,6 +16,7 @@ from bench.scan import SPEC, definitions_of_many_kinds
 from controller.sandbox import ControlPlane
 from tests.harness import Api, Proxy
 from tests.harness.kinds import CRD
+from tests.harness.objects import unique
 from tests.harness.processes import TEARDOWN
 
 # A child's peak memory starts at its parent's, so a small process stands between.
@@ -23,16 +27,22 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=sys.stderr)
 """
 
 
-def plan(kubeconfig, words, expected):
-    command = [*TEARDOWN, "plan", *words, "-o", "json", "--kubeconfig", kubeconfig]
+def timed(kubeconfig, cache, words, expected, source=None):
+    command = [*TEARDOWN, *words, "-o", "json", "--kubeconfig", kubeconfig]
+    env = os.environ | {"KUBECACHEDIR": str(cache), "PYTHONDONTWRITEBYTECODE": ""}
     began = time.perf_counter()
     result = subprocess.run(
-        [sys.executable, "-c", MEASURING, *command], capture_output=True, check=True
+        [sys.executable, "-c", MEASURING, *command],
+        capture_output=True,
+        check=True,
+        cwd=source,
+        env=env,
     )
     seconds = time.perf_counter() - began
-    found = sum(map(len, json.loads(result.stdout or "{}").get("layers", ())))
+    output = json.loads(result.stdout or "{}")
+    found = sum(map(len, output.get("layers", [output.get("findings", ())])))
     if found != expected:
-        raise RuntimeError(f"the plan deletes {found} objects, not {expected}: {result.stderr}")
+        raise RuntimeError(f"{words} finds {found} objects, not {expected}: {result.stderr}")
     cpu_seconds, peak_kib = map(float, result.stderr.split()[-2:])
     return {
         "seconds": round(seconds, 2),
@@ -41,12 +51,22 @@ def plan(kubeconfig, words, expected):
     }
 
 
-def cost(plane, words, expected):
-    # The first list of a kind makes the server start its cache, so that run is not timed.
+def costs(plane, commands):
+    cache, result = plane.directory / unique("cache"), {}
     with closing(Proxy(plane)) as proxy:
-        plan(proxy.kubeconfig, words, expected)
-        requests = len(proxy.requests)
-    return plan(plane.kubeconfig, words, expected) | {"requests": requests}
+        # The first list of a kind makes the server start its cache, so that run is not timed.
+        timed(proxy.kubeconfig, cache, *commands["one_object"])
+        result["one_object_without_cache"] = timed(plane.kubeconfig, cache, *commands["one_object"])
+        for name, command in commands.items():
+            proxy.clear()
+            timed(proxy.kubeconfig, cache, *command)
+            result[name] = timed(plane.kubeconfig, cache, *command)
+            result[name]["requests"] = len(proxy.requests)
+    if source := os.environ.get("BASELINE"):
+        timed(plane.kubeconfig, cache, *commands["one_object"], source)  # It compiles the source.
+        for name, command in commands.items():
+            result[name]["baseline"] = timed(plane.kubeconfig, cache, *command, source)
+    return result
 
 
 def measure(objects: int = 10_000, crds: int = 150) -> dict:
@@ -63,8 +83,11 @@ def measure(objects: int = 10_000, crds: int = 150) -> dict:
                 names = [f"object-{n}" for n in range(made + kind, half, crds)]
                 api.create_many(f"Kind{kind}", names, spec=SPEC)
             made = half
-            result[f"{2 * half} objects"] = {
-                "namespace": cost(plane, ["namespace", api.namespace], 2 * half + 1),
-                "one_object": cost(plane, ["configmap", "alone", "-n", elsewhere], 1),
+            commands = {
+                "one_object": (["plan", "configmap", "alone", "-n", elsewhere], 1),
+                "namespace": (["plan", "namespace", api.namespace], 2 * half + 1),
+                # Nothing uses any of the objects, so each is a finding.
+                "scan": (["scan"], 2 * half + 1),
             }
+            result[f"{2 * half} objects"] = costs(plane, commands)
     return result
