@@ -12,19 +12,28 @@ has deleted it, perhaps on purpose.
 import asyncio
 import io
 import tempfile
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from controller.api import names
 from controller.engine.snapshots import collect
-from controller.engine.snapshots.format import Header, Saved, SnapshotError, parse_object
+from controller.engine.snapshots.format import (
+    ClusterIdentity,
+    Header,
+    Saved,
+    SnapshotError,
+    parse_object,
+)
 from controller.graph.kinds import METRICS_GROUPS
 from controller.graph.order.ordering import Node
 from controller.kube.client import Client
+from controller.kube.concurrency import concurrently
 from controller.kube.errors import KubeError
 from controller.kube.objects import CLAIM, NAMESPACE, VOLUME, is_later_version
 from controller.ops.snapshots import files, merging
@@ -177,10 +186,13 @@ class Saver:
         path = self._written or (self.file.resolve() if self.file else files.new_path(target))
         uids = {each.meta.uid for each in doomed}
         try:
-            cluster = self._header.cluster if self._header else await collect.identify(client)
             with tempfile.TemporaryFile(dir=path.parent) as spool:
                 fresh = merging.FreshCopies(spool)
-                await self._read(client, doomed, fresh)
+                reads: list[Callable[[], Awaitable[Any]]] = [
+                    partial(self._identify, client),
+                    partial(self._read, client, doomed, fresh),
+                ]
+                cluster, _ = await concurrently(lambda read: read(), reads)
                 with files.locked(path.parent):
                     header = Header.now(cluster, target, (each.resource for each in doomed))
                     self._header = msgspec.structs.replace(header, unseen=self._unseen)
@@ -192,6 +204,9 @@ class Saver:
         for uid in uids - fresh.versions.keys():
             self._versions.pop(uid, None)
         self._versions |= fresh.versions
+
+    async def _identify(self, client: Client) -> ClusterIdentity:
+        return self._header.cluster if self._header else await collect.identify(client)
 
     async def _read(
         self, client: Client, doomed: Collection[Node], fresh: merging.FreshCopies
