@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from controller.engine.history import exact_lists
 from controller.engine.history.exact_lists import CompactionPoint, EarlierDeletions
-from controller.engine.history.replay import Replayed, replay
+from controller.engine.history.replay import Observer, Replayed, replay
 from controller.engine.history.timeline import DeletedObject, Timeline, copy_of, is_ending
 from controller.engine.snapshots.stored_version import in_stored_version
 from controller.graph.kinds import METRICS_GROUPS, is_builtin
@@ -140,7 +140,8 @@ async def read_history(
     `opens` chooses the deleted Namespaces and CRDs whose contents are also listed as they were just
     before. That costs a request for each kind, and finds what has yet to go as well.
 
-    With `only_contents`, other deletions inside a namespace may be missed, to save time.
+    With `only_contents`, other deletions inside the namespace may be missed, to save time: its
+    built-in kinds are watched only briefly, and the others not at all, unless a list fails.
     """
     await cluster.discovery.refresh()
     resources = await concurrently(partial(as_stored, cluster.client), list(cluster.discovery))
@@ -173,6 +174,21 @@ async def read_record_before(client: Client, record: DeletedObject) -> None:
                 record.saved, record.is_late = copy_of(record.resource, raw), False
 
 
+async def _replay_from_first_deletion(client: Client, query: Query, observe: Observer) -> Replayed:
+    """For a kind with large objects that are seldom deleted, the metadata is read first."""
+    versions = []
+
+    async def look(event: decoding.Event) -> None:
+        if (meta := decoding.meta(event.object)).terminating or event.type == "DELETED":
+            versions.append(int(meta.resource_version) - 1)
+
+    outline = await replay(client, query, look, metadata_only=True)
+    if not versions:
+        return outline
+    whole = await replay(client, query, observe, after=versions[0])
+    return whole._replace(start=outline.start) if whole.start == versions[0] else whole
+
+
 _Contents = dict[Resource, list[tuple[Meta, bytes]]]
 
 
@@ -187,8 +203,9 @@ class _Reader:
         only_contents: bool,
     ) -> None:
         self._client, self._namespace, self._history = client, namespace, history
-        self._opens, self._only_contents = opens, only_contents
+        self._opens = opens
         self._kinds = list(filter(is_recorded, history.resources))
+        self._brief = {each for each in self._kinds if only_contents and each.namespaced}
         self._compaction = CompactionPoint(client)
         self._watches = asyncio.Semaphore(_WATCHES_AT_ONCE)
         self._creations: list[tuple[int, str]] = []
@@ -201,40 +218,44 @@ class _Reader:
         history = self._history
         try:
             # The watches come first, because a compaction cannot take away what they have read.
-            await asyncio.gather(*(self._attempt(self._replay, each) for each in self._kinds))
+            watched = (k for k in self._kinds if is_builtin(k.group) or k not in self._brief)
+            await asyncio.gather(*(self._attempt(self._replay, each) for each in watched))
             of_containers = [each for each in self._kinds if each.group_kind in (NAMESPACE, CRD)]
             await concurrently(partial(self._attempt, self._go_back), of_containers)
+            opened = list(filter(self._is_opened, history.deleted.values()))
+            self._opened = [each.saved.meta.uid for each in opened]
             # The earliest comes last, so that its copy of an object that two of them held is kept.
-            opened = filter(self._is_opened, history.deleted.values())
             for container in sorted(opened, key=lambda each: -each.intact_at):
-                self._add_contents(container, await self._listing(container))
+                if not container.is_late:
+                    self._add_contents(container, await self._listing(container))
         finally:
             for task in self._listings.values():
                 task.cancel()
-        others = [each for each in self._kinds if each not in of_containers]
-        unlisted = (each for each in others if self._is_brief(each) and self._needs_proof(each))
-        full_replay = partial(self._replay, needs_proof=True)
-        await asyncio.gather(*(self._attempt(full_replay, each) for each in unlisted))
+        unlisted = self._settle_brief_kinds(opened)
+        await asyncio.gather(*(self._attempt(self._replay, each) for each in unlisted))
+        others = [k for k in self._kinds if k not in of_containers and k not in self._brief]
         await concurrently(partial(self._attempt, self._go_back), others)
         later = (stamp for version, stamp in self._creations if version >= history.reach)
         moment = await time_of(self._client, history.reach) or clock.moment(min(later, default=""))
         history.since = moment
 
     def _is_opened(self, deleted: DeletedObject) -> bool:
-        is_container = containment.is_container(deleted.item)
-        return is_container and not deleted.is_late and self._opens(deleted)
+        return containment.is_container(deleted.item) and self._opens(deleted)
 
-    def _is_brief(self, resource: Resource) -> bool:
-        return self._only_contents and resource.namespaced
-
-    def _needs_proof(self, resource: Resource) -> bool:
-        """Whether it matters that the kind's replay may have ended early."""
-        replayed = self._replayed.get(resource)
-        if not replayed or replayed.is_complete:
-            return False
-        if self._is_brief(resource):
-            return any((uid, resource) not in self._history.listed for uid in self._opened)
-        return True
+    def _settle_brief_kinds(self, opened: list[DeletedObject]) -> list[Resource]:
+        """Returns those whose lists have failed, which have to be read in full after all."""
+        history = self._history
+        unlisted = [
+            kind
+            for kind in self._brief
+            if any((uid, kind) not in history.listed for uid in self._opened)
+        ]
+        self._brief.difference_update(unlisted)
+        for kind in self._brief:
+            gap = history.gaps.get(kind, Gap(None))
+            known = filter(None, (gap.reach, *(each.intact_at for each in opened)))
+            history.gaps[kind] = gap._replace(reach=min(known, default=None))
+        return unlisted
 
     def _query(self, resource: Resource) -> Query:
         if resource.group_kind == NAMESPACE:
@@ -255,19 +276,26 @@ class _Reader:
             failure = error
         gaps[kind] = gaps.get(kind, Gap(None))._replace(error=failure)
 
-    async def _replay(self, resource: Resource, *, needs_proof: bool = False) -> None:
+    async def _replay(self, resource: Resource) -> None:
         query, timeline = self._query(resource), Timeline(resource)
-        is_brief = self._is_brief(resource) and not needs_proof
 
         async def observe(event: decoding.Event) -> None:
             meta = timeline.observe(event)
             if event.type == "ADDED" and meta.creation_timestamp:
                 self._creations.append((int(meta.resource_version), meta.creation_timestamp))
-            elif (deleted := timeline.deleted.get(meta.uid)) and self._is_opened(deleted):
+            elif (
+                (deleted := timeline.deleted.get(meta.uid))
+                and not deleted.is_late
+                and self._is_opened(deleted)
+            ):
                 self._listing(deleted)  # It runs while the watches wait for their bookmarks.
 
         try:
-            replayed = await replay(self._client, query, observe, is_brief=is_brief)
+            if resource.group_kind == CRD:
+                replayed = await _replay_from_first_deletion(self._client, query, observe)
+            else:
+                is_brief = resource in self._brief
+                replayed = await replay(self._client, query, observe, is_brief=is_brief)
             self._replayed[resource], reach = replayed, replayed.start
         except KubeError:
             # Lists need other rights than a watch, and no cache.
@@ -288,17 +316,17 @@ class _Reader:
         is_listed = any((uid, resource) in history.listed for uid in self._opened)
 
         async def add(found: DeletedObject) -> None:
-            if replayed := history.deleted.get(found.saved.meta.uid):
-                found.gone_at = replayed.gone_at
+            if seen := history.deleted.get(found.saved.meta.uid):
+                found.gone_at = seen.gone_at
             history.deleted[found.saved.meta.uid] = found
 
         def known() -> list[str]:
             return [uid for uid, each in history.deleted.items() if each.resource == resource]
 
-        if self._needs_proof(resource):
+        if (replayed := self._replayed.get(resource)) and not replayed.is_complete:
             history.gaps[resource] = Gap(None)
             rest = (
-                self._replayed[resource].end,
+                replayed.end,
                 await exact_lists.latest_version(self._client, query),
             )
             later = EarlierDeletions(self._client, query, rest, known(), add)
@@ -342,7 +370,6 @@ class _Reader:
 
     def _add_contents(self, container: DeletedObject, contents: _Contents) -> None:
         history, version = self._history, container.intact_at
-        self._opened.append(container.saved.meta.uid)
         for resource, objects in contents.items():
             for meta, raw in objects:
                 if not is_ending(resource, meta):

@@ -41,13 +41,21 @@ class Replayed(NamedTuple):
 
 
 async def replay(
-    client: Client, query: Query, observe: Observer, *, after: int = 1, is_brief: bool = False
+    client: Client,
+    query: Query,
+    observe: Observer,
+    *,
+    after: int = 1,
+    is_brief: bool = False,
+    metadata_only: bool = False,
 ) -> Replayed:
     """Gives `observe` each event up to the present. Raises `KubeError`.
 
     With `is_brief`, it watches for a second and seeks no proof.
     """
-    return await _Replay(client, query, observe, after).run(is_brief=is_brief)
+    return await _Replay(client, query, observe, after, metadata_only=metadata_only).run(
+        is_brief=is_brief
+    )
 
 
 class _TooOldError(Exception):
@@ -56,7 +64,10 @@ class _TooOldError(Exception):
 
 
 class _Replay:
-    def __init__(self, client: Client, query: Query, observe: Observer, after: int) -> None:
+    def __init__(
+        self, client: Client, query: Query, observe: Observer, after: int, *, metadata_only: bool
+    ) -> None:
+        self._metadata_only = metadata_only
         self._client, self._query, self._observe = client, query, observe
         self._start = self._position = after
         self._latest: int | None = None
@@ -101,7 +112,7 @@ class _Replay:
         """Returns for how long it was open after its last event."""
         status = None
         async with self._client.watch(
-            self._query, str(self._position), metadata_only=False, seconds=seconds
+            self._query, str(self._position), metadata_only=self._metadata_only, seconds=seconds
         ) as stream:
             last = time.monotonic()
             async for lines in lines_of(stream):

@@ -31,15 +31,14 @@ NAMESPACES = {
 }
 LONG = 3 * TIMEOUT
 MADE_BY_KUBERNETES = "Pod", "ReplicaSet", "Endpoints", "EndpointSlice"
-# Its operator would make the first again, and the second had finished.
-NOT_WANTED = "Service shop/db-rw", "Job shop/migrate"
+HAD_FINISHED = "Job shop/migrate"
 
 
 def contents(api):
     found = {}
     for name in census(api).values():
         kind, _, key = name.partition(" ")
-        if kind not in MADE_BY_KUBERNETES and name not in NOT_WANTED:
+        if kind not in MADE_BY_KUBERNETES and name != HAD_FINISHED:
             namespace, _, own = key.rpartition("/")
             if live := api.get(kind, own, namespace or None):
                 found[name] = essence(api, live)
