@@ -30,7 +30,12 @@ ETCD_FLAGS = ("--experimental-watch-progress-notify-interval=5s",)
 
 @contextmanager
 def cluster_with(crds):
-    plane = ControlPlane(crds=crds, etcd_flags=ETCD_FLAGS, manager_flags=("--kube-api-qps=-1",))
+    plane = ControlPlane(
+        crds=crds,
+        etcd_flags=ETCD_FLAGS,
+        apiserver_flags=("--profiling=true",),
+        manager_flags=("--kube-api-qps=-1",),
+    )
     with plane, closing(Api(plane)) as api:
         for crd in api.list(CRD):
             api.settle_crd(crd)
