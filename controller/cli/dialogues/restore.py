@@ -12,6 +12,7 @@ from controller.cli.flags.connection import with_cluster
 from controller.cli.render import restore_report
 from controller.cli.render.terminal import ask, confirm, dump, failure, is_yes, say, warn
 from controller.engine.snapshots.format import SnapshotError
+from controller.engine.snapshots.in_trash import TrashedDeletion
 from controller.kube.cluster import Cluster
 from controller.kube.objects import CRD, NAMESPACE, ObjectRef
 from controller.ops.delete.volumes import retain
@@ -59,8 +60,14 @@ class RestoreCommand:
         async def show(cluster: Cluster, sources: Sources) -> None:
             recent = await RecentDeletions.read(cluster, self._scope(cluster), lambda _: False)
             await recent.find_absent()
-            saved = await sources.all()
-            restore_report.draw_sources(saved, recent, sources.notes + recent.notes, self.output)
+            saved = [
+                each
+                for each in await sources.all()
+                if not (self.namespace and isinstance(each.place, TrashedDeletion))
+                or each.place.concerns(self.namespace)
+            ]
+            notes = [*sources.notes, *map(str, sources.trash_gaps), *recent.notes]
+            restore_report.draw_sources(saved, recent, notes, self.output)
 
         self._with_sources(show)
 

@@ -193,6 +193,10 @@ class TrashedDeletion:
         is_of_kinds = gap.cause in ("missed", "behind")
         return is_of_kinds and any(first <= entry.saved_at <= last for entry, *_ in self.parts)
 
+    def concerns(self, namespace: str) -> bool:
+        is_its_target = self.target == f"Namespace {namespace}" or f" {namespace}/" in self.target
+        return is_its_target or any(namespace in row.namespaces for *_, row in self.parts)
+
     def may_have_more_in(self, namespace: str) -> bool:
         """Whether anything besides its target may be in that namespace, or at cluster scope."""
         return any(each in ("", namespace) for *_, row in self.parts for each in row.namespaces)

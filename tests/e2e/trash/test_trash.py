@@ -163,6 +163,8 @@ def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(
     assert teardown("restore", "namespace", watched, "--yes").returncode == 1
     shown = [teardown("restore", trash.flag).stdout]
     assert f"Namespace {missed}" in shown[0]
+    of_one = teardown("restore", "-n", watched, trash.flag).stdout
+    assert (f"Namespace {watched}" in of_one, missed in of_one) == (True, False)
     restore(teardown, "crd", crd["metadata"]["name"], trash.flag)
     restore(teardown, "secret", "sh.helm.release.v1.shop.v2", "-n", api.namespace, trash.flag)
     restore(teardown, "secret", "keys", "-n", missed, trash.flag)
@@ -182,6 +184,7 @@ def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(
     )
     result = teardown("restore", "cm", "in-the-gap", "-n", api.namespace, "--yes", trash.flag)
     assert (result.returncode, "The trash may lack deletions" in result.stderr) == (1, True)
+    assert "The trash may lack deletions" in teardown("restore", trash.flag).stderr
     stored = [each["metadata"] for each in api.list("Secret", trash.namespace)]
     for text in (*shown, logs, controller.logs, controller.get("/metrics")[1], json.dumps(stored)):
         assert PASSWORD not in text

@@ -2,7 +2,10 @@
 
 from contextlib import asynccontextmanager
 
+from controller.engine.history import exact_lists
 from controller.engine.history.reader import read_history
+from controller.kube.client import Query
+from controller.kube.resources import CONFIG_MAPS
 from tests.support.connecting import connect
 
 
@@ -40,3 +43,23 @@ async def test_a_deletion_is_found_although_a_watch_stalls_before_it(api):
 
     assert (stalls["regions"], stalls["gateways"] < 100) == (0, True)
     assert {each["metadata"]["uid"] for each in made} <= history.deleted.keys()
+
+
+async def test_deletions_that_are_too_many_to_date_are_found_and_marked(api, monkeypatch):
+    monkeypatch.setattr(exact_lists, "_DATING_BUDGET", 0)
+    made, found = api.create_many("ConfigMap", list("abc")), []
+
+    async def add(deleted):
+        found.append((deleted.saved.meta.name, deleted.is_undated))
+
+    async with connect(api.plane.kubeconfig) as cluster:
+        client, query = cluster.client, Query(CONFIG_MAPS, api.namespace)
+        before = await exact_lists.latest_version(client, query)
+        for each in made:
+            api.delete(each)
+        versions = before, await exact_lists.latest_version(client, query)
+        earlier = exact_lists.EarlierDeletions(client, query, versions, (), add)
+        earlier.accepts_undated = True
+        await earlier.read(exact_lists.CompactionPoint(client), thorough=False)
+
+    assert (found, earlier.reach) == ([("a", True), ("b", True), ("c", True)], before)

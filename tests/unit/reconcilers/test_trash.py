@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import sys
+import time
 from collections import Counter
 
 import msgspec
@@ -13,10 +14,13 @@ from click.testing import CliRunner
 from controller.api import names
 from controller.cli import run
 from controller.engine.history.timeline import Timeline
-from controller.engine.snapshots.in_trash import PartName, TrashGap
+from controller.engine.snapshots import in_trash
+from controller.engine.snapshots.format import ClusterIdentity
+from controller.engine.snapshots.in_trash import Coverage, PartName, TrashGap
 from controller.engine.trash_volumes import VolumeState, next_change
-from controller.kube.decoding import Event
+from controller.kube.decoding import Event, meta_of
 from controller.kube.objects import Meta
+from controller.ops.restore.sources import Source, Sources
 from controller.policy.known_finalizers import known_finalizers
 from controller.reconcilers.trash.pending import PendingDeletions
 from controller.reconcilers.trash.rejected import RejectedEntries
@@ -138,6 +142,30 @@ def test_gaps_are_merged_so_that_none_is_forgotten_and_they_stay_few():
         (7200, 49 * 3600 + 60),
     ]
     assert "of kind2, kind3, kind4 and others, because" in str(store.gaps[-1])
+
+
+@pytest.mark.parametrize(("stopped_after", "is_whole"), [(1, False), (60, True)])
+async def test_a_cascade_that_an_outage_may_have_cut_short_is_not_whole(stopped_after, is_whole):
+    stream, owner, saved_at = Stream(), obj("Shop", "corner"), time.time() - 3600
+    stream.send(owner, 10)
+    entry = NewEntry(stream.parts(2), {})
+    entry.id = int(saved_at * 1e9)
+    (secret,) = entry.secrets(ClusterIdentity("")).values()
+    coverage = msgspec.json.encode(Coverage(saved_at + stopped_after, [])).decode()
+    checkpoint = Meta(in_trash.CHECKPOINT, raw_annotations={in_trash.COVERAGE: coverage})
+
+    class StoredSecrets:
+        async def list_meta(self, _):
+            return [meta_of(secret), checkpoint], ""
+
+        async def get(self, *_):
+            return secret
+
+    sources = Sources(StoredSecrets(), "trash")
+    (deletion,), sources.trash_gaps = await in_trash.trashed(StoredSecrets(), "trash", [])
+    snapshot = await sources.read(Source(saved_at, deletion.target, deletion, deletion.uid))
+    assert [each.cause for each in sources.trash_gaps] == ["behind"]
+    assert (not snapshot.unseen[deletion.uid]) == is_whole
 
 
 def test_a_flood_of_separate_deletions_takes_few_entries():
