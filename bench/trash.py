@@ -19,6 +19,7 @@ from tests.harness import Api, Controller
 
 SAVED = "teardown_trash_saved_objects_total"
 REQUESTS = "rest_client_requests_total"
+SERVERS = "etcd", "kube-apiserver", "kube-controller-manager"
 IDLE_SECONDS = 20
 
 
@@ -58,7 +59,8 @@ def flood(api: Api, objects: int, *, trash: bool) -> Flood:
     uvloop.run(fill(api.plane, namespace, objects, 0))
 
     def cpu() -> float:
-        return sum(Process(pid).cpu() for pid in (controller.pid, *api.plane.pids.values()))
+        servers = (api.plane.pids[name] for name in SERVERS)
+        return sum(Process(pid).cpu() for pid in (controller.pid, *servers))
 
     async def delete_all() -> tuple[float, float]:
         async with connected(api.plane) as rig:
