@@ -14,7 +14,7 @@ from controller.engine.batch import WriteFailure, write_each
 from controller.engine.change_log import Change
 from controller.engine.target import Target
 from controller.graph.keep import keep_mark
-from controller.graph.kinds import is_workload
+from controller.graph.kinds import default_propagation
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ApiError, NoSuchObjectError
 from controller.kube.objects import Meta
@@ -159,13 +159,12 @@ class Deleter:
         self, cluster: Cluster, target: Target, on_change: Callable[[Target, Result], None]
     ) -> Result:
         meta = target.meta
-        default = "Foreground" if is_workload(target.ref.group_kind) else "Background"
         try:
             with cluster.lister.writing(meta, target.cache):
                 gone = await cluster.client.delete(
                     target.resource,
                     meta,
-                    propagation=self._propagation or default,
+                    propagation=self._propagation or default_propagation(target.ref.group_kind),
                     grace_seconds=self._grace_seconds,
                     missing_ok=False,
                 )

@@ -77,6 +77,11 @@ def is_workload(kind: GroupKind) -> bool:
     return kind in WORKLOADS
 
 
+def default_propagation(kind: GroupKind) -> str:
+    """A workload counts as gone only once its Pods are."""
+    return "Foreground" if is_workload(kind) else "Background"
+
+
 def runs_pods(kind: GroupKind) -> bool:
     return kind == POD or kind in WORKLOADS
 

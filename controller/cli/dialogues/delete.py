@@ -140,7 +140,7 @@ class DeleteCommand:
             confirm(self._question(plan), yes=self.yes)
         held = with_cluster(self.kubeconfig, self.context, lambda c: self._delete(c, plan))
         if held:
-            names, verb = listing([i.ref for i in held], len(held)), "are" if held[1:] else "is"
+            names, verb = listing([i.ref for i in held]), "are" if held[1:] else "is"
             say(f"Error: {names} {verb} still held. {self._what_continues(held[0])}", err=True)
             raise click.exceptions.Exit(HELD)
         self._say_how_it_ended(plan)
@@ -254,7 +254,7 @@ class DeleteCommand:
         if self._deletion and (hidden := self._deletion.remaining.hidden):
             unseen = [each for each in outcome.left if each.uid in hidden]
             say(
-                f"Error: the command has not seen {listing(unseen, len(unseen))} go, because you "
+                f"Error: the command has not seen {listing(unseen)} go, because you "
                 f"may no longer read that: {hidden[unseen[0].uid]}. The deletion goes on in the "
                 "cluster.",
                 err=True,
@@ -262,9 +262,7 @@ class DeleteCommand:
             raise click.exceptions.Exit(HELD)
         expected = report.CREATED_AGAIN, report.MAY_GO_LATER
         if left := [each for each in outcome.left if each.note not in expected]:
-            raise failure(
-                f"Kubernetes has not deleted {listing(left, len(left))}; run `teardown why`"
-            )
+            raise failure(f"Kubernetes has not deleted {listing(left)}; run `teardown why`")
         if plan.target.single:
             say(f"{plan.members[0].ref} is gone.", bold=True)
         else:

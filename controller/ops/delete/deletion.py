@@ -233,7 +233,7 @@ class Deletion:
             await self._snapshot.save(new)
             self.remaining.add(new)
             refs = sorted(item.ref for item in new)
-            self.progress.say(f"Created meanwhile, and {fate}: {listing(refs, len(refs))}")
+            self.progress.say(f"Created meanwhile, and {fate}: {listing(refs)}")
 
     def _announce(self, item: Item) -> None:
         result = self.sender.result(item)
@@ -264,7 +264,7 @@ class Deletion:
             subject = remaining.gone[plan.subject_of[left[0].meta.uid]]
             message = (
                 f"{subject.ref} is gone, but its policy's steps did not finish, and it has left "
-                f"behind: {listing([item.ref for item in left], len(left))}"
+                f"behind: {listing([item.ref for item in left])}"
             )
             raise HeldError(blocked(Reason.ABANDONED, message))
         return present
@@ -292,8 +292,7 @@ class Deletion:
         # Any other can go with the final DELETE, but a finalizer needs its operator.
         if held := [item.ref for item in new if item.meta.finalizers]:
             message = (
-                f"something keeps creating {listing(held, len(held))}; stop it, and run the "
-                "command again"
+                f"something keeps creating {listing(held)}; stop it, and run the command again"
             )
             raise HeldError(blocked(Reason.CONTENDED, message))
 
@@ -301,7 +300,7 @@ class Deletion:
         deleted = [i for i in self.plan.deleted_directly if i.meta.uid in self.remaining.gone]
         self.created_again = await created_since_plan.successors(self._cluster, deleted)
         if refs := [item.ref for item in self.created_again]:
-            message = f"something has created {listing(refs, len(refs))} again"
+            message = f"something has created {listing(refs)} again"
             # The named object did go. Deleting a Pod to have it replaced is an everyday thing.
             is_named = self.plan.target.single and not is_container(self.plan.members[0])
             if is_named or all(map(self._is_a_replacement, self.created_again)):

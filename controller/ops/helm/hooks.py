@@ -13,7 +13,7 @@ from itertools import count
 
 from controller.api.record import Reason
 from controller.graph.keep import keep_mark
-from controller.graph.kinds import is_workload
+from controller.graph.kinds import default_propagation
 from controller.graph.relations.helm import without_resource_policy
 from controller.kube import clock, editing
 from controller.kube.client import Client
@@ -218,7 +218,7 @@ class HelmHook:
         return failed.get("reason") or "Failed" if failed else ""
 
     async def _delete(self, client: Client, meta: Meta, report: Report) -> None:
-        propagation = "Foreground" if is_workload(self.resource.group_kind) else "Background"
+        propagation = default_propagation(self.resource.group_kind)
         if not meta.terminating:
             await editing.delete(client, self.resource, meta, propagation)
         for polls in count(1):

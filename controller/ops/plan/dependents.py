@@ -51,8 +51,7 @@ def describe_along(
 
 def what_precedes(resource: Resource, meta: Meta) -> str:
     """What its finalizers would make it wait for, besides Kubernetes itself."""
-    finalizers = meta.finalizers
-    remarks = [f"policy {name} runs first" for f in finalizers if (name := names.policy_of(f))]
-    if others := [each for each in finalizers if needs_an_operator(each, resource)]:
+    remarks = [f"policy {name} runs first" for name in names.policies_on(meta)]
+    if others := [each for each in meta.finalizers if needs_an_operator(each, resource)]:
         remarks.append(f"waits for {', '.join(others)}")
     return "; ".join(remarks)

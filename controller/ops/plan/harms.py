@@ -47,7 +47,7 @@ def describe_needs(needs: Sequence[tuple[str, str]]) -> str:
     for name, use in needs:
         by_use[use].append(name)
     parts = [f"{listing(names[:1], len(names))} ({use})" for use, names in by_use.items()]
-    return listing(parts, len(parts))
+    return listing(parts)
 
 
 def _of_others(plan: DeletionPlan) -> Iterator[tuple[Item, str]]:

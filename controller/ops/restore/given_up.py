@@ -34,7 +34,7 @@ async def without_separate_deletions(
     ):
         notes.append(
             "Gone before `teardown delete` reached them, perhaps on purpose, and not restored: "
-            f"{listing(refs, len(refs))}. `teardown restore KIND NAME` restores one."
+            f"{listing(refs)}. `teardown restore KIND NAME` restores one."
         )
     return without(snapshot, left_out)
 

@@ -148,7 +148,7 @@ class _Finder:
         if refs := sorted(ref for uid, ref in rest.items() if uid not in uids):
             notes.append(
                 f"The same deletion took {count(len(refs), 'object')} that you have not asked for: "
-                f"{listing(refs, len(refs))}. Name them too, or restore the whole file with -f."
+                f"{listing(refs)}. Name them too, or restore the whole file with -f."
             )
         if not self._used:
             # A later deletion of the same name may be in a gap.
@@ -158,7 +158,7 @@ class _Finder:
         others = [each for each in self._recent.deletions if each.root.saved.meta.uid not in rest]
         if titles := [each.title for each in await self._recent.not_back(others)]:
             notes.append(
-                f"Deleted separately, and not restored: {listing(titles, len(titles))}. "
+                f"Deleted separately, and not restored: {listing(titles)}. "
                 "`teardown restore --recent -A` lists such deletions."
             )
         notes += [self._recent.reach, *(() if any(found.unseen.values()) else self._recent.notes)]

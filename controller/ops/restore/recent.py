@@ -208,7 +208,7 @@ def by_cause(causes: Mapping[str, str]) -> list[str]:
     kinds = defaultdict(list)
     for kind, cause in sorted(causes.items()):
         kinds[cause].append(kind)
-    return [f"{listing(each, len(each))} ({cause})" for cause, each in kinds.items()]
+    return [f"{listing(each)} ({cause})" for cause, each in kinds.items()]
 
 
 def _is_in(deleted: DeletedObject, namespace: str) -> bool:

@@ -11,7 +11,6 @@ from controller.kube.errors import (
 )
 from controller.kube.item import Item
 from controller.kube.objects import Json
-from controller.kube.resources import NAMESPACES
 from controller.ops.why import admission_rules, backends, outages, refusals
 from controller.ops.why.admission_rules import Operation, Webhook, Write
 from controller.ops.why.explanation import Explanation
@@ -105,7 +104,7 @@ def _is_refusal(error: KubeError) -> bool:
 def _answer(facts: Facts, write: Write, hooks: list[Webhook]) -> KubeError | None:
     """The server's objection to this write or, where that must do, to one like it."""
     item = write.item
-    home = facts.graph.get(NAMESPACES.ref("", item.meta.namespace)) if item.meta.namespace else None
+    home = facts.namespace_of(item)
     group = (item.resource, write.operation, write.subresource, *write.body.get("metadata", ()))
     group += (home is None, *(hook.name for hook in hooks))
     sample = facts.sample(group, item, write)

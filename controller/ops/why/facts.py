@@ -15,6 +15,7 @@ from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
 from controller.kube.item import Item
 from controller.kube.objects import Json, Meta, ObjectRef
+from controller.kube.resources import NAMESPACES
 from controller.ops.why.explanation import Advice, Explanation
 from controller.policy.outcome import listing
 
@@ -102,6 +103,10 @@ class Facts:
         if not (resource := self.graph.resources.get(ref.group_kind)):
             return None
         return self.graph.get(ref) or Item(resource, Meta(ref.name, ref.namespace))
+
+    def namespace_of(self, item: Item) -> Item | None:
+        name = item.meta.namespace
+        return self.graph.get(NAMESPACES.ref("", name)) if name else None
 
     def document(self, ref: ObjectRef) -> Json:
         """The whole object. Empty if it is absent or, as `is_unreadable` says, cannot be read."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from controller.api import names
-from controller.api.record import Reason, Record
+from controller.api.record import Record
 from controller.engine import records
 from controller.engine.reader import GraphReader
 from controller.graph.objects import ObjectGraph
@@ -23,6 +23,7 @@ from controller.kube.objects import Json, Meta, ObjectRef
 from controller.kube.resources import EVENTS
 from controller.ops.why.admission_rules import Write
 from controller.ops.why.facts import Facts
+from controller.policy.stored_progress import has_progress
 
 _POLL_SECONDS = 1.0
 
@@ -114,6 +115,6 @@ def record_in(facts: Facts, ref: ObjectRef) -> Record | None:
     """None also for a record that is damaged, or is about an earlier request."""
     with suppress(msgspec.ValidationError):
         record = records.parse(facts.document(ref))
-        if record and record.status.reason not in (Reason.CALLED_OFF, Reason.ABANDONED):
+        if record and has_progress(record):
             return record
     return None

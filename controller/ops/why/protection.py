@@ -15,7 +15,6 @@ from controller.graph.locks import Refuses
 from controller.kube.cluster import Cluster
 from controller.kube.item import Item
 from controller.kube.objects import Json, Meta
-from controller.kube.resources import NAMESPACES
 from controller.ops.phrases import count, unlock_command
 from controller.ops.why import advice
 from controller.ops.why.explanation import CauseName, Explanation
@@ -96,7 +95,7 @@ def refusals(facts: Facts, item: Item, follow: Follow) -> list[Explanation]:
     policies = [] if names.MOVING in meta.annotations else names.policies_on(meta)
     if not (policies or locks.is_protected(meta) or locks.is_holder(meta)):
         return []
-    home = facts.graph.get(NAMESPACES.ref("", meta.namespace)) if meta.namespace else None
+    home = facts.namespace_of(item)
     namespace = home.meta if home else None
     is_emptied = bool(namespace and namespace.terminating)
     refuses = locks.refuses(meta, kind, namespace)

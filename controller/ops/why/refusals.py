@@ -156,7 +156,7 @@ def _narrowest_exception(facts: Facts, write: Write) -> tuple[str, str]:
     meta = write.item.meta
     if meta.terminating:
         return "updates of terminating objects", "has(oldObject.metadata.deletionTimestamp)"
-    home = facts.graph.get(NAMESPACES.ref("", meta.namespace)) if meta.namespace else None
+    home = facts.namespace_of(write.item)
     if home and home.meta.terminating:
         test = f'has(request.namespace) && request.namespace == "{meta.namespace}"'
         return f"each {write.operation} in namespace {meta.namespace}", test
