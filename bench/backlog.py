@@ -62,13 +62,13 @@ async def backlog(count):
     async with rig() as r:
         stuck, healthy = await r.namespace(), await r.namespace()
         async with Ours(r) as ours:
-            probed = [*names(PROBES, "a"), *names(PROBES, "b")]
+            probed = [name for prefix in "abc" for name in names(PROBES, prefix)]
             await ours.stock(healthy, probed)
             bare = [f"bare-{name}" for name in probed]
             await Limit(r).stock(healthy, bare)
             empty_mb = ours.process.megabytes()
             await each(create, names(count))
-            await ours.settled(count + 2 * PROBES)
+            await ours.settled(count + len(probed))
             await asyncio.sleep(SETTLE)
             beside = asyncio.create_task(probe(ours, healthy, "a"))
             await each(lambda name: ours.delete(stuck, name), names(count))
@@ -76,12 +76,13 @@ async def backlog(count):
             await until(all_wait, pause=1)
             await asyncio.sleep(SETTLE)
             stuck_mb, peak_mb = ours.process.megabytes(), ours.process.peak()
+            all_stuck = await probe(ours, healthy, "b")
         async with Ours(r) as ours:
             launched = time.monotonic()
             await until(has_started)
             start_seconds = round(time.monotonic() - launched, 1)
             listing = asyncio.create_task(seconds_until_subjects_are_listed())
-            after_restart = await probe(ours, healthy, "b")
+            after_restart = await probe(ours, healthy, "c")
             after_restart["seconds_to_start_and_list_records"] = start_seconds
             after_restart["seconds_of_the_first_spent_listing_subjects"] = await listing
             await until(has_resumed, pause=1)
@@ -92,6 +93,7 @@ async def backlog(count):
         "peak_mb": peak_mb,
         "kb_per_subject": round((stuck_mb - empty_mb) * 1000 / count, 1),
         "getting_stuck": getting_stuck,
+        "all_stuck": all_stuck,
         "after_restart": after_restart,
     }
 

@@ -136,30 +136,37 @@ class Rig:
     @asynccontextmanager
     async def watching(self, path, wanted):
         """Yields a function that waits until `wanted` has been true of so many events' bytes."""
-        version = (await self.get(f"{path}?limit=1"))["metadata"]["resourceVersion"]
-        url = f"{path}?watch=1&resourceVersion={version}&timeoutSeconds=3600"
-        async with self.http.get(url, headers={"Accept": METADATA}) as response:
-            seen = asyncio.Queue()
+        seen = asyncio.Queue()
 
-            async def read():
-                async for line in response.content:
-                    if wanted(line):
-                        seen.put_nowait(time.monotonic())
-                seen.put_nowait(None)
+        async def read(version):
+            """A server under load closes a watch that has fallen behind."""
+            while True:
+                url = f"{path}?watch=1&resourceVersion={version}&timeoutSeconds=3600"
+                async with self.http.get(url, headers={"Accept": METADATA}) as response:
+                    response.raise_for_status()
+                    opened.set()
+                    line = None
+                    async for line in response.content:
+                        if line.startswith(b'{"type":"ERROR"'):
+                            raise RuntimeError(f"the measuring watch failed: {line}")
+                        if wanted(line):
+                            seen.put_nowait(time.monotonic())
+                if line:
+                    version = json.loads(line)["object"]["metadata"]["resourceVersion"]
 
-            async def wait(count):
-                moment = time.monotonic()
-                async with asyncio.timeout(LONGEST_WAIT):
-                    for _ in range(count):
-                        if (moment := await seen.get()) is None:
-                            raise RuntimeError("the measuring watch was closed")
-                return moment
+        async def wait(count):
+            moment = time.monotonic()
+            async with asyncio.timeout(LONGEST_WAIT):
+                for _ in range(count):
+                    moment = await seen.get()
+            return moment
 
-            reader = asyncio.create_task(read())
-            try:
-                yield wait
-            finally:
-                reader.cancel()
+        opened, listed = asyncio.Event(), await self.get(f"{path}?limit=1")
+        async with asyncio.TaskGroup() as tasks:
+            reader = tasks.create_task(read(listed["metadata"]["resourceVersion"]))
+            await opened.wait()
+            yield wait
+            reader.cancel()
 
     def deletions(self, namespace):
         return self.watching(shops(namespace), lambda line: line.startswith(b'{"type":"DELETED"'))

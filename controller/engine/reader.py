@@ -32,6 +32,7 @@ T = TypeVar("T")
 
 # Up to this many objects of one kind are read one by one, since their collection may be huge.
 _FEW_OBJECTS = 8
+_PAGE_BYTES = 4 << 20
 # This many custom resources are about as large as a usual CRD.
 _CHEAPER_THAN_SCHEMA = 20
 # Most lists are short, so round trips decide how long hundreds of kinds take. But each further
@@ -192,7 +193,7 @@ class GraphReader:
         query = Query(resource, namespace, label)
         if extractors and all(isinstance(each, SelectiveExtractor) for each in extractors):
             return await self._fetch_selectively(query, extractors)
-        return (await client.list_meta(query, extractors, large_pages=True))[0]
+        return (await client.list_meta(query, extractors, page_bytes=_PAGE_BYTES))[0]
 
     async def _fetch_selectively(self, query: Query, extractors: Collection[Any]) -> list[Meta]:
         client = self.cluster.client

@@ -22,8 +22,6 @@ JSON = "application/json"
 _METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 _METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _PAGE_SIZE = 500
-# A large page is sized by the objects of the one before it.
-_LARGE_PAGE_BYTES = 4 << 20
 # A list restarts when its continue token expires. More often than this, it will never finish.
 _LIST_TRIES = 3
 
@@ -107,13 +105,13 @@ class Client:
         *,
         identities: bool = False,
         not_older_than: str = "",
-        large_pages: bool = False,
+        page_bytes: int = 0,
     ) -> tuple[list[Meta], str]:
         """A consistent read of the collection, and the resourceVersion to watch it from.
 
         With `identities`, it keeps only each object's name, namespace, UID and resourceVersion.
         With `not_older_than`, it is only as fresh as that resourceVersion.
-        With `large_pages`, many small objects take fewer round trips, and more memory.
+        With `page_bytes`, pages of small objects grow to about that size, which saves round trips.
         """
         accept = JSON if extractors else _METADATA_LIST
         decode = decoding.identity if identities else lambda raw: decoding.meta(raw, extractors)
@@ -121,7 +119,7 @@ class Client:
             found: list[Meta] = []
             version = ""
             try:
-                async for page in self._pages(query, accept, not_older_than, large_pages):
+                async for page in self._pages(query, accept, not_older_than, page_bytes):
                     items = page.items or ()
                     found += await compute_each(decode, items) if extractors else map(decode, items)
                     version = page.metadata.resource_version
@@ -268,7 +266,7 @@ class Client:
         return decoding.page(raw)
 
     async def _pages(
-        self, query: Query, accept: str, not_older_than: str = "", large: bool = False
+        self, query: Query, accept: str, not_older_than: str = "", page_bytes: int = 0
     ) -> AsyncIterator[decoding.Page]:
         path = path_of(query.resource, query.namespace)
         parameters = query.parameters() | {"limit": str(_PAGE_SIZE)}
@@ -282,8 +280,8 @@ class Client:
             if not page.metadata.next:
                 return
             start = {"continue": page.metadata.next}
-            if large:
-                fitting = len(page.items or ()) * _LARGE_PAGE_BYTES // len(raw)
+            if page_bytes:
+                fitting = len(page.items or ()) * page_bytes // len(raw)
                 parameters["limit"] = str(max(fitting, _PAGE_SIZE))
 
     def _headers(self, accept: str) -> dict[str, str]:

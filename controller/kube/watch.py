@@ -29,6 +29,8 @@ _DEADLINE_GRACE = 30
 _HEALTHY_SECONDS = 1.0
 # Far above etcd's limit on one object. A longer line is not from an API server.
 _MAX_EVENT_BYTES = 64 << 20
+# Reading a page takes about three times its size in memory.
+_METADATA_PAGE_BYTES = 1 << 20
 # The pause between two lists of a kind that cannot be watched: this long, or for a large
 # collection this many times as long as its list took.
 _POLL_SECONDS, _POLL_PAUSE_FACTOR = 2.0, 10
@@ -72,7 +74,7 @@ class Watcher:
     async def _list(self) -> None:
         began, extractors = time.monotonic(), self._sink.extractors
         objects, self._version = await self._client.list_meta(
-            self._query, extractors, large_pages=not extractors
+            self._query, extractors, page_bytes=0 if extractors else _METADATA_PAGE_BYTES
         )
         self._sink.replace(objects, began)
 
