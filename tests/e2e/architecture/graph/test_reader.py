@@ -94,13 +94,20 @@ async def test_a_large_kind_is_searched_only_where_its_schema_lets_it_refer(
     api.create("Near", "user", spec={"secretName": "key"})
     api.create("Far", "user", namespace=elsewhere, spec=reference)
 
-    async def users():
+    async def users(kubeconfig=proxy.kubeconfig):
         proxy.clear()
-        async with connect(proxy.kubeconfig) as cluster:
+        async with connect(kubeconfig) as cluster:
             reader = await GraphReader.open(cluster)
             (secret,) = await reader.find([(SECRETS, (api.namespace, "key"))])
             edges = await reader.ask(lambda graph: referrers(graph, secret))
         return names(edge.dependent for edge in edges)
+
+    # Neither may read the CRDs, and one may not read other namespaces.
+    rules = [rule("get", "secrets"), rule("list", "*", "large.example.com")]
+    wide, narrow = api.service_account("wide", rules), api.service_account("narrow")
+    api.grant(narrow.user, rules, api.namespace)
+    assert await users(wide.kubeconfig) == ["Far/user", "Near/user"]
+    assert await users(narrow.kubeconfig) == ["Near/user"]
 
     async def read_from_the_cache():
         assert await users() == ["Far/user", "Near/user"]
