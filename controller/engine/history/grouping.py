@@ -17,6 +17,7 @@ from controller.graph.objects import FinalizerRule, ObjectGraph, whole_object
 from controller.graph.relations import containment, helm, ownership
 from controller.kube import clock, decoding
 from controller.kube.objects import (
+    CONFIG_MAP,
     IP_ADDRESS,
     JOB,
     POD,
@@ -24,6 +25,7 @@ from controller.kube.objects import (
     SIGNING_REQUEST,
     VOLUME_ATTACHMENT,
     GroupKind,
+    Json,
     ObjectRef,
     Resource,
 )
@@ -122,13 +124,22 @@ def _causes(
     graph, latest = ObjectGraph.of((), resources, finalizer_rules), {}
     for period in _periods(ordered):
         for each in period:
-            graph.add(each.item, {whole_object: decoding.document(each.saved.raw)})
+            graph.add(each.item, {whole_object: _without_bulk(each)})
             latest[each.saved.ref] = each
         requests = (DeleteRequest(each.item, moment=_moment(each)) for each in latest.values())
         going = cascade(graph, requests, is_cut=is_cut).going
         for each in period:
             if edge := going[each.saved.meta.uid].cause:
                 yield each, by_uid[edge.dependency.meta.uid]
+
+
+def _without_bulk(deleted: DeletedObject) -> Json:
+    """Decoded, the parts that no relation reads would take most of the trash's memory."""
+    document = decoding.document(deleted.saved.raw)
+    document.get("metadata", {}).pop("managedFields", None)
+    if deleted.resource.group_kind in (CONFIG_MAP, SECRET):
+        document.pop("data", None)
+    return document
 
 
 def _periods(ordered: Sequence[DeletedObject]) -> Iterator[list[DeletedObject]]:

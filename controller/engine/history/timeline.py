@@ -18,7 +18,7 @@ from controller.kube.objects import NAMESPACE, Meta, Resource
 _CRD_CLEANUP = "customresourcecleanup.apiextensions.k8s.io"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class DeletedObject:
     """An object whose deletion has begun. It may still be terminating."""
 

@@ -26,9 +26,9 @@ SETTLING_SECONDS = 1.0
 """How far one watch may be behind another."""
 # The garbage collector deletes 20 objects a second, and each one renews the memory of its owner.
 _REMEMBERED_SECONDS = 300.0
-_MOST_REMEMBERED, _MOST_WIDE_CAUSES = 15_000, 5_000
+_MOST_REMEMBERED, _MOST_WIDE_CAUSES = 10_000, 2_000
 # Decoded for grouping, an object takes several times its size.
-_MOST_PENDING_BYTES, _OBJECT_OVERHEAD = 6 << 20, 512
+_MOST_PENDING_BYTES, _OBJECT_OVERHEAD = 4 << 20, 1024
 # A kind may always add this much, so that a flood of another does not keep its causes out.
 _BYTES_OF_EACH_KIND = 32 << 10
 

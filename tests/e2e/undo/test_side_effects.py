@@ -31,7 +31,7 @@ def test_it_looks_only_after_an_unknown_finalizer_and_says_what_it_cannot_see(ap
     words = "-n", api.namespace, "--yes", "--kubeconfig", proxy.kubeconfig
     api.create("Shop", "plain")
     assert teardown("delete", "shop", "plain", *words).returncode == 0
-    assert not proxy.seen(path="/secrets$", watch=True)
+    assert not proxy.seen(path="/serviceaccounts$", watch=True)
 
     shop = api.create("Shop", "a", finalizers=[OTHER])
     with Running(api, "delete", "shop", "a", *words) as command:
@@ -39,5 +39,5 @@ def test_it_looks_only_after_an_unknown_finalizer_and_says_what_it_cannot_see(ap
         proxy.fail(403, path="/secrets$")
         api.drop_finalizer(shop)
         assert command.ends() == 0
-    assert proxy.seen(path="/secrets$", watch=True)
+    assert proxy.seen(path="/serviceaccounts$", watch=True)
     assert "has also deleted secrets (you may not list them)" in command.output

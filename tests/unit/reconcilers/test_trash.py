@@ -97,8 +97,8 @@ def test_a_full_buffer_is_taken_at_once_but_ends_no_namespace_while_a_kind_is_be
         stream.send(
             obj("ConfigMap", f"map-{sent}", data={"a": "x" * 100_000}), 21 + (sent := sent + 1)
         )
-    assert (sent, stream.pending.has_room_for(secrets)) == (63, True)
-    assert [(len(p.objects), p.outcome) for p in stream.parts(0, behind=10)] == [(64, "")]
+    assert (sent, stream.pending.has_room_for(secrets)) == (42, True)
+    assert [(len(p.objects), p.outcome) for p in stream.parts(0, behind=10)] == [(43, "")]
     assert [(p.objects, p.outcome) for p in stream.parts(0)] == [([], "Ended")]
 
 
