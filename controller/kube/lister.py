@@ -44,6 +44,9 @@ class Interest(NamedTuple):
     namespace: str = ""
     labels: tuple[tuple[str, str], ...] = ()
     keys: frozenset[Key] | None = None
+    is_quiet: bool = False
+    """Whether little is going on in the namespace, so that listing it from etcd is quicker than
+    waiting for a fresh resourceVersion behind the events of all others."""
 
 
 class _Newer(NamedTuple):
@@ -137,7 +140,9 @@ class Lister:
 
         async def read(interests: list[Interest]) -> Store:
             found: list[Meta] = []
-            version = await self._informers.fresh_version(client, query)
+            namespace = interests[0].namespace
+            is_quiet = all(each.is_quiet and each.namespace == namespace for each in interests)
+            version = "" if is_quiet else await self._informers.fresh_version(client, query)
             for narrowed in _narrow(query, interests):
                 found += await _list(client, narrowed, extractors, version)
             return Store(found)

@@ -85,16 +85,18 @@ class SearchSource:
         found: list[Meta] = []
         keys: frozenset[Key] | None = self.search.keys
         is_filling = not all(view.synced for view in self._views.values())
-        reads_apart = is_filling or self._subjects_in_namespace() >= _CROWD
+        namespace, subjects = self.search.namespace, self._subjects_in_namespace()
+        reads_apart = is_filling or subjects >= _CROWD
+        is_quiet = bool(namespace) and 0 < subjects <= _FEW
         try:
             for place in self._places():
                 here = keys and (frozenset(k for k in keys if k[0] == place) if place else keys)
                 store = await self._cluster.lister.live(
                     self._cluster.client,
                     self._query(place),
-                    Interest(self.search.namespace, self.search.distinguishing, here),
+                    Interest(namespace, self.search.distinguishing, here, is_quiet),
                     self.projection,
-                    (self._group, self.search.namespace if reads_apart else None),
+                    (self._group, namespace if reads_apart else None),
                 )
                 found += filter(self.search.admits, self._pick(store, place))
         except ForbiddenError:

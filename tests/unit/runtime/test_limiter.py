@@ -56,7 +56,21 @@ async def test_flows_take_turns_at_a_semaphore_and_a_cancelled_waiter_loses_no_p
     tasks = {name: asyncio.create_task(write(name)) for name in ("a1", "a2", "a3", "a4", "b1")}
     await asyncio.sleep(0)
     tasks["a2"].cancel()
-    semaphore.release()
+    semaphore.release(None)
     tasks["a1"].cancel()  # It has just been given the place.
     await asyncio.wait(tasks.values())
     assert (served, semaphore.free) == (["b1", "a3", "a4"], 1)
+
+
+async def test_one_flow_leaves_some_places_of_a_semaphore_to_the_others():
+    semaphore = FairSemaphore(16)
+    flood = [asyncio.create_task(semaphore.acquire("flood")) for _ in range(16)]
+    await asyncio.sleep(0)
+    assert sum(each.done() for each in flood) == 14
+    assert not semaphore.locked("other")
+    async with Turn(semaphore, "other"):
+        pass
+    semaphore.release("flood")
+    await asyncio.sleep(0)
+    assert (sum(each.done() for each in flood), semaphore.free) == (15, 2)
+    flood[-1].cancel()
