@@ -189,8 +189,8 @@ class Transport:
         headers: Mapping[str, str],
         body: bytes | None = None,
     ) -> Awaitable[aiohttp.ClientResponse]:
-        """If the connection is lost, aiohttp sends a GET, PUT or DELETE once more. Our PUTs and
-        DELETEs are conditional, so neither can take effect twice."""
+        """If the connection is lost, aiohttp sends a GET, PUT or DELETE once more. Our DELETEs
+        are conditional, and a second PUT conflicts or writes the same, so that does no harm."""
         credentials = self.credentials
         return session.request(
             method,

@@ -104,6 +104,25 @@ async def test_an_invalid_patch_of_a_secret_is_not_mistaken_for_a_conflict(api, 
     assert (refusal.value.status, refusal.value.fields) == (422, ("type",))
 
 
+async def test_only_a_write_that_is_safe_to_repeat_is_sent_again_when_its_answer_is_lost(
+    api, proxy, client
+):
+    document = {"metadata": {"namespace": api.namespace, "name": "a"}}
+    with proxy.lose_reply(method="POST", times=1), pytest.raises(UnreachableError):
+        await client.create(CONFIG_MAPS, document)
+    meta = await client.get_meta(CONFIG_MAPS, api.namespace, "a")
+    with proxy.lose_reply(method="PATCH", times=1), pytest.raises(UnreachableError):
+        await client.merge_patch(CONFIG_MAPS, meta, {"data": {"a": "b"}})
+    meta = await client.get_meta(CONFIG_MAPS, api.namespace, "a")
+    with proxy.lose_reply(method="DELETE", times=1):
+        assert await client.delete(CONFIG_MAPS, meta)
+
+    post, patch, delete, again = (each for each in proxy.requests if each.method != "GET")
+    assert (post.method, patch.method, again.method) == ("POST", "PATCH", "DELETE")
+    assert again.json == delete.json
+    assert again.json["preconditions"]["uid"] == meta.uid
+
+
 async def test_delete_tells_gone_from_terminating(api, client):
     api.create("ConfigMap", "quick")
     api.create("ConfigMap", "slow", finalizers=["example.com/slow"])
