@@ -189,7 +189,7 @@ class Delete(Action):
                 except HeldError as error:
                     return plan.describe(error.outcome, self._deleter.note)
             if live := self._are_gone(plan.targets):
-                watched_them_go = await self._watch_them_go(plan.targets, began)
+                watched_them_go = await self._watch_them_go(writer, plan.targets, began)
                 live = not watched_them_go
 
     def close(self) -> None:
@@ -218,18 +218,21 @@ class Delete(Action):
     def _are_gone(self, targets: Sequence[Target]) -> bool:
         return all(self._deleter.is_gone(target.meta.uid) for target in targets)
 
-    async def _watch_them_go(self, targets: Sequence[Target], since: float) -> bool:
+    async def _watch_them_go(
+        self, writer: StepWriter, targets: Sequence[Target], since: float
+    ) -> bool:
         """Whether the cache can stand in for the live read that ends the step.
 
         A watch is in order, so a cache that has shown the last deletion is what a list would have
-        been at that moment. That holds for one watch only. And a later step must follow, since
-        the objects are then read live before the release.
+        been at that moment. That holds for one watch only. And a later step must have yet
+        to end, since only then are the objects read live before the release.
         """
         step, cache = self.step, targets[0].cache if targets else None
         selection, *others = step.selections
         if others or step.inventories or selection.spec.kinds or step.cluster or not cache:
             return False
-        is_followed = any(step.name in each.ancestors for each in self.context.policy.steps)
+        later = (each for each in self.context.policy.steps if step.name in each.ancestors)
+        is_followed = any(not writer.progress.steps[each.name].ended for each in later)
         return is_followed and await cache.shows_gone([each.meta.key for each in targets], since)
 
     async def _delete(self, plan: ActionPlan, writer: StepWriter) -> None:

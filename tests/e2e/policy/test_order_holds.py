@@ -254,6 +254,21 @@ def test_an_object_made_just_before_a_steps_last_delete_goes_before_the_next_ste
     history.assert_order(late, database)
 
 
+def test_a_reopened_step_ends_in_a_live_read_though_a_later_step_exists(
+    api, proxy, start_controller
+):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    api.policy(spec(delete("maps"), delete("databases", DATABASES)))
+    subject, slow = shop(api), part(api, "db", "Database", finalizers=SLOW)
+    api.delete(subject)
+    api.terminating(slow)
+    part(api, "returned")
+    api.drop_finalizer(slow)
+    api.gone(subject)
+    *_, last = proxy.seen(path="configmaps", watch=False)
+    assert last.method == "GET"
+
+
 def test_a_reopened_step_gets_its_time_again(api, controller):
     maps = delete("maps", timeout="3s", onTimeout="Continue")
     api.policy(spec(maps, delete("databases", DATABASES, timeout="3s")))
