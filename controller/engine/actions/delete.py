@@ -273,7 +273,7 @@ class Delete(Action):
         failures = await self._deleter.delete(
             await self.context.cluster(self.step),
             due,
-            still_wanted=self._still_wanted,
+            still_wanted=partial(self._recheck_and_save, writer),
             on_change=changed,
             may_override_use=lambda target: self._may_override_use(target, writer),
         )
@@ -286,13 +286,18 @@ class Delete(Action):
             await writer.snapshot_along(self.step, requests_of(self.step, targets))
             self._saved_along = {each.meta.uid for each in targets}
 
-    async def _still_wanted(self, planned: Target, current: Target) -> bool:
-        """If not, the next plan decides, and it sees the current state."""
-        return current is planned or (
+    async def _recheck_and_save(self, writer: StepWriter, planned: Target, current: Target) -> bool:
+        """Whether to delete an object that may have changed. If not, the next plan decides."""
+        if current is planned:
+            return True
+        is_wanted = (
             _ordering(current.meta) == _ordering(planned.meta)
             and await self.finder.selects(current)
             and not (self._shared and await self._shared.among([current], preview=False))
         )
+        if is_wanted:
+            await writer.snapshot(self.step, [current])
+        return is_wanted
 
     def _may_override_use(self, target: Target, writer: StepWriter) -> bool:
         return not self.step.cluster and writer.only_subject_uses(target, self.wake)

@@ -21,6 +21,7 @@ from controller.engine.snapshots import collect
 from controller.engine.snapshots import format as snapshot
 from controller.engine.snapshots.format import ClusterIdentity, Header, Saved, SnapshotError
 from controller.graph.order.ordering import Node
+from controller.graph.relations import helm
 from controller.kube import editing
 from controller.kube.client import Client, Query
 from controller.kube.decoding import meta_of
@@ -48,6 +49,8 @@ class Batch:
     """An ownerReference."""
     unread: str = ""
     """The kinds of which something may have gone along unsaved, for `restore` to say."""
+    intact: set[str] = field(default_factory=set)
+    """The UIDs of the objects that it has saved before their deletion began."""
     _id: str = field(default_factory=lambda: str(time.time_ns()))
     _stored: list[Meta] = field(default_factory=list)
 
@@ -64,6 +67,9 @@ class Batch:
                 del pending[:PART_BYTES]
 
         async def add(raw: bytes) -> None:
+            _, ref, meta, *_ = snapshot.parse_object(raw)
+            if not (names.is_ending(meta) or helm.is_uninstalling(ref.group_kind, meta)):
+                self.intact.add(meta.uid)
             pending.extend(encoder.add(_marked(raw, cluster) if cluster else raw))
             await store_full_parts()
 
@@ -73,10 +79,18 @@ class Batch:
             await store_full_parts()
             await self._store(pending, is_last=True)
         except (KubeError, SnapshotError):
-            with suppress(KubeError):  # Otherwise each retry would leave more of them.
-                for part in self._stored:
-                    await editing.delete(self.client, SECRETS, part)
+            await self.discard("the save has failed")  # Otherwise each retry would leave more.
             raise
+
+    async def discard(self, why: str) -> None:
+        """The last Secret goes first, so that `restore` ignores any that a failure leaves."""
+        subject = str(self.subject.ref)
+        with suppress(KubeError):
+            for part in reversed(self._stored):
+                await editing.delete(self.client, SECRETS, part)
+                log_change(
+                    "deleted", SECRETS, part, subject=subject, policy=self.policy, detail=why
+                )
 
     async def _store(self, content: bytearray, *, is_last: bool) -> None:
         number, uid = len(self._stored) + 1, self.subject.meta.uid

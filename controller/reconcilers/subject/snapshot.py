@@ -36,8 +36,11 @@ class SubjectSnapshot:
         self._namespace, self._along = services.snapshot_namespace, services.along
         self._home: ClusterIdentity | None = None
         self._record_uid = ""
-        self._saved: dict[str, str | None] = {}
-        """By UID: the resourceVersion that was saved, or None if it need not be saved again."""
+        self._saved: dict[str, str] = {}
+        """By UID, the resourceVersion that was saved."""
+        self._repeats: list[Batch] = []
+        """The batches in which every object had been saved before."""
+        self._noted_unread = ""
         self._lock = asyncio.Lock()
 
     async def save(
@@ -45,8 +48,8 @@ class SubjectSnapshot:
     ) -> None:
         """Saves the subject, the objects that are `due` to be deleted now, and the `later` ones.
 
-        Those may be collected along with the first. One that has changed when its own turn comes
-        is saved once more.
+        Those may be collected along with the first. One that has changed is saved again before
+        each DELETE.
         """
         async with self._saving():
             saved = self._saved
@@ -57,7 +60,6 @@ class SubjectSnapshot:
             if step and stale:
                 await self._save(await self._context.cluster(step), stale, step.cluster or "")
             saved |= {t.meta.uid: _version(t) for t in stale}
-            saved |= dict.fromkeys(t.meta.uid for t in due)
 
     async def save_along(self, step: Step, requests: Sequence[DeleteRequest]) -> None:
         """Not in a guest cluster, to which `restore` brings nothing back."""
@@ -82,7 +84,7 @@ class SubjectSnapshot:
         context = self._context
         record = self._publisher.file.meta or await self._publisher.save()
         if record.uid != self._record_uid:
-            self._saved.clear()
+            self._saved, self._repeats, self._noted_unread = {}, [], ""
             if not context.subject_is_gone:
                 await self._save_along([DeleteRequest(Item(context.resource, context.subject))])
             await self._save(context.home, [Target.of(context.resource, context.subject)])
@@ -100,11 +102,15 @@ class SubjectSnapshot:
             detail = f"the serviceAccount may not read {unread} outside its namespaces"
             why = {"subject": str(context.ref), "policy": policy.name, "detail": detail}
             log.warning("snapshot may be incomplete", **why)
-        await self._save(context.account(), stale, unread=unread)
+        is_news = unread != self._noted_unread
+        await self._save(context.account(), stale, unread=unread if is_news else "")
+        self._noted_unread = unread
         self._saved |= {t.meta.uid: _version(t) for t in stale}
 
     def _has_changed(self, target: Target) -> bool:
-        return self._saved.get(target.meta.uid, "") not in (None, _version(target))
+        """What becomes of a saved object once its deletion has begun is not worth restoring."""
+        saved = self._saved.get(target.meta.uid)
+        return saved is None or (saved != _version(target) and not names.is_ending(target.meta))
 
     async def _save(
         self, source: Cluster, targets: Sequence[Target], guest: str = "", unread: str = ""
@@ -125,6 +131,17 @@ class SubjectSnapshot:
             unread,
         )
         await batch.save(self._home, source.client, targets, guest)
+        await self._discard_outdated_by(batch)
+        if not unread and all(each.meta.uid in self._saved for each in targets):
+            self._repeats.append(batch)
+
+    async def _discard_outdated_by(self, latest: Batch) -> None:
+        """An object that keeps changing while it cannot be deleted must not pile up Secrets."""
+        for batch in list(self._repeats):
+            batch.intact -= latest.intact
+            if not batch.intact:
+                self._repeats.remove(batch)
+                await batch.discard("a later save has the same objects")
 
 
 def _version(target: Target) -> str:

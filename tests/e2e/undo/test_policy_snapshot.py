@@ -2,6 +2,7 @@
 
 import base64
 import random
+from itertools import count
 
 import pytest
 import yaml
@@ -60,6 +61,34 @@ def test_a_subject_and_its_dependents_come_back_after_a_kill(
     assert (damaged.returncode, "Secrets is missing" in damaged.stderr) == (1, True)
 
 
+@pytest.mark.parametrize("first_deletes", ["conflict", "fail"])
+def test_an_object_that_is_edited_between_two_deletes_is_saved_as_it_went(
+    api, vault, start_controller, proxy, teardown, first_deletes
+):
+    start_controller("--snapshot-namespace", vault, kubeconfig=proxy.kubeconfig)
+    api.policy(shops(snapshot={"onlySelected": True}))
+    shop, database = shop_with_database(api, spec={"rows": 0})
+    deletes, rows = {"method": "DELETE", "path": "/databases/"}, count(1)
+
+    def edit(_=None):
+        api.patch(database, {"spec": {"rows": next(rows)}})
+
+    if first_deletes == "conflict":
+        proxy.before(edit, **deletes, times=3)
+        api.delete(shop)
+    else:
+        with proxy.fail(500, **deletes) as failing:
+            api.delete(shop)
+            for _ in range(3):
+                failing.wait(len(failing.hits) + 1)
+                edit()
+    api.gone(shop)
+
+    assert len(api.list("Secret", vault)) == 3  # The Shop, and the first and last Database.
+    restore(teardown, "--last", "--snapshot-namespace", vault)
+    assert api.get(database)["spec"] == {"rows": 3}
+
+
 def test_nothing_is_deleted_until_it_is_saved_and_the_snapshot_expires(
     api, start_controller, teardown
 ):
@@ -92,7 +121,7 @@ def test_a_snapshot_outlives_its_policy_and_a_short_record_ttl(
     plain, _ = shop_with_database(api, "plain")
     api.delete(plain)
     api.gone(plain)
-    assert not proxy.seen(path="/secrets")
+    assert not proxy.seen(path=f"/{vault}/secrets")
 
     policy = api.policy({"subject": SHOP, "snapshot": {"ttl": "1h"}})
     shop = api.guarded(api.create("Shop", "a"))
