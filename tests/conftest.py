@@ -11,7 +11,7 @@ from controller.engine.crds import definitions
 from controller.kube.objects import AMBIGUOUS_KINDS
 from controller.sandbox import processes
 from tests.harness import Api, Controller, Proxy, Witness
-from tests.harness.cleanup import asked_for_rules, unswept
+from tests.harness.cleanup import unswept
 from tests.harness.kinds import REAL_CRDS, TEST_CRDS
 from tests.harness.planes import own_cluster
 from tests.harness.processes import TEARDOWN, forking, run
@@ -21,13 +21,13 @@ NEEDS_REAL_CRDS = pytest.mark.skipif(not REAL_CRDS.is_dir(), reason=f"{REAL_CRDS
 LOG_TAIL = 12_000  # characters of a controller's log shown with a failure
 
 
-def _test_api(plane, item, *, is_guest=False):
+def _test_api(plane, item):
     with closing(Api(plane)) as api:
         yield api
         for controller in item.stash.get(CONTROLLERS, []):
             controller.close()
         plane.start_apiserver()
-        plane.cleaner.clean(unswept(api), may_have_had_rules=is_guest or asked_for_rules(api))
+        plane.cleaner.clean(unswept(api))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -81,7 +81,7 @@ def api(plane, request):
 
 @pytest.fixture
 def guest_api(guest_plane, request):
-    yield from _test_api(guest_plane, request.node, is_guest=True)
+    yield from _test_api(guest_plane, request.node)
 
 
 @pytest.fixture

@@ -8,12 +8,27 @@ from tests.harness.client import ApiError
 from tests.harness.kinds import CRD
 from tests.harness.objects import ALL, describe, unique
 from tests.harness.waiting import eventually
+from tests.harness.witness import Witness
 
-# Swept whoever made them: the controller, kubectl or the controller manager. Whatever can refuse a
-# request comes first, and owners come before what they would make again.
+SENTINEL = "clean-up-sentinel"
+_ADD_DATA = {"expression": '[JSONPatch{op: "add", path: "/data", value: {"a": "b"}}]'}
+# For each kind of admission rule: the spec of one whose effect shows, and that of its binding.
+SENTINELS = {
+    "ValidatingAdmissionPolicy": (
+        {"validations": [{"expression": "false"}]},
+        {"validationActions": ["Deny"]},
+    ),
+    "MutatingAdmissionPolicy": (
+        {
+            "mutations": [{"patchType": "JSONPatch", "jsonPatch": _ADD_DATA}],
+            "reinvocationPolicy": "Never",
+        },
+        {},
+    ),
+}
+# Swept after the rules, whoever made them: the controller, kubectl or the controller manager.
+# Whatever can refuse a request comes first, and owners come before what they would make again.
 SWEPT = (
-    "ValidatingAdmissionPolicyBinding",
-    "ValidatingAdmissionPolicy",
     "ValidatingWebhookConfiguration",
     "MutatingWebhookConfiguration",
     "APIService",
@@ -47,15 +62,20 @@ class Cleaner:
     def __init__(self, api, *, has_etcd=True):
         self._api = api
         self._revision = int(self._stored(0)["header"]["revision"]) if has_etcd else None
+        rules = [kind for kind in SENTINELS if api.serves(kind)]
+        self._swept = (*(name for kind in rules for name in (f"{kind}Binding", kind)), *SWEPT)
         self._baseline = {
             obj["metadata"]["uid"]
-            for kind in (*SWEPT, CRD, "Namespace")
+            for kind in (*self._swept, CRD, "Namespace")
             for obj in api.list(kind, ALL)
         }
+        # A rule may have come and gone within a test, and still be in force.
+        self._rules, self._changes_seen = Witness(api, *rules), 0
 
-    def clean(self, made, *, may_have_had_rules=False):
-        may_have_had_rules = may_have_had_rules or self._new("ValidatingAdmissionPolicy")
+    def close(self):
+        self._rules.close()
 
+    def clean(self, made):
         # A deleted admission rule goes on refusing for a moment, so failures are tried again.
         def attempt():
             try:
@@ -65,39 +85,36 @@ class Cleaner:
             return True
 
         eventually(attempt, "the clean-up after the test")
-        if may_have_had_rules:
-            self._outlast_deleted_rules()
+        changes = [each for each in self._rules.history() if SENTINEL not in each.name]
+        for kind in {each.obj["kind"] for each in changes[self._changes_seen :]}:
+            self._outlast_deleted_rules(kind)
+        self._changes_seen = len(changes)
 
-    def _outlast_deleted_rules(self):
+    def _outlast_deleted_rules(self, kind):
         """Once a new rule is in force, those that were deleted before it no longer are."""
-        api, name = self._api, unique("sentinel")
+        api, name = self._api, unique(SENTINEL)
         match = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
         match |= {"operations": ["CREATE"], "resourceNames": [name]}
-        spec = {
-            "matchConstraints": {"resourceRules": [match]},
-            "validations": [{"expression": "false"}],
-        }
-        binding = {"policyName": name, "validationActions": ["Deny"]}
+        spec, binding = SENTINELS[kind]
         made = [
-            api.create("ValidatingAdmissionPolicy", name, spec=spec),
-            api.create("ValidatingAdmissionPolicyBinding", name, spec=binding),
+            api.create(kind, name, spec=spec | {"matchConstraints": {"resourceRules": [match]}}),
+            api.create(f"{kind}Binding", name, spec=binding | {"policyName": name}),
         ]
 
-        def is_refused():
-            path = api.path("ConfigMap", None, "kube-system")
+        def is_in_force():
+            path, probe = api.path("ConfigMap", None, "kube-system"), {"metadata": {"name": name}}
             try:
-                api.request("POST", path, {"metadata": {"name": name}}, query={"dryRun": "All"})
+                return "data" in api.request("POST", path, probe, query={"dryRun": "All"})
             except ApiError as error:
                 return f"with binding '{name}'" in error.message
-            return False
 
-        eventually(is_refused, "the deleted admission rules to lapse")
+        eventually(is_in_force, "the deleted admission rules to lapse")
         for each in made:
             self._remove(api.path(each))
 
     def _clean(self, made):
         api = self._api
-        swept = self._sweep(SWEPT)
+        swept = self._sweep(self._swept)
         crds = api.list(CRD)
         for crd in crds:
             self._empty(crd)
@@ -189,12 +206,6 @@ def unswept(api):
         if obj["metadata"].get("namespace") in SYSTEM_NAMESPACES
         or (obj["kind"] not in (*SWEPT, CRD, "Namespace") and not _custom(obj))
     ]
-
-
-def asked_for_rules(api):
-    """Whether `api` made a rule, or a policy that makes them. They may be deleted already."""
-    made = str([each for each in api.made if each["kind"].endswith("Policy")])
-    return any(word in made for word in ("BeforeDelete", "Deny", "freeze", "AdmissionPolicy"))
 
 
 def _custom(obj):

@@ -85,6 +85,10 @@ class Client:
         assert (kind, api_version) in self._resources, f"{api_version or ''} {kind} is not served"
         return self._resources[kind, api_version]
 
+    def serves(self, kind):
+        self.discover()
+        return (kind, None) in self._resources
+
     def discover(self):
         found = {}
         for root in ("/api", "/apis"):

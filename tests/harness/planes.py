@@ -14,5 +14,5 @@ def own_cluster(crds=TEST_CRDS, **options):
     with ControlPlane(crds=crds, **options) as plane, closing(Api(plane)) as api:
         for crd in api.list(CRD):
             api.settle_crd(crd)
-        plane.cleaner = Cleaner(api)
-        yield api
+        with closing(Cleaner(api)) as plane.cleaner:
+            yield api

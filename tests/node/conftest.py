@@ -23,8 +23,8 @@ def plane(tmp_path_factory):
     with closing(Api(cluster)) as admin:
         for crd in TEST_CRDS:
             admin.settle_crd(admin.apply(crd))
-        cluster.cleaner = Cleaner(admin, has_etcd=False)
-        yield cluster
+        with closing(Cleaner(admin, has_etcd=False)) as cluster.cleaner:
+            yield cluster
 
 
 @pytest.fixture

@@ -313,7 +313,7 @@ def shared_scene(plane, tmp_path_factory):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield Scene(api, directory, f"http://127.0.0.1:{server.server_port}")
         server.shutdown()
-        plane.cleaner.clean(unswept(api), may_have_had_rules=False)
+        plane.cleaner.clean(unswept(api))
 
 
 @pytest.fixture

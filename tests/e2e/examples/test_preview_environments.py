@@ -1,4 +1,5 @@
 from tests.e2e.examples.scenes.preview_environments import TOKEN, dns_provider, stage
+from tests.harness import eventually
 
 
 def test_a_preview_expires_is_emptied_in_order_and_loses_its_dns_record(api, controller, witness):
@@ -17,4 +18,4 @@ def test_a_preview_expires_is_emptied_in_order_and_loses_its_dns_record(api, con
     seen.assert_untouched(*scene.stays)
     (request,) = (sent for sent in dns_provider().seen if sent.path.endswith(f"/records/{name}"))
     assert (request.method, request.headers["Authorization"]) == ("DELETE", TOKEN)
-    assert {"Expiring", "Expired"} <= {event["reason"] for event in api.events(scene.subject)}
+    eventually(lambda: {"Expiring", "Expired"} <= {e["reason"] for e in api.events(scene.subject)})

@@ -20,9 +20,7 @@ def test_a_held_subject_always_says_why(api, controller, kubectl):
     assert record["metadata"]["labels"]["teardown.dev/policy"] == "test"
     assert status["message"].endswith("m04 and 20 more to go")
     assert (step["remaining"], len(step["objects"])) == (25, 20)
-    assert status["message"] in [
-        each["message"] for each in eventually(lambda: api.events(subject))
-    ]
+    eventually(lambda: status["message"] in [each["message"] for each in api.events(subject)])
     header, row = kubectl("get", "teardowns").stdout.splitlines()
     assert header.split() == ["NAME", "KIND", "NAMESPACE", "SUBJECT", "PHASE", "REASON", "AGE"]
     assert row.split()[1:6] == ["Shop", api.namespace, "a", "Running", "WaitingForObjects"]

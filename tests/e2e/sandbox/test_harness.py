@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.harness import ALL, ApiError, eventually, rule
-from tests.harness.cleanup import unswept
+from tests.harness.cleanup import SENTINELS, unswept
 from tests.harness.kinds import OPERATOR_KINDS
 
 SLOW = "example.com/slow"
@@ -92,3 +92,30 @@ def test_a_forked_command_answers_as_a_fresh_one(teardown):
     for words, options in cases:
         forked, fresh = (teardown(*words, fork=fork, **options) for fork in (True, False))
         assert vars(forked) | {"args": None} == vars(fresh) | {"args": None}
+
+
+@pytest.mark.parametrize("kind", SENTINELS)
+def test_the_clean_up_outlasts_a_rule_that_the_test_has_deleted(api, kind):
+    if not api.serves(kind):
+        pytest.skip(f"this server has no {kind}")
+    match = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
+    match |= {"operations": ["CREATE"], "resourceNames": ["probe"]}
+    spec, binding = SENTINELS[kind]
+    made = [
+        api.create(kind, "brief", spec=spec | {"matchConstraints": {"resourceRules": [match]}}),
+        api.create(f"{kind}Binding", "brief", spec=binding | {"policyName": "brief"}),
+    ]
+
+    def is_in_force():
+        path, probe = api.path("ConfigMap", None, "default"), {"metadata": {"name": "probe"}}
+        try:
+            return "data" in api.request("POST", path, probe, query={"dryRun": "All"})
+        except ApiError:
+            return True
+
+    eventually(is_in_force)
+    for each in made:
+        api.delete(each)
+    api.plane.cleaner.clean([])
+
+    assert not is_in_force()
