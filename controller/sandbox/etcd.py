@@ -34,11 +34,12 @@ def start(group: ProcessGroup, program: Path, more_flags: Sequence[str]) -> None
 def compact(directory: Path) -> None:
     """Discards every revision but the newest."""
     # The write makes a new revision: etcd refuses to compact the same one twice.
-    written = _call(directory, "put", {"key": "AA=="})
-    _call(directory, "compaction", {"revision": written["header"]["revision"], "physical": True})
+    written = call(directory, "put", {"key": "AA=="})
+    call(directory, "compaction", {"revision": written["header"]["revision"], "physical": True})
 
 
-def _call(directory: Path, method: str, body: dict[str, Any]) -> Any:
+def call(directory: Path, method: str, body: dict[str, Any]) -> Any:
+    """Calls a method of etcd's key-value API, in which keys are in base64."""
     connection = http.client.HTTPConnection("localhost")
     with socket.socket(socket.AF_UNIX) as connection.sock:
         connection.sock.settimeout(REQUEST_TIMEOUT)

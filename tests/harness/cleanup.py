@@ -159,7 +159,7 @@ class Cleaner:
     def _stored(self, after_revision):
         first, end = (b64encode(key).decode() for key in (b"/registry/", b"/registry0"))
         query = {"key": first, "range_end": end, "min_create_revision": after_revision + 1}
-        return etcd._call(self._api.plane.directory, "range", query | {"keys_only": True})
+        return etcd.call(self._api.plane.directory, "range", query | {"keys_only": True})
 
     def _new(self, kind, among=None):
         return [
