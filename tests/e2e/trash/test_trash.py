@@ -126,6 +126,8 @@ def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(
 
     api.create_doc(deployment("stays"))
     api.delete(eventually(lambda: api.list("Pod"))[0])
+    api.delete(api.create("Lease", "lease"))
+    api.delete(api.create("Event", "event", involvedObject={"namespace": api.namespace}))
     api.delete(api.create("ConfigMap", "own", namespace=trash.namespace))
     api.delete(api.create("ConfigMap", "on-purpose", namespace=watched))
     api.delete("Namespace", watched)

@@ -1,11 +1,16 @@
 """The reader of the history takes only a proof, and never silence, for the end of a replay."""
 
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+
+import pytest
 
 from controller.engine.history import exact_lists
 from controller.engine.history.reader import read_history
+from controller.engine.history.replay import replay
 from controller.kube.client import Query
-from controller.kube.resources import CONFIG_MAPS
+from controller.kube.resources import CONFIG_MAPS, SECRETS
+from controller.sandbox import ControlPlane
+from tests.harness import Api, eventually
 from tests.support.connecting import connect
 
 
@@ -63,3 +68,24 @@ async def test_deletions_that_are_too_many_to_date_are_found_and_marked(api, mon
         await earlier.read(exact_lists.CompactionPoint(client), thorough=False)
 
     assert (found, earlier.reach) == ([("a", True), ("b", True), ("c", True)], before)
+
+
+@pytest.mark.server
+async def test_a_bookmark_ends_a_replay_once_the_cache_has_moved_past_its_last_event():
+    flags, seen = ["--experimental-watch-progress-notify-interval=200ms"], []
+
+    async def observe(event):
+        seen.append(event.type)
+
+    def cached_version():
+        secrets = api.request("GET", "/api/v1/secrets", query={"resourceVersion": "0"})
+        return int(secrets["metadata"]["resourceVersion"])
+
+    with ControlPlane(etcd_flags=flags) as plane, closing(Api(plane)) as api:
+        api.create("Secret", "last")
+        later = int(api.create("ConfigMap", "later")["metadata"]["resourceVersion"])
+        eventually(lambda: cached_version() >= later, "etcd to report its progress")
+        async with connect(plane.kubeconfig) as cluster:
+            replayed = await replay(cluster.client, Query(SECRETS), observe)
+
+    assert (seen, replayed.is_complete) == (["ADDED"], True)

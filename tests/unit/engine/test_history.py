@@ -62,6 +62,14 @@ def test_an_owner_that_went_before_the_history_begins_is_no_cause():
     assert ("ConfigMap shop/left", ["ConfigMap/left"]) in events.deletions()
 
 
+def test_a_freeze_that_was_lifted_is_not_offered_for_a_restore():
+    events, ours = Events(), {"app.kubernetes.io/managed-by": "kube-teardown"}
+    kind = "ValidatingAdmissionPolicy"
+    events.remove(obj(kind, "freeze", labels=ours), obj(kind, "theirs"))
+
+    assert [title for title, _ in events.deletions()] == [f"{kind} theirs"]
+
+
 def test_an_object_is_kept_as_it_was_before_its_finalizers_ran():
     events, shop = Events(), obj("Shop", "a", finalizers=["a/b", "c/d"], spec={"size": 3})
     events.begin(shop)
