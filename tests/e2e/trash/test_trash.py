@@ -258,7 +258,7 @@ def test_a_rejected_entry_holds_up_no_other_and_is_saved_once_it_is_accepted(api
         rejection.wait()
         api.delete(api.create("ConfigMap", "other"))
         trash.has(f"ConfigMap {api.namespace}/other")
-        assert controller.metric("teardown_trash_failing") == 1
+        eventually(lambda: controller.metric("teardown_trash_failing") == 1)
         controller.kill()
         hits = len(rejection.hits)
         controller.start()
