@@ -1,6 +1,6 @@
-"""Finds the objects of a `delete` step that would take along a kept one which no step selects.
+"""Finds the objects whose deletion would take along a kept one, for a step, an expiry or a tracker.
 
-It lists only what the step's identity may, so a policy's role needs no right for it. A Namespace or
+It lists only what the deleting identity may, so no role needs a right for it. A Namespace or
 CRD is searched whole. Below an owner it looks at the kinds that hold data, and at the owner's own
 API group, since a cluster may have hundreds of kinds. Teardowns that ask together share the lists.
 """
@@ -55,12 +55,15 @@ _NEIGHBOUR_SECONDS = 10.0
 class KeptDependents:
     """An instance serves one step of one teardown."""
 
-    __slots__ = ("_answers", "_context", "_step", "_valid_until")
+    __slots__ = ("_answers", "_context", "_holders", "_step", "_valid_until")
 
     def __init__(self, step: Step, context: Context) -> None:
         self._step, self._context = step, context
         self._answers: dict[str, str] = {}
         """By UID, why an object has to stay. Empty for one that need not."""
+        self._holders: Collection[str] = ()
+        """The UIDs that the latest search spared. One of a plain kind, such as a ConfigMap, must
+        stay even after the objects that prompted the search have gone."""
         self._valid_until = 0.0
 
     async def among(self, targets: Sequence[Target]) -> dict[str, str]:
@@ -68,7 +71,8 @@ class KeptDependents:
         uids = [
             each.meta.uid
             for each in targets
-            if _may_have_dependents(each.resource.group_kind) and not each.meta.terminating
+            if (_may_have_dependents(each.resource.group_kind) or each.meta.uid in self._holders)
+            and not each.meta.terminating
         ]
         if not uids:
             return {}
@@ -80,7 +84,7 @@ class KeptDependents:
                 requests_of(step, targets),
                 partial(context.client_of_a_run, step),
             )
-            self._answers = dict.fromkeys(uids, "") | found
+            self._answers, self._holders = dict.fromkeys(uids, "") | found, found or ()
             self._valid_until = time.monotonic() + _ANSWER_LASTS_SECONDS
         intact = (each.meta.uid for each in targets if not each.meta.terminating)
         return {uid: reason for uid in intact if (reason := self._answers.get(uid))}
@@ -104,19 +108,20 @@ def _may_have_dependents(kind: GroupKind) -> bool:
 
 async def holders_of_kept(
     cluster: Cluster,
-    policy: str,
+    asker: str,
     requests: _Requests,
     rights_of: Callable[[], Awaitable[Client | None]] | None = None,
 ) -> dict[str, str]:
     """Why each object that would take a kept one along has to stay, by its UID.
 
+    Calls with the same `asker`, such as a policy's name, share their lists and their failures.
     `rights_of` gives the identity whose rights limit the search, if that is not the cluster's own.
     """
 
     async def read(questions: list[_Requests]) -> dict[int, dict[str, str]]:
         return await _read(cluster, await rights_of() if rights_of else cluster.client, questions)
 
-    topic = "kept dependents", policy, cluster.client.user
+    topic = "kept dependents", asker, cluster.client.user
     answers: dict[int, dict[str, str]] = await cluster.shared_reads.ask(topic, requests, read)
     return answers[id(requests)]
 

@@ -1,9 +1,16 @@
 """A step deletes nothing that would take along an object which the policy keeps."""
 
+import asyncio
 import json
 
+from controller.engine.selecting import kept_dependents
+from controller.graph.cascade import DeleteRequest
+from controller.kube.item import Item
+from controller.kube.objects import GroupKind
 from tests.e2e.delete.test_consent import bound_claim
 from tests.harness import eventually, rule
+from tests.support.connecting import connect
+from tests.support.props import GUEST, kubeconfig_secret
 from tests.support.staging import DATABASES, shops
 
 KEEP = {"teardown.dev/keep": "true"}
@@ -145,3 +152,52 @@ def test_a_step_lists_only_what_it_may_and_sees_a_mark_set_while_it_waits(
     api.gone(shop)
     assert api.names("Database") == ["marked"]
     assert not proxy.seen(path="/(configmaps|persistentvolume)")
+
+
+def test_a_plain_owner_that_was_spared_stays_after_the_rest_has_gone(api, controller):
+    api.policy(shops(steps=[deleting("all", "Database", "ConfigMap")]))
+    shop = api.guarded(api.create("Shop", "a"))
+    api.create("Database", "plain", labels=OURS)
+    anchor = api.create("ConfigMap", "anchor", labels=OURS)
+    api.create("Secret", "password", annotations=KEEP, owner=anchor)
+
+    api.delete(shop)
+
+    api.gone(shop)
+    assert (api.names("Database"), api.exists(anchor)) == ([], True)
+
+
+def test_a_mark_counts_in_a_guest_and_on_endpoints(api, guest_api, controller):
+    step = deleting("all", "Database", "Service") | {"cluster": "guest"}
+    for each in step["delete"]["objects"]:
+        each["namespace"] = guest_api.namespace
+    kubeconfig_secret(api, guest_api.plane.kubeconfig, "a-kubeconfig")
+    api.policy(shops(steps=[step], clusters=GUEST))
+    shop = api.guarded(api.create("Shop", "a"))
+    parent, _ = (guest_api.create("Database", name, labels=OURS) for name in ("parent", "plain"))
+    guest_api.create("Secret", "password", annotations=KEEP, owner=parent)
+    for name in ("manual", "plain"):
+        guest_api.create("Service", name, labels=OURS, spec={"clusterIP": "None"})
+    guest_api.create("Endpoints", "manual", annotations=KEEP)
+
+    api.delete(shop)
+
+    api.gone(shop)
+    assert (guest_api.names("Database"), guest_api.names("Service")) == (["parent"], ["manual"])
+
+
+async def test_a_silent_kind_of_the_owners_group_does_not_hide_other_marks(api, proxy, monkeypatch):
+    monkeypatch.setattr(kept_dependents, "_NEIGHBOUR_SECONDS", 0.5)
+    parents = [api.create("Database", name) for name in ("parent", "plain")]
+    api.create("Secret", "password", annotations=KEEP, owner=parents[0])
+    proxy.hang(path="/gateways")
+
+    async with connect(proxy.kubeconfig) as cluster:
+        await cluster.discovery.refresh()
+        kind = GroupKind("example.com", "Database")
+        (resource,) = (each for each in cluster.discovery if each.group_kind == kind)
+        requests = [DeleteRequest(Item.of(resource, each)) for each in parents]
+        async with asyncio.timeout(60):
+            found = await kept_dependents.holders_of_kept(cluster, "test", requests)
+
+    assert list(found) == [parents[0]["metadata"]["uid"]]
