@@ -24,7 +24,6 @@ from controller.engine.tasks import Task
 from controller.graph.cascade import DeleteRequest
 from controller.graph.keep import keep_mark
 from controller.graph.locks import why_locked
-from controller.graph.relations.containment import is_container
 from controller.kube import clock, editing
 from controller.kube.errors import ApiError, ConflictError
 from controller.kube.item import Item
@@ -45,6 +44,8 @@ _NEAR_SECONDS = 2 * SWEEP_SECONDS
 _SUBJECTS_PER_TURN = 5000
 # Nothing announces that a right has been granted, or that a webhook has changed its mind.
 _RETRY_REFUSAL_SECONDS = 30.0
+# A kept subject whose status changes all the time must not cost a search for each change.
+_KEPT_LASTS_SECONDS = 30.0
 
 
 class _NotExpiringError(Exception):
@@ -52,7 +53,7 @@ class _NotExpiringError(Exception):
 
 
 class _SearchingError(Exception):
-    """The subject's contents are being searched for keep marks. It is queued again afterwards."""
+    """What would go with the subject is being searched for keep marks. It is queued afterwards."""
 
 
 class Expiration:
@@ -60,7 +61,9 @@ class Expiration:
         """`on_write` is told of each state of a subject that a write has replaced."""
         self._services, self._client, self._on_write = services, services.home.client, on_write
         self._searches: dict[str, Task] = {}
-        """By the UID of a Namespace or CRD, until the reconcile after the search has ended."""
+        """By the UID of a subject that is due, until the reconcile after the search has ended."""
+        self._kept: dict[str, tuple[str, float]] = {}
+        """By UID, why a search has kept a subject, and until when that answer is used."""
 
     async def advance(
         self, resource: Resource, subject: Meta, matches: Sequence[EntryMatch]
@@ -102,6 +105,7 @@ class Expiration:
             await asyncio.sleep(SWEEP_SECONDS)
             for uid in [uid for uid, search in self._searches.items() if search.outcome]:
                 self._searches.pop(uid).cancel()  # Its subject has gone.
+            self._kept.clear()
             for entry in self._services.registry.ours():
                 await self._queue_near(entry)
 
@@ -183,13 +187,17 @@ class Expiration:
         meta, kind = subject.meta, subject.resource.group_kind
         if mark := keep_mark(meta, kind):
             return f"the object is {why_locked(meta, kind) or f'marked {mark}'}"
-        if not is_container(subject):
-            return ""
+        reason, until = self._kept.get(meta.uid, ("", 0.0))
+        if time.monotonic() < until:
+            return reason
         services = self._services
 
         async def search() -> Outcome:
             found = await holders_of_kept(services.home, policy, [DeleteRequest(subject)])
-            return waiting(found[meta.uid]) if meta.uid in found else FINISHED
+            if not (reason := found.get(meta.uid)):
+                return FINISHED
+            self._kept[meta.uid] = reason, time.monotonic() + _KEPT_LASTS_SECONDS
+            return waiting(reason)
 
         if meta.uid not in self._searches:
             queue_again = partial(services.subject_queue.add, subject.ref)

@@ -147,6 +147,28 @@ def test_a_namespace_does_not_expire_while_it_has_a_kept_object(api, controller)
     assert "deletionTimestamp" not in api.get(kept)["metadata"]
 
 
+def test_the_owner_of_a_kept_object_does_not_expire_and_only_a_due_one_is_searched(
+    api, start_controller, proxy
+):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    api.policy(spec(expire={"after": "${subject.spec.ttl}", "notice": "1ms"}))
+    kept, plain = (api.create("Shop", name, spec={"ttl": "24h"}) for name in ("kept", "plain"))
+    between = api.create("Order", "between", owner=kept)
+    api.create("Secret", "keys", owner=between, annotations={"teardown.dev/keep": "true"})
+    api.create("Secret", "unmarked", owner=plain)
+    for each in (kept, plain):
+        having(api, each, AT)
+    assert not proxy.seen(path=f"/{api.namespace}/secrets")
+
+    for each in (kept, plain):
+        api.patch(each, {"spec": {"ttl": "0s"}})
+
+    api.gone(plain)
+    message = event(api, kept, "NotExpiring")["message"]
+    assert f"Secret {api.namespace}/keys, which is kept" in message
+    assert "deletionTimestamp" not in api.get(kept)["metadata"]
+
+
 def test_only_who_may_delete_can_opt_in_or_shorten(api, controller):
     def refused(obj, patch, words):
         with pytest.raises(ApiError, match=f"only someone who may delete this Shop can {words}"):
