@@ -9,13 +9,19 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
+import structlog
+
+from controller.api import names
 from controller.api.record import Reason
 from controller.api.tracker import Place, TrackerStatus
 from controller.engine.actions.base import ActionPlan
 from controller.engine.actions.recreation import Recreation
+from controller.engine.selecting.kept_dependents import holders_of_kept
 from controller.engine.target import Target
+from controller.graph.cascade import DeleteRequest
 from controller.kube.cluster import Cluster
-from controller.kube.objects import Json
+from controller.kube.item import Item
+from controller.kube.objects import Json, Meta
 from controller.policy import ownership
 from controller.policy.faults import ExpressionError
 from controller.policy.outcome import Outcome, blocked, explain, waiting
@@ -26,6 +32,8 @@ from controller.reconcilers.tracker.decisions import Decider, TrackerDecision
 from controller.reconcilers.tracker.references import find_references
 from controller.reconcilers.tracker.state import READY, Revision, TrackerState, body_of
 from controller.reconcilers.tracker.writer import OwnerWriter
+
+log = structlog.get_logger()
 
 
 @dataclass
@@ -68,6 +76,9 @@ class Adoption:
             await self._record_places(revision, self._places | candidates.places)
             decider = Decider(self._home.client, state, revision, self._finder, candidates, deleter)
             plan = await self._plan(decider, candidates)
+            if plan.deleting and (holders := await self._holders(account, decider, candidates)):
+                decider.spare(holders)
+                plan = await self._plan(decider, candidates)
             describe = partial(ActionPlan([plan.awaited]).describe, note=deleter.note)
             self._deleted_since_search = self._deleted_since_search or bool(plan.awaited)
             if plan.due:
@@ -115,6 +126,26 @@ class Adoption:
                     if decision == TrackerDecision.DELETE:
                         plan.deleting.append(target)
         return plan
+
+    async def _holders(
+        self, account: Cluster, decider: Decider, candidates: Candidates
+    ) -> list[str]:
+        """The UIDs of the owned objects that would take along a kept one of any other kind."""
+        name, uid = self._state.meta.name, self._state.meta.uid
+        owned = [
+            Item(each.resource, each.meta)
+            for each in candidates.objects.values()
+            if ownership.is_owned(each.meta, uid)
+            and not (each.meta.terminating or decider.keeps(each))
+        ]
+        # What is spared loses its reference, so the tracker must not count as an owner that stays.
+        letting_go = DeleteRequest(Item(names.TRACKERS, Meta(name, "", uid)), "Orphan")
+        requests = [letting_go, *map(DeleteRequest, owned)]
+        reasons = await holders_of_kept(account, f"tracker {name}", requests)
+        for item in owned:
+            if reason := reasons.get(item.meta.uid):
+                log.info("object kept", object=str(item.ref), tracker=name, detail=reason)
+        return list(reasons)
 
     async def _selects(self, target: Target) -> bool:
         try:

@@ -1,6 +1,6 @@
 """Decides what a tracker should do about one object. Nothing here writes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum
 
 from controller.api import names
@@ -49,6 +49,9 @@ class Decider:
         self._kept = _holders_of_kept(list(candidates.objects.values()))
         """Those kept for another reason than their own mark, which a later read may not show."""
         self._leaving_trackers: dict[str, bool] = {}
+
+    def spare(self, uids: Iterable[str]) -> None:
+        self._kept.update(uids)
 
     def keeps(self, target: Target) -> bool:
         return (

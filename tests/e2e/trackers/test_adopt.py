@@ -137,6 +137,27 @@ def test_the_owner_of_a_kept_object_outlasts_the_tracker(api, controller):
     assert (owners(api.get(parent)), owners(api.get(child))) == ([], ["parent"])
 
 
+def test_it_spares_what_would_take_along_a_kept_object_of_another_kind(api, controller):
+    top = api.create("ConfigMap", "top", labels=A)
+    middle = api.create("ConfigMap", "middle", labels=A, owner=top)
+    plain = api.create("ConfigMap", "plain", labels=A)
+    shelter = api.get("Namespace", api.new_namespace(labels=A))
+    kept = [
+        api.create("Secret", "keys", annotations=KEEP, owner=middle),
+        api.create("Order", "o", namespace=shelter["metadata"]["name"], annotations=KEEP),
+    ]
+    tracker = track(api, adopt=[labelled(), labelled(kind="Namespace")])
+    owned_by(api, middle, "top", "a")
+
+    remove(api, tracker)
+
+    assert not api.exists(plain)
+    live = [api.get(each) for each in (top, middle, shelter, *kept)]
+    assert not [each for each in live if not each or "deletionTimestamp" in each["metadata"]]
+    assert list(map(owners, live)) == [[], ["top"], [], ["middle"], []]
+    assert controller.entries(event="object kept")
+
+
 def test_a_namespace_with_a_kept_object_is_not_adopted(api, controller):
     shelter, plain = (api.get("Namespace", api.new_namespace(labels=A)) for _ in range(2))
     api.create("ConfigMap", "kept", namespace=shelter["metadata"]["name"], annotations=KEEP)
