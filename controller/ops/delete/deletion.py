@@ -29,7 +29,7 @@ from controller.ops.delete.remaining import Remaining
 from controller.ops.delete.sender import Sender
 from controller.ops.delete.snapshot import SnapshotUpdater
 from controller.ops.delete.teardowns import Teardowns
-from controller.ops.delete.waiting import Waiter
+from controller.ops.delete.waiting import StillHeldError, Waiter
 from controller.ops.plan.checks import refusals
 from controller.ops.plan.deletion_plan import DeletionPlan
 from controller.ops.plan.targets.object_set import Hook
@@ -38,6 +38,8 @@ from controller.policy.outcome import HeldError, blocked, listing, refusal
 
 # A controller that has not noticed the deletion yet may create an object again once or twice.
 _EXTRA_ROUNDS = 2
+# How long a run that stops short may spend on its snapshot. After Ctrl-C somebody is waiting.
+_LAST_LOOK_SECONDS, _LAST_LOOK_AFTER_INTERRUPT_SECONDS = 30.0, 2.0
 
 
 class Deletion:
@@ -61,7 +63,7 @@ class Deletion:
         self.remaining = remaining = Remaining(cluster, plan, self._note_gone)
         guards = Guards(cluster, plan.previews.policies, timeout)
         self._recheck = Recheck(cluster, plan, guards, remaining)
-        self._snapshot = snapshot = SnapshotUpdater(plan, saver, cluster.client)
+        self._snapshot = snapshot = SnapshotUpdater(plan, saver, cluster)
         self.sender = Sender(cluster, guards, self._recheck, remaining, snapshot, plan.target)
         self.gc = GarbageCollection(remaining.present.__contains__)
         self._cluster, self._guards, self._timeout = cluster, guards, timeout
@@ -104,8 +106,18 @@ class Deletion:
 
     async def run(self) -> None:
         """Raises `StillHeldError`, `HeldError` or `KubeError` unless everything has gone."""
-        plan, layers = self.plan, self.plan.layers
         self.started = True
+        try:
+            await self._run()
+        except (StillHeldError, HeldError):
+            await self._snapshot.note_gone_early(_LAST_LOOK_SECONDS)
+            raise
+        except asyncio.CancelledError:
+            await self._snapshot.note_gone_early(_LAST_LOOK_AFTER_INTERRUPT_SECONDS)
+            raise
+
+    async def _run(self) -> None:
+        plan, layers = self.plan, self.plan.layers
         await self._run_hooks(plan.target.before)
         self.gc.follow(
             e for each in plan.along for e in plan.cascade.causes[each.dependent.meta.uid]

@@ -1,9 +1,14 @@
 """Keeps the snapshot up to date, so that it has each object as it was when it went."""
 
+import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 
+from controller.engine.reader import GraphReader
+from controller.engine.snapshots.format import SnapshotError
 from controller.graph.relations.ownership import owner_uids
-from controller.kube.client import Client
+from controller.kube.cluster import Cluster
+from controller.kube.errors import KubeError
 from controller.kube.item import Item
 from controller.kube.objects import Meta
 from controller.ops.plan.deletion_plan import DeletionPlan
@@ -14,8 +19,8 @@ _MOST_REWRITES = 16
 
 
 class SnapshotUpdater:
-    def __init__(self, plan: DeletionPlan, saver: Saver, client: Client) -> None:
-        self._plan, self._saver, self._client = plan, saver, client
+    def __init__(self, plan: DeletionPlan, saver: Saver, cluster: Cluster) -> None:
+        self._plan, self._saver, self._cluster = plan, saver, cluster
         self._layer_of = {i.meta.uid: n for n, layer in enumerate(plan.layers) for i in layer}
         self._layers_per_note = 1 + len(plan.layers) // _MOST_REWRITES
         self._layers_noted = self._layers_per_note
@@ -34,7 +39,7 @@ class SnapshotUpdater:
     async def save(self, items: Iterable[Item]) -> None:
         """Afterwards the snapshot has each of them in this state or a later one."""
         if due := [item for item in items if not item.meta.terminating]:
-            await self._saver.save(self._client, self._plan.target.title, due)
+            await self._saver.save(self._cluster.client, self._plan.target.title, due)
             self._saved |= {item.meta.uid: item.meta for item in due}
 
     async def note_begun(self, layer: Iterable[Item]) -> None:
@@ -43,6 +48,22 @@ class SnapshotUpdater:
         if number >= self._layers_noted:
             self._layers_noted = number + self._layers_per_note
             await self._saver.begin(self._in_layers_noted())
+
+    async def note_gone_early(self, seconds: float) -> None:
+        """Call it when the run stops short. An operator's finalizer may have deleted objects of a
+        later layer meanwhile. They are part of this deletion, so `restore` must bring them back."""
+        begun = self._in_layers_noted()
+        later = [item for item in self._plan.items if item.meta.uid not in begun]
+        if not (later and self._saver.enabled):
+            return
+        # If this fails, `restore` still names them, and the cause of the stop matters more.
+        with suppress(KubeError, SnapshotError, TimeoutError):
+            async with asyncio.timeout(seconds):
+                found = await GraphReader(self._cluster).find(
+                    (item.resource, item.meta.key) for item in later
+                )
+            intact = {item.meta.uid for item in found if not item.meta.terminating}
+            await self._saver.begin({item.meta.uid for item in later} - intact)
 
     def _in_layers_noted(self) -> set[str]:
         going = self._plan.cascade.going

@@ -186,3 +186,26 @@ def test_a_run_that_another_tool_finishes_adds_only_what_it_deleted(api, teardow
 
     assert [api.names(kind, name) for kind in ("Shop", "Secret")] == [["slow"], []]
     assert "menu" in api.names("ConfigMap", name)
+
+
+def test_what_an_operator_deletes_during_a_run_that_stops_short_is_restored(api, teardown, proxy):
+    name = api.new_namespace()
+    api.create("Shop", "slow", namespace=name, finalizers=[OTHER])
+    password = api.create("Secret", "password", namespace=name)
+    revoked = api.create("Secret", "revoked", namespace=name)
+    api.create("ConfigMap", "menu", namespace=name)
+    proxy.before(
+        lambda _: api.delete(password),
+        method="DELETE",
+        path="/shops/slow",
+        where=lambda request: "dryRun" not in f"{request.query}{request.body}",
+        times=1,
+    )
+    words = "delete", "namespace", name, "--yes", "--timeout=1ms", "--kubeconfig", proxy.kubeconfig
+
+    assert teardown(*words).returncode == 3
+    api.delete(revoked)
+    api.drop_finalizer(api.get("Shop", "slow", namespace=name))
+
+    restore(teardown, "--last")
+    assert api.names("Secret", name) == ["password"]
