@@ -26,6 +26,7 @@ _COMMANDS = tuple(name for names in _JOBS.values() for name in names)
 # Nearly all that a command imports or reads lives until it ends. Python's default of 700 would look
 # for garbage among that over and over, which takes a tenth of a small deletion's time.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+_USE_NO_CLUSTER = "completion", "manifests", "sandbox", "validate"
 
 
 class _Commands(click.Group):
@@ -102,6 +103,7 @@ def main(ctx: click.Context, /, **flags: str | None) -> None:
     taken = {each.name for each in command.params} if command else set()
     # Ignored, a flag would make `teardown -n a uninstall` look narrower than it is.
     for flag in (max(each.opts, key=len) for each in main.params if each.name not in taken):
-        if is_typed(flag):
+        # As with kubectl, an alias or a script may name its cluster before every command.
+        if is_typed(flag) and (flag == "--namespace" or name not in _USE_NO_CLUSTER):
             raise click.UsageError(f"{name} takes no {flag}")
     ctx.default_map = {name: {flag: value for flag, value in flags.items() if value is not None}}

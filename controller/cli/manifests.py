@@ -13,14 +13,7 @@ from controller.engine.install_files import manifests_dir
 DEFAULT_NAMESPACE = "kube-teardown"
 _NAMESPACE_GUARD = "ValidatingAdmissionPolicy", "kube-teardown-keep-namespace"
 _VOLUMES_ROLE = "kube-teardown:trash-volumes"
-_FOR_THE_CONTROLLER = (
-    "--image",
-    "--namespace",
-    "--create-namespace",
-    "--trash",
-    "--trash-size",
-    "--trash-volumes",
-)
+_FOR_THE_TRASH = "--trash", "--trash-size", "--trash-volumes"
 _IMAGE = re.compile(r"[A-Za-z0-9\[][-\w.:/@\[\]]{0,511}", re.ASCII)
 
 
@@ -63,7 +56,7 @@ def command(
     from controller.engine.crds import definitions
 
     if crds:
-        refuse_if_typed(*_FOR_THE_CONTROLLER, reason="is about the controller; leave out --crds")
+        refuse_if_typed(*_FOR_THE_TRASH, reason="is about the controller; leave out --crds")
     if image is not None and not _IMAGE.fullmatch(image):
         cause = f"{image!r} is not an image: write it like registry.example.com/kube-teardown:1"
         raise click.BadParameter(cause, param_hint="--image")

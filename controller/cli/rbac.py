@@ -11,7 +11,6 @@ from controller.cli.flags.impersonation import impersonation
 from controller.cli.flags.namespaces import namespace_name
 from controller.cli.flags.options import cluster_options
 from controller.cli.flags.snapshot_options import snapshot_namespace_option
-from controller.cli.flags.typed_flags import refuse_if_typed
 from controller.cli.render.terminal import dump, failure, plain
 
 if TYPE_CHECKING:
@@ -79,9 +78,6 @@ def command(
     from controller.policy.policy import Policy
     from controller.policy.roles import roles_for, snapshot_role
 
-    if for_account:
-        reason = "is about the controller's role; leave out --service-account"
-        refuse_if_typed("--snapshot-namespace", "--controller-namespace", reason=reason)
     kinds = [_kind(each) for each in inventory_kinds]
     contents = policy_files.read_valid(files, recursive=recursive)
     plurals = contents.plurals

@@ -75,8 +75,6 @@ def command(
         )
     if last or file is not None:
         refuse_if_typed("--namespace", reason=_RESTORED_WHOLE)
-    if file is not None:
-        refuse_if_typed("--snapshot-namespace", reason="says where to look, and -f names a file")
     names = kinds_and_names(words) if words else []
     if words and not names:
         raise click.UsageError("name the objects as KIND NAME... or KIND/NAME...")

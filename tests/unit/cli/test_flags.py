@@ -39,19 +39,12 @@ def invoke(line, **env):
         ("protect --kube-context a", "--kube-context needs --helm"),
         ("protect --ignore-not-found=false", "needs a target"),
         ("manifests --crds --trash 1h", "--trash is about the controller"),
-        ("manifests --crds --image a", "--image is about the controller"),
-        ("manifests --crds --no-create-namespace", "is about the controller"),
-        ("-n a manifests --crds", "--namespace is about the controller"),
-        ("rbac -f - --service-account --controller-namespace a", "the controller's role"),
         ("restore --last -n a", "--namespace does not narrow"),
         ("-n a restore -f saved.json.gz", "--namespace does not narrow"),
-        ("restore -f saved.json.gz --snapshot-namespace a", "-f names a file"),
         ("restore --with-status", "choose what to restore"),
         ("restore --timeout 1m", "choose what to restore"),
         ("-n a uninstall", "uninstall takes no --namespace"),
-        ("--context a validate -f -", "validate takes no --context"),
-        ("--kubeconfig a manifests", "manifests takes no --kubeconfig"),
-        ("--as a completion bash", "completion takes no --as"),
+        ("-n a validate -f -", "validate takes no --namespace"),
         ("--token a run", "run takes no --token"),
     ],
 )
@@ -68,6 +61,7 @@ def test_a_flag_that_would_have_no_effect_is_refused(line, cause):
         "delete cm/a --interactive=false --dry-run",
         "delete cm/a -i --disable-compression",
         "--context= -n a protect --helm shop --with-crds",
+        "restore -f saved.json.gz --snapshot-namespace a",
         # A flag that says whom to ask stands for --discover.
         "rbac -f - --token a",
         "rbac -f - --as a",
@@ -75,6 +69,23 @@ def test_a_flag_that_would_have_no_effect_is_refused(line, cause):
 )
 def test_a_line_goes_on_to_connect(line):
     assert ACCEPTED in invoke(line).output
+
+
+@pytest.mark.parametrize(
+    ("line", "harmless"),
+    [
+        ("{} validate -f -", "--context a --kubeconfig b --as c"),
+        ("{} manifests --crds", "--kubeconfig a -n b"),
+        ("{} completion bash", "--context a"),
+        ("manifests --crds {}", "--image a -n b --no-create-namespace"),
+        ("rbac -f - --service-account {}", "--controller-namespace a --snapshot-namespace b"),
+    ],
+)
+def test_a_script_may_pass_the_same_flags_where_they_cannot_mislead(line, harmless):
+    with_them, without = invoke(line.format(harmless)), invoke(line.format(""))
+
+    assert with_them.exit_code == without.exit_code != 2
+    assert with_them.output == without.output
 
 
 @pytest.mark.parametrize(
