@@ -195,3 +195,14 @@ def test_the_bypass_of_a_killed_run_is_reported_and_taken_back(api, teardown, pr
     assert teardown(*fix).returncode == 0
     assert api.get(hook)["webhooks"] == hook["webhooks"]
     assert not api.get(hook)["metadata"].get("annotations")
+
+
+def test_a_kept_dependent_of_the_stuck_object_needs_consent(api, teardown):
+    database = held_by(api, "Database", "db")
+    api.create("Secret", "password", owner=database, annotations=KEEP)
+    fix = "fix", *target(database), "--finalizer", OTHER, "--yes"
+
+    stopped = teardown(*fix)
+    assert (stopped.returncode, "--allow others" in stopped.stderr) == (4, True), stopped.stdout
+    assert api.exists(database)
+    assert teardown(*fix, "--allow", "others").returncode == 0
