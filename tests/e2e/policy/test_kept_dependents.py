@@ -155,11 +155,11 @@ def test_a_step_lists_only_what_it_may_and_sees_a_mark_set_while_it_waits(
 
 
 def test_a_plain_owner_that_was_spared_stays_after_the_rest_has_gone(api, controller):
-    api.policy(shops(steps=[deleting("all", "Database", "ConfigMap")]))
-    shop = api.guarded(api.create("Shop", "a"))
     api.create("Database", "plain", labels=OURS)
     anchor = api.create("ConfigMap", "anchor", labels=OURS)
     api.create("Secret", "password", annotations=KEEP, owner=anchor)
+    api.policy(shops(steps=[deleting("all", "Database", "ConfigMap")]))
+    shop = api.guarded(api.create("Shop", "a"))
 
     api.delete(shop)
 
