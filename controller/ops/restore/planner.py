@@ -8,12 +8,12 @@ import msgspec
 from controller.api import names
 from controller.engine.reader import GraphReader
 from controller.engine.snapshots.format import OF_CLUSTER, Saved, SnapshotError
-from controller.graph.objects import ObjectGraph
+from controller.graph.objects import ObjectGraph, Read
 from controller.graph.relations import ownership
 from controller.kube.cluster import Cluster
 from controller.kube.errors import UnknownKindError
 from controller.kube.item import Item
-from controller.kube.objects import CLAIM, STATEFUL_SET, Meta, ObjectRef, Resource
+from controller.kube.objects import CLAIM, NAMESPACE, STATEFUL_SET, Meta, ObjectRef, Resource
 from controller.ops.phrases import command
 from controller.ops.restore import (
     documents,
@@ -51,6 +51,7 @@ async def plan_restore(
         except SnapshotError as error:
             objects.append(each._replace(undecrypted=str(error)))
     reader.graph.resources |= {e.resource.group_kind: e.resource for e in objects if e.is_served}
+    await _assume_gone_with_their_namespaces(reader, objects)
     await reader.read_ahead(
         lambda graph: [
             (graph.get(saved.ref), ownership.owners(graph, Item(resource, saved.meta)))
@@ -58,6 +59,23 @@ async def plan_restore(
         ]
     )
     return await reader.ask(lambda graph: decide(graph, objects, with_status=with_status))
+
+
+async def _assume_gone_with_their_namespaces(
+    reader: GraphReader, objects: Sequence[Restorable]
+) -> None:
+    """Saves the requests for what was in a Namespace that has gone.
+
+    A Namespace that was removed by force leaves objects behind. Those with finalizers are still
+    read, since a policy may be tearing one down. The create of any other finds that it exists.
+    """
+    saved = [each.saved.ref for each in objects if each.saved.ref.group_kind == NAMESPACE]
+    gone = await reader.ask(
+        lambda graph: {ref.name for ref in saved if not graph.get(ref) and graph.is_known(ref)}
+    )
+    for each in objects:
+        if each.saved.meta.namespace in gone and not each.saved.meta.finalizers:
+            reader.graph.note_done(Read(each.resource, *each.saved.meta.key))
 
 
 def decide(

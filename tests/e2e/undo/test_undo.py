@@ -96,6 +96,19 @@ def test_a_namespace_that_is_still_terminating_comes_back_with_its_volume(
     assert "No command or policy" in teardown("restore", "--last").stderr
 
 
+def test_what_went_with_a_namespace_is_not_looked_for_one_by_one(api, teardown, proxy):
+    scene = [api.create("Shop", "corner"), api.create("ConfigMap", "menu")]
+    api.delete("Namespace", api.namespace)
+    api.gone("Namespace", api.namespace)
+
+    restore(teardown, "namespace", api.namespace, "--kubeconfig", proxy.kubeconfig)
+
+    assert all(map(api.get, scene))
+    paths = [each.path for each in proxy.requests if each.method == "GET"]
+    assert f"/api/v1/namespaces/{api.namespace}" in paths
+    assert [each for each in paths if each.endswith(("/corner", "/menu"))] == []
+
+
 @pytest.mark.parametrize("named", ["the CRD", "an object"])
 def test_a_deleted_crd_comes_back_first_and_then_its_objects(api, kubectl, teardown, named):
     crd = api.create_doc(new_crd())
