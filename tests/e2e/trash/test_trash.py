@@ -10,10 +10,10 @@ import pytest
 import yaml
 
 from controller.engine.crds import definitions
-from controller.sandbox import ControlPlane
 from tests.e2e.examples.scenes.hypershift import volume_spec
 from tests.harness import Api, eventually
-from tests.harness.kinds import CRD, TEST_CRDS
+from tests.harness.kinds import TEST_CRDS
+from tests.harness.planes import own_cluster
 from tests.support.charts import Helm, config_map, deployment, new_crd
 from tests.support.comparing import assert_restored, essences, restore
 from tests.support.props import CLAIM_SPEC
@@ -27,11 +27,8 @@ MARK, POLICY = "teardown.dev/retained-for-trash", "persistentVolumeReclaimPolicy
 @pytest.fixture(scope="module")
 def plane():
     """Its history is erased, and we are uninstalled from it, so no other test may share it."""
-    with ControlPlane(crds=[*TEST_CRDS, *definitions()]) as plane:
-        with closing(Api(plane)) as api:
-            for crd in api.list(CRD):
-                api.settle_crd(crd)
-        yield plane
+    with own_cluster([*TEST_CRDS, *definitions()]) as admin:
+        yield admin.plane
 
 
 @pytest.fixture
@@ -80,6 +77,18 @@ class Trash:
 
     def has(self, target, *names):
         eventually(lambda: self.deletions()[target] >= set(names), f"the trash to have {target}")
+
+    def is_done_with(self, target):
+        """Whether the end of the deletion is stored, and a checkpoint has been written since."""
+        ended = checkpoint = 0
+        for secret in self.api.list("Secret", self.namespace):
+            meta = secret["metadata"]
+            rows = json.loads(meta.get("annotations", {}).get("teardown.dev/trash-index", "[]"))
+            if meta["name"] == "trash-checkpoint":
+                checkpoint = int(meta["resourceVersion"])
+            elif any((row[1], row[-1]) == (target, "Ended") for row in rows):
+                ended = int(meta["resourceVersion"])
+        return 0 < ended < checkpoint
 
 
 @pytest.fixture
@@ -137,6 +146,8 @@ def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(
     api.delete(crd)
     of_crd = f"CustomResourceDefinition {crd['metadata']['name']}"
     trash.has(of_crd, "defined")
+    # The next process could not read the objects of a CRD that has gone, and would say so.
+    eventually(lambda: trash.is_done_with(of_crd))
 
     # The restart empties the server's watch cache, so only etcd has this deletion.
     controller.kill()
