@@ -299,16 +299,15 @@ class Sources:
 
     async def _read_trash(self, deletion: in_trash.TrashedDeletion, snapshot: Snapshot) -> None:
         unseen: dict[str, str] = {}
+        root: Saved | None = None
         for header, objects in await deletion.read(self._client):
             if self.cluster.uid:
                 self._check_cluster(header, f"the trash's copy of {deletion.target}")
             # After a restart, the controller may have seen only the end of a deletion.
-            unseen |= {
-                k: v for k, v in header.unseen.items() if k != EVERY_KIND or not snapshot.objects
-            }
+            unseen |= {k: v for k, v in header.unseen.items() if k != EVERY_KIND or not root}
             snapshot.kinds |= header.kinds
             snapshot.add(objects)
-        root = next((e for e in snapshot.objects.values() if e.meta.uid == deletion.uid), None)
+            root = root or next((each for each in objects if each.meta.uid == deletion.uid), None)
         if "Refused" in deletion.outcomes:
             unseen[EVERY_KIND] = (
                 "the trash had no room for a part of the deletion, or could not write it"

@@ -25,7 +25,6 @@ from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import KubeError
 from controller.kube.flow import FLOW
-from controller.kube.objects import Resource
 from controller.kube.resources import API_SERVICES, CRDS
 from controller.kube.watch import BACKOFF
 from controller.policy.known_finalizers import known_finalizers
@@ -36,6 +35,7 @@ from controller.reconcilers.trash.store import (
     KindProgress,
     NewEntry,
     TrashStore,
+    hold_back,
     is_rejection,
     packed,
 )
@@ -82,12 +82,13 @@ class Trash(Collector):
             await self._wait_until_due()
             watches, now = self._watches, time.monotonic()
             parts = self._pending.take(now, watches.resources, watches.read_until)
-            _hold_back(progress := watches.progress(), self._pending.unsaved())
+            progress, waited = watches.progress(), now - (self._pending.waiting_since or now)
+            hold_back(progress, self._pending.unsaved(), time.time() - waited)
             watches.has_room.set()
             entries = [*self._rejected.due(now), *self._entries(parts)]
             await self._save(entries)
             if entries or self._store.has_new_gap or now >= self._checkpoint_due:
-                _hold_back(progress, self._rejected.unsaved())
+                hold_back(progress, self._rejected.unsaved(), self._rejected.waiting_since)
                 await self._write_checkpoint(progress)
 
     async def _wait_until_due(self) -> None:
@@ -223,9 +224,3 @@ class Trash(Collector):
         for reason, value in store.dropped.items():
             dropped.add_metric([reason], value)
         yield dropped
-
-
-def _hold_back(progress: dict[str, KindProgress], unsaved: Iterable[tuple[Resource, int]]) -> None:
-    for resource, version in unsaved:
-        if kind := progress.get(str(resource)):
-            kind.position, kind.level = min(kind.position, version), min(kind.level, version)

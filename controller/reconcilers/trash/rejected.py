@@ -37,6 +37,11 @@ class RejectedEntries:
     def next_at(self) -> float:
         return min((each.next_at for each in self._entries.values()), default=float("inf"))
 
+    @property
+    def waiting_since(self) -> float:
+        """When the oldest was made, by the wall clock."""
+        return min((each.made_at for each in self._entries), default=float("inf"))
+
     def add(self, entry: NewEntry, now: float) -> None:
         size = sum(len(each.saved.raw) for each in entry.objects) + _ENTRY_OVERHEAD
         attempts = self._entries.setdefault(entry, _Attempts(now, size))

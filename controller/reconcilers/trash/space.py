@@ -38,15 +38,17 @@ class TrashSpace:
     def to_evict(self, namespace: str, size: int, spared: Collection[int]) -> list[PartName] | None:
         """The Secrets that make room for a new entry, or None if it is refused.
 
-        `spared` has the entries with earlier parts of the same deletions.
+        `spared` has the entries with earlier parts of the same deletions. Nothing newer than one of
+        those goes either, since a deletion that kept its beginning and its end would look whole.
         """
         own, freed = self._used_by[namespace] + size, 0
         evicted: list[PartName] = []
         if own > self.share:
             for name in sorted(each for each in self.secrets if each.namespace == namespace):
                 is_same_entry = evicted and evicted[-1].entry == name.entry
-                if name.entry not in spared and (is_same_entry or own - freed > self.share):
-                    evicted.append(name)
-                    freed += name.size
+                if name.entry in spared or not (is_same_entry or own - freed > self.share):
+                    break
+                evicted.append(name)
+                freed += name.size
         fits = own - freed <= 2 * self.share and self.used + size - freed <= self.limit
         return evicted if fits else None

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -18,7 +18,7 @@ from controller.kube import editing
 from controller.kube.client import FEW_NAMESPACES, Client, Query
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ApiError, KubeError, NoSuchObjectError
-from controller.kube.objects import Json, Meta
+from controller.kube.objects import Json, Meta, Resource
 from controller.kube.resources import NAMESPACES, SECRETS
 from controller.reconcilers.trash.pending import DeletionPart
 from controller.reconcilers.trash.space import TrashSpace
@@ -37,10 +37,23 @@ class KindProgress(msgspec.Struct, array_like=True):
     """Its deletions up to this version are known."""
     level: int
     """The newest version of any kind while its watch was well. A quiet kind's position stays
-    behind, so this only tells whether a history that begins after the position lacks anything."""
+    behind, so this only tells whether a history that begins after the position lacks anything.
+    It is 0 while events are known to wait unread, as in a flood."""
     level_at: float
+    """The time up to which its deletions are known, by the wall clock. A gap would begin there."""
     reach: int = 0
     """Some of its deletions before this version could not be read."""
+
+
+def hold_back(
+    progress: Mapping[str, KindProgress], unsaved: Iterable[tuple[Resource, int]], since: float
+) -> None:
+    """Keeps a checkpoint before the deletions that are not stored, which have waited from the time
+    `since`. If they are never stored, that is when the gap begins."""
+    for resource, version in unsaved:
+        if kind := progress.get(str(resource)):
+            kind.position, kind.level = min(kind.position, version), min(kind.level, version)
+            kind.level_at = min(kind.level_at, since)
 
 
 _checkpoints = msgspec.json.Decoder(dict[str, KindProgress])

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 from controller.api import names
 from controller.cli import run
+from controller.engine.history.reader import EVERY_KIND
 from controller.engine.history.timeline import Timeline
 from controller.engine.snapshots import in_trash
 from controller.engine.snapshots.format import ClusterIdentity
@@ -25,7 +26,7 @@ from controller.policy.known_finalizers import known_finalizers
 from controller.reconcilers.trash.pending import PendingDeletions
 from controller.reconcilers.trash.rejected import RejectedEntries
 from controller.reconcilers.trash.space import TrashSpace
-from controller.reconcilers.trash.store import NewEntry, TrashStore, packed
+from controller.reconcilers.trash.store import KindProgress, NewEntry, TrashStore, hold_back, packed
 from tests.unit.graph.building import BUILT_IN, item, obj
 
 
@@ -48,6 +49,30 @@ class Stream:
         return {
             p.root.title: sorted(o.saved.ref.name for o in p.objects) for p in self.parts(after)
         }
+
+
+class StoredSecrets:
+    def __init__(self, *entries):
+        secrets = (
+            each for entry in entries for each in entry.secrets(ClusterIdentity("")).values()
+        )
+        self._by_name = {each["metadata"]["name"]: each for each in secrets}
+
+    async def list_meta(self, _):
+        return list(map(meta_of, self._by_name.values())), ""
+
+    async def get(self, _resource, _namespace, name):
+        return self._by_name[name]
+
+    async def replace(self, _resource, secret):
+        self._by_name[secret["metadata"]["name"]] = secret
+
+    async def read_back(self):
+        """What `restore` says may be missing from the one deletion, and the trash's gaps."""
+        sources = Sources(self, "trash")
+        (deletion,), sources.trash_gaps = await in_trash.trashed(self, "trash", [])
+        snapshot = await sources.read(Source(0, deletion.target, deletion, deletion.uid))
+        return snapshot.unseen[deletion.uid], sources.trash_gaps
 
 
 def test_an_object_joins_a_cause_that_is_seen_later_or_was_saved_long_ago():
@@ -150,22 +175,53 @@ async def test_a_cascade_that_an_outage_may_have_cut_short_is_not_whole(stopped_
     stream.send(owner, 10)
     entry = NewEntry(stream.parts(2), {})
     entry.id = int(saved_at * 1e9)
-    (secret,) = entry.secrets(ClusterIdentity("")).values()
     coverage = msgspec.json.encode(Coverage(saved_at + stopped_after, [])).decode()
-    checkpoint = Meta(in_trash.CHECKPOINT, raw_annotations={in_trash.COVERAGE: coverage})
+    checkpoint = {"name": in_trash.CHECKPOINT, "annotations": {in_trash.COVERAGE: coverage}}
+    stored = StoredSecrets(entry)
+    await stored.replace(None, {"metadata": checkpoint})
+    unseen, gaps = await stored.read_back()
+    assert (not unseen, [each.cause for each in gaps]) == (is_whole, ["behind"])
 
-    class StoredSecrets:
-        async def list_meta(self, _):
-            return [meta_of(secret), checkpoint], ""
 
-        async def get(self, *_):
-            return secret
+async def test_a_cascade_is_not_whole_while_a_part_of_it_is_rejected():
+    stream, owner, began = Stream(), obj("Shop", "corner"), time.time() - 1800
+    stream.send(owner, 10)
+    first = NewEntry(stream.parts(2), {})
+    stream.send(obj("Secret", "child", owners=[owner]), 11)
+    second, rejected = NewEntry(stream.parts(2), {}), RejectedEntries()
+    first.id, second.made_at = int(began * 1e9), began + 2
+    rejected.add(second, 0)
+    progress = {"secrets": KindProgress(500, 500, time.time())}
+    hold_back(progress, rejected.unsaved(), rejected.waiting_since)
+    stored = StoredSecrets(first)
+    await TrashStore(stored, "trash", 256 << 20).write_checkpoint(progress)
+    unseen, gaps = await stored.read_back()
+    assert (list(unseen), [each.since for each in gaps]) == ([EVERY_KIND], [second.made_at])
 
-    sources = Sources(StoredSecrets(), "trash")
-    (deletion,), sources.trash_gaps = await in_trash.trashed(StoredSecrets(), "trash", [])
-    snapshot = await sources.read(Source(saved_at, deletion.target, deletion, deletion.uid))
-    assert [each.cause for each in sources.trash_gaps] == ["behind"]
-    assert (not snapshot.unseen[deletion.uid]) == is_whole
+
+@pytest.mark.parametrize("has_beginning", [True, False])
+async def test_an_end_that_is_seen_after_a_restart_does_not_stand_for_the_beginning(has_beginning):
+    stream, namespace, stamp = Stream(), obj("Namespace", "shop"), "2026-01-01T00:10:00Z"
+    stream.send(namespace, 20, "MODIFIED", deletionTimestamp=stamp)
+    stream.send(obj("Secret", "quick"), 21)
+    beginning = NewEntry(stream.parts(2), {})
+    stream.send(obj("Secret", "slow"), 22)
+    middle, stream = NewEntry(stream.parts(2), {}), Stream()
+    stream.send(namespace, 30, deletionTimestamp=stamp)
+    stream.pending.note_gone(stream.pending.known(namespace["metadata"]["uid"]), stream.now)
+    end = NewEntry(stream.parts(2), {EVERY_KIND: "it began before the history does"})
+    beginning.id, middle.id, end.id = 1, 2, 3
+    stored = StoredSecrets(*[beginning] * has_beginning, middle, end)
+    unseen, _ = await stored.read_back()
+    assert (not unseen) == has_beginning
+
+
+def test_no_entry_is_evicted_while_an_older_one_stays():
+    """The older one may have the beginning of its deletion, which would then look whole."""
+    space, stored = TrashSpace(1_000), [PartName(n, 1, 80, "shop") for n in range(3)]
+    for each in stored:
+        space.add(each, Meta())
+    assert space.to_evict("shop", 150, spared=[1]) == stored[:1]
 
 
 def test_a_flood_of_separate_deletions_takes_few_entries():
