@@ -163,3 +163,8 @@ class RecordStatus(Report, frozen=True):
 class Record(Report, frozen=True):
     spec: RecordSpec
     status: RecordStatus
+
+    @property
+    def has_progress(self) -> bool:
+        """A teardown that was called off or abandoned starts again from nothing."""
+        return self.status.reason not in (Reason.CALLED_OFF, Reason.ABANDONED)

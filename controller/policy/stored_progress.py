@@ -41,11 +41,6 @@ def step_statuses(progress: Progress, now: float) -> list[StepStatus]:
     return statuses
 
 
-def has_progress(record: Record) -> bool:
-    """A teardown that was called off or abandoned starts again from nothing."""
-    return record.status.reason not in (Reason.CALLED_OFF, Reason.ABANDONED)
-
-
 def stored_digests(record: Record, policy: Policy) -> dict[str, Digests]:
     """Of the steps that the record shows. Early records hold only the steps themselves."""
     digests = {each["name"]: Digests.of(each, policy) for each in record.spec.steps}
@@ -58,7 +53,7 @@ def stored_digests(record: Record, policy: Policy) -> dict[str, Digests]:
 def restore(record: Record | None, policy: Policy) -> Progress:
     """The progress in `record`, following `policy` as it is now."""
     progress = Progress(policy, freezes=list(record.status.freezes) if record else [])
-    if record and has_progress(record):
+    if record and record.has_progress:
         status, digests = record.status, stored_digests(record, policy)
         progress.started = clock.moment(status.started_at)
         progress.suspended = clock.moment(status.suspended_at)

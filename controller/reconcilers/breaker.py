@@ -26,7 +26,6 @@ from controller.kube.informer import View
 from controller.kube.objects import Meta, ObjectRef
 from controller.policy.breaker import Breaker, CountedDeletion, approval_of, deletion_id
 from controller.policy.outcome import Outcome, blocked, explain, waiting
-from controller.policy.stored_progress import has_progress
 from controller.reconcilers.registry import PolicyEntry
 from controller.runtime.events import Recorder
 
@@ -165,7 +164,7 @@ class PolicyBreaker:
             name = names.record_name(self._entry.name, subject.uid)
             meta = self._shared.records.store.get(("", name))
             record: Record | None = meta.extract(SUMMARY) if meta else None
-            status = record.status if record and has_progress(record) else None
+            status = record.status if record and record.has_progress else None
             if status and meta and _is_approved(meta):
                 continue
             at = clock.deletion_began(subject) or (status and clock.moment(status.held_since))

@@ -23,7 +23,6 @@ from controller.kube.objects import Json, Meta, ObjectRef
 from controller.kube.resources import EVENTS
 from controller.ops.why.admission_rules import Write
 from controller.ops.why.facts import Facts
-from controller.policy.stored_progress import has_progress
 
 _POLL_SECONDS = 1.0
 
@@ -115,6 +114,6 @@ def record_in(facts: Facts, ref: ObjectRef) -> Record | None:
     """None also for a record that is damaged, or is about an earlier request."""
     with suppress(msgspec.ValidationError):
         record = records.parse(facts.document(ref))
-        if record and has_progress(record):
+        if record and record.has_progress:
             return record
     return None

@@ -85,7 +85,7 @@ class Teardown:
         if self.progress:
             return self.progress.started is not None
         stored = self._stored
-        return bool(stored and stored_progress.has_progress(stored) and stored.status.started_at)
+        return bool(stored and stored.has_progress and stored.status.started_at)
 
     @property
     def _awaits_approval_to_orphan(self) -> bool:
@@ -101,7 +101,7 @@ class Teardown:
         if self._services.records.store.get(("", file.name)):
             self._stored = await file.load()
             self._snapshot = self._stored.spec.snapshot if self._stored else None
-            if not (self._stored and stored_progress.has_progress(self._stored)):
+            if not (self._stored and self._stored.has_progress):
                 await self.approvals.withdraw()
 
     async def read_approvals(self) -> None:
@@ -229,7 +229,7 @@ class Teardown:
     def _follow(self, active: ActivePolicy, subject: Meta) -> None:
         services, policy = self._services, active.policy
         stored = self._stored
-        status = stored.status if stored and stored_progress.has_progress(stored) else None
+        status = stored.status if stored and stored.has_progress else None
         orphaned = policy.denies_orphan and (
             self._awaits_approval_to_orphan or is_orphaned(self.entry, subject, status)
         )
@@ -331,7 +331,7 @@ class Teardown:
                 held_since=clock.stamp(self._start.held_since, precise=True) if self._start else "",
                 awaits_approval=self._start.awaits_approval if self._start else [],
             )
-        elif self._stored and stored_progress.has_progress(self._stored):
+        elif self._stored and self._stored.has_progress:
             spec, status = self._stored.spec, self._stored.status
         elif self._stored:
             status = replace(status, freezes=self._stored.status.freezes)
