@@ -37,9 +37,10 @@ CHECKPOINT = "trash-checkpoint"
 PartOutcome = Literal["", "Ended", "Refused"]
 """Whether the Namespace or CRD has gone with this part, or the trash had no room for a part."""
 
-GapCause = Literal["missed", "behind", "evicted", "refused", "rejected"]
+GapCause = Literal["missed", "reset", "behind", "evicted", "refused", "rejected"]
 _GAP_SENTENCES: dict[GapCause, str] = {
     "missed": "of {}, because the server's history had run out when the controller read it",
+    "reset": "of {}, because its checkpoint was deleted or damaged",
     "behind": "of {}, because the controller has not recorded them",
     "evicted": "in {}, because later ones there have taken their room",
     "refused": "in {}, because it had no room",
@@ -190,7 +191,7 @@ class TrashedDeletion:
     def may_reach_into(self, gap: TrashGap) -> bool:
         """Whether it was under way at either end of a time in which some kinds were not read."""
         first, last = gap.since - _CASCADE_PAUSE_SECONDS, gap.until + _SAVING_SECONDS
-        is_of_kinds = gap.cause in ("missed", "behind")
+        is_of_kinds = gap.cause in ("missed", "reset", "behind")
         return is_of_kinds and any(first <= entry.saved_at <= last for entry, *_ in self.parts)
 
     def concerns(self, namespace: str) -> bool:

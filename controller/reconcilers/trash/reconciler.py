@@ -208,7 +208,7 @@ class Trash(Collector):
     def collect(self) -> Iterator[Metric]:
         cannot_write = bool(self._failing or self._checkpoint_failures or self._rejected)
         store, failing = self._store, len(self._watches.errors) + cannot_write
-        missed = max((each.until for each in store.gaps if each.cause == "missed"), default=0)
+        missed = max((g.until for g in store.gaps if g.cause in ("missed", "reset")), default=0)
         gauges = {
             "bytes": ("How much the trash holds.", store.space.used),
             "limit_bytes": ("How much it may hold.", store.space.limit),

@@ -130,7 +130,7 @@ class TrashStore:
         self._listed_at = 0
 
     async def open(self) -> dict[str, KindProgress]:
-        """Returns the checkpoint. The first time, it writes one that begins now."""
+        """Returns the checkpoint. If there is none, it writes one that begins now."""
         self._cluster = await collect.identify(self._client)
         query = in_trash.query(self.namespace)
         secrets, version = await self._client.list_meta(query, identities=True)
@@ -145,6 +145,9 @@ class TrashStore:
                 found = _checkpoints.decode(in_trash.content_of(stored))
                 if str(NAMESPACES) in found:
                     return found
+        if saved_at := max((each.entry / 1e9 for each in self.space.secrets), default=0):
+            since = saved_at - in_trash.HISTORY_SECONDS
+            self.note_gap(TrashGap("reset", since, time.time(), [in_trash.ANY_KIND]))
         now = await exact_lists.latest_version(self._client, Query(NAMESPACES))
         await self.write_checkpoint(first := {str(NAMESPACES): KindProgress(now, now, time.time())})
         return first

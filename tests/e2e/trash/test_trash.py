@@ -203,6 +203,12 @@ def test_it_restores_when_the_history_is_gone_and_a_kill_loses_nothing(
         assert PASSWORD not in text
         assert ENCODED not in text
 
+    controller.kill()
+    api.delete("Secret", "trash-checkpoint", trash.namespace)
+    controller.start()
+    eventually(lambda: api.exists("Secret", "trash-checkpoint", trash.namespace))
+    assert "its checkpoint was deleted" in teardown("restore", trash.flag).stderr
+
 
 def test_a_flood_evicts_only_its_own_namespace_and_a_full_trash_refuses(api, trash, teardown):
     controller = trash.start("--trash=1h", "--trash-size=400Ki")
