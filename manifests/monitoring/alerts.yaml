@@ -79,8 +79,8 @@ spec:
       expr: >-
         sum by (reason) (increase(teardown_trash_dropped_total{job="kube-teardown"}[1h])) > 0
         or label_replace(
-          max(teardown_trash_gap_timestamp_seconds{job="kube-teardown"} > 0) > time() - 3600,
-          "reason", "missed", "", "")
+        max(teardown_trash_gap_timestamp_seconds{job="kube-teardown"} > 0) > time() - 3600,
+        "reason", "missed", "", "")
       labels: {severity: warning}
       annotations:
         summary: "Deletions were {{ $labels.reason }}, so the trash cannot undo them."
