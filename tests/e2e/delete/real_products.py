@@ -158,12 +158,16 @@ def argo_cd(api):
 def longhorn(api):
     """Its manager removes finalizers. To delete a disk, the CSI plugin has to be there too."""
     if api.exists("DaemonSet", "longhorn-manager", "longhorn-system"):
-        for volume in _held_by("longhorn.io", api.list("Volume", ALL)):
-            api.drop_finalizer(volume, "longhorn.io")
+        longhorn_finalizers(api)
         if api.exists("DaemonSet", "longhorn-csi-plugin", "longhorn-system"):
             for volume in api.list("PersistentVolume"):
                 if volume["status"]["phase"] == "Released":
                     api.delete(volume)
+
+
+def longhorn_finalizers(api):
+    for volume in _held_by("longhorn.io", api.list("Volume", ALL)):
+        api.drop_finalizer(volume, "longhorn.io")
 
 
 def _held_by(finalizer, objects):

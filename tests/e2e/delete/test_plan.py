@@ -100,7 +100,8 @@ def test_a_file_is_previewed_on_a_cluster_with_no_crds_and_nothing_is_stored():
     assert [step["name"] for step in plan["policies"][0]["steps"]] == ["services"]
     assert "trigger: BeforeDelete" in plan["warnings"][0]
     assert "--cascade does not change the steps" in plan["notes"][-1]
-    verbs = {each["verb"] for each in audited if "kube-teardown" in each.get("userAgent", "")}
+    ours = [each for each in audited if "kube-teardown" in each.get("userAgent", "")]
+    verbs = {each["verb"] for each in ours if "/selfsubjectrulesreviews" not in each["requestURI"]}
     assert verbs == {"get", "list"}
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.e2e.delete.real_products import (
     census,
     installed,
-    longhorn,
+    longhorn_finalizers,
     manifest,
     operating,
     start_pods,
@@ -47,7 +47,8 @@ def contents(api):
 
 def undone(api, deletion, undo):
     originals = contents(api)
-    with operating(api, longhorn):
+    # kubectl may delete Longhorn's manager before its Volumes, and would then wait for ever.
+    with operating(api, *([longhorn_finalizers] if api.serves("Volume") else [])):
         deleted = run([api.plane.binaries.kubectl], api.plane, "delete", *deletion, timeout=LONG)
     assert deleted.returncode == 0, deleted.stderr
     assert originals.keys() - set(census(api).values())
