@@ -161,14 +161,15 @@ def test_output_that_cannot_be_written_ends_in_one_line_and_never_halfway(api):
     shop, settings = api.create("Shop", "a"), api.create("ConfigMap", "settings")
     delete = "delete", "shop/a", "cm/settings", "-n", api.namespace
 
-    def redirected(to, *words, stdin=""):
-        shell = "bash", "-o", "pipefail", "-c", f'"$@" {to}', "bash"
+    def redirected(to, *words, stdin="", program='"$@"'):
+        shell = "bash", "-o", "pipefail", "-c", f"{program} {to}", "bash"
         return run([*shell, *TEARDOWN], api.plane, *words, stdin=stdin)
 
     for to in (">&-", *([">/dev/full"] if os.path.exists("/dev/full") else [])):
         assert "cannot write to standard output" in one_line(redirected(to, "manifests"))
         assert "stopped before" in one_line(redirected(to, *delete, "--yes"))
-    assert "stopped before" in one_line(redirected("| true", *delete, stdin="y\n"))
+    late = '{ yes 2>/dev/null; "$@"; }'  # `yes` ends once the reader has left.
+    assert "stopped before" in one_line(redirected("| true", *delete, stdin="y\n", program=late))
     assert api.exists(shop)
 
     result = redirected("<&- 2>&- | grep -m1 Shop", *delete, "--yes")

@@ -22,9 +22,9 @@ def test_an_irregular_plural_comes_from_a_crd_in_the_file_or_from_the_cluster(ap
 
 
 def test_the_built_in_kinds_are_as_the_server_has_them(api):
-    versions = [
-        g["preferredVersion"]["groupVersion"] for g in api.request("GET", "/apis")["groups"]
-    ]
+    # The group of an earlier test's CRD may still be listed, and no longer be served.
+    known, groups = {kind.group for kind in BUILT_IN}, api.request("GET", "/apis")["groups"]
+    versions = [g["preferredVersion"]["groupVersion"] for g in groups if g["name"] in known]
     served = {
         GroupKind.of(version, each["kind"]): (each["name"], each["namespaced"])
         for version in ("v1", *versions)

@@ -66,7 +66,7 @@ def test_data_is_lost_only_if_that_is_allowed_or_its_claim_is_named(api, run):
     # No provisioner runs here, so the command is left waiting for the volume.
     allowing = "--yes", "--allow", "data-loss", "--timeout", "3s"
     assert disk in run("delete", "pvc", "-l", "app=old", "-n", name, *allowing, code=3)
-    assert not api.exists(claim)
+    api.gone(claim)  # Its protection finalizer may outlast the timeout.
 
 
 def test_a_break_needs_allow_or_an_answer_and_is_shown_just_above_the_question(api, run):

@@ -110,6 +110,7 @@ def test_losing_access_while_an_object_is_stuck_is_no_success(api, proxy, status
     words = "delete", "shop/a", "-n", api.namespace, "--yes", "-o", "json"
     with Running(api, *words, kubeconfig=proxy.kubeconfig) as command:
         command.says("waiting for Shop")
+        eventually(lambda: proxy.watching("/shops"), "a watch that can be cut")
         proxy.fail(status)
         proxy.cut_watches("/shops")
         assert command.ends() == 3, command.output

@@ -168,10 +168,12 @@ def test_what_goes_without_an_owner_reference_is_saved_and_waited_for(api, teard
         spec=volume_spec("Delete") | {"claimRef": reference},
     )
 
-    waiting = teardown("delete", "pvc/data", "-n", api.namespace, "--yes", "--timeout", "3s")
-    assert waiting.returncode == 3
-    assert f"PersistentVolume {volume['metadata']['name']} is still held" in waiting.stderr
-    api.delete(volume)
+    with Running(api, "delete", "pvc/data", "-n", api.namespace, "--yes") as command:
+        command.says(f"waiting for PersistentVolume {volume['metadata']['name']} to go")
+        assert command.process.poll() is None, command.output
+        api.delete(volume)
+        assert command.ends() == 0, command.output
+    assert not api.exists(volume)
 
     assert teardown("delete", "service/db", "-n", api.namespace, "--yes").returncode == 0
     assert not api.exists("Endpoints", "db")

@@ -263,7 +263,8 @@ class Scene:
                 namespace = self.places[place]
                 live[key] = api.create(kind, name, namespace=namespace, owner=owner, **fields)
         if is_broken:
-            api.seen_by_collector(live["one Pod web-1-a"])
+            for key in OWNERS:  # The collector follows each kind with a watch of its own.
+                api.seen_by_collector(live[key])
 
     def _remove(self, obj):
         self.api.delete(obj, propagation="Orphan", gracePeriodSeconds=0)

@@ -200,7 +200,8 @@ class Actor:
             name = request.path.rpartition("/")[2]
             chance = random.Random(f"{self.seed}/{self.round}/{name}").random()
             with suppress(ApiError):  # Another command may have deleted it.
-                for obj in (each for each in self.objects() if each["metadata"]["name"] == name):
+                # The collector may take what is ownerless at any moment, edited or marked.
+                for obj in (e for e in self.not_yet_due() if e["metadata"]["name"] == name):
                     if chance < 0.7:
                         self.edit(obj)
                     elif chance < 0.8:
