@@ -53,7 +53,7 @@ def test_a_tracker_that_changes_and_changes_back_goes_on(api, proxy, start_contr
 
 
 @pytest.mark.parametrize("by", ["step", "tracker"])
-def test_a_request_that_its_policy_no_longer_takes_becomes_a_delete(api, controller, by):
+def test_a_request_that_its_policy_no_longer_takes_becomes_a_delete(api, controller, witness, by):
     inner = spec(step("waitFor", "Gateway"))
     api.policy(inner | {"trigger": "BeforeDelete"})
     target, gateway = shop(api, labels={"shop": "eu"}), api.create("Gateway", "g")
@@ -66,8 +66,10 @@ def test_a_request_that_its_policy_no_longer_takes_becomes_a_delete(api, control
         parent = api.guarded(api.create("Region", "eu"))
     api.delete(parent)
     api.held(target, "WaitingForObjects")
+    # The DELETE that follows begins a new teardown, which overwrites that ending.
+    record, seen = api.record(target), witness("Teardown")
     api.policy(inner)
-    eventually(lambda: api.record(target)["status"]["reason"] == "CalledOff")
+    eventually(lambda: "CalledOff" in [each.obj["status"]["reason"] for each in seen.of(record)])
     api.delete(gateway)
     api.gone(target)
     api.gone(parent)

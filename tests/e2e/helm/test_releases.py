@@ -116,7 +116,7 @@ def test_hooks_run_by_weight_and_a_kill_or_a_failure_is_resumed(api, helm, on_re
     api.annotate("Job", "notify", {"teardown.dev/keep": None})
 
     with Running(api, *words) as last:
-        last.says("Waiting for Job")
+        last.says("/notify to succeed")  # It may first say that it waits for the failed Job to go.
         assert not api.exists(failed)
         end_job(api, "notify")
         assert last.ends() == 0
@@ -166,6 +166,7 @@ def test_a_crd_that_others_depend_on_is_kept(api, helm, on_release):
     gizmo = manifest("Gizmo", "theirs", f"{used['spec']['group']}/v1")
     helm.install("other", gizmo, crds=[shared], namespace=api.new_namespace())
     api.made.append(api.get(templated))
+    api.settle_crd(templated)  # Helm waits only for the CRDs in crds/.
     api.create(f"Widget.{templated['spec']['group']}", "by-hand")
     shared, used, templated = (each["metadata"]["name"] for each in (shared, used, templated))
 

@@ -181,7 +181,8 @@ def test_it_removes_the_install_but_no_namespace_that_holds_more(
 
     rules, labels = [rule("get", "shops", "example.com")], {AGGREGATE: "true"}
     api.create("ClusterRole", "of-a-policy", rules=rules, labels=labels)
-    api.until(api.get("ClusterRole", "kube-teardown"), lambda role: rules[0] in role["rules"])
+    # Its rules are null until they have been aggregated for the first time.
+    api.until("ClusterRole", "kube-teardown", lambda role: rules[0] in (role["rules"] or ()))
     sums = []
 
     def note_the_sum(_):

@@ -10,7 +10,7 @@ from tests.e2e.never_guarded.test_never_guarded import (
     status_when,
     stock,
 )
-from tests.harness import eventually
+from tests.harness import condition, eventually
 
 pytestmark = pytest.mark.server
 
@@ -24,6 +24,13 @@ def test_only_a_subject_whose_whole_life_is_proven_is_torn_down(api, proxy, star
         torn_down = come_and_go(api, "torn-down")
         status_when(api, torn_down, "Completed")
         api.delete("Teardown", f"test.{torn_down['metadata']['uid']}")
+        # A refused finalizer can make it unready for a moment, and only a ready one looks back.
+        api.until(
+            governing,
+            lambda live: (
+                condition(live)["status"] == "True" and live["status"]["subjects"]["guarded"] == 1
+            ),
+        )
         controller.kill()
 
     spared = ["before-the-policy", "released", "torn-down"]

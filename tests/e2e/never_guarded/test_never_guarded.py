@@ -296,6 +296,8 @@ def test_one_that_went_with_its_crd_waits_for_approval(api, proxy, slow_to_guard
     spec["subject"]["kind"] = "Widget"
     api.policy(spec)
     proxy.fail(503, method="PATCH", path="/widgets/")
+    # The server puts off the first watch of a new kind, and this one is about to go.
+    eventually(lambda: proxy.watching("/widgets"))
     database, widget = stock(api, "widget"), api.create("Widget", "widget")
     with proxy.hold(method="GET", path="/customresourcedefinitions$", query="widgets"):
         api.delete(crd)
