@@ -170,6 +170,9 @@ def test_cascade_orphan_leaves_everything(api, proxy, start_controller, controll
     controller = start_controller(kubeconfig=proxy.kubeconfig)
     objects = api.create_many("ConfigMap", ["one", "two", "three"], labels=A)
     tracker = track(api, adopt=[labelled()])
+    # The collector orphans only the dependents that it has seen.
+    for each in (*canaries(api, tracker), api.get(objects[0])):
+        api.seen_by_collector(each)
     if controller_is == "down":
         controller.kill()
     elif controller_is == "behind":
@@ -197,7 +200,8 @@ def test_cascade_orphan_is_seen_afterwards_though_the_collector_overlooked_an_ob
     adopted = api.create("ConfigMap", "adopted", labels=A)
     tracker = track(api, adopt=[labelled()])
     as_adopted = api.get(adopted)["metadata"]["ownerReferences"]
-    assert canaries(api, tracker)
+    (canary,) = canaries(api, tracker)
+    api.seen_by_collector(canary)
     controller.kill()
     api.delete(tracker, propagation="Orphan")
     api.until(tracker, lambda live: "orphan" not in finalizers(live))
@@ -212,7 +216,8 @@ def test_cascade_orphan_is_seen_afterwards_though_the_collector_overlooked_an_ob
 
 
 def canaries(api, tracker):
-    return [name for name in api.names("Lease", ALL) if tracker["metadata"]["uid"] in name]
+    uid = tracker["metadata"]["uid"]
+    return [each for each in api.list("Lease", ALL) if uid in each["metadata"]["name"]]
 
 
 def test_the_log_names_every_object_that_a_tracker_writes(api, controller):

@@ -24,9 +24,10 @@ GAP = "teardown_trash_gap_timestamp_seconds"
 MARK, POLICY = "teardown.dev/retained-for-trash", "persistentVolumeReclaimPolicy"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def plane():
-    """Its history is erased, and we are uninstalled from it, so no other test may share it."""
+    """One for each test. They erase its history, uninstall us, and restart its server, and after a
+    few restarts the controller manager waits up to a minute before each attempt to watch again."""
     with own_cluster([*TEST_CRDS, *definitions()]) as admin:
         yield admin.plane
 
@@ -353,7 +354,6 @@ def test_entries_and_volumes_expire_but_not_a_volume_that_somebody_keeps(api, tr
 
 
 def test_uninstall_says_what_it_discards_and_leaves_released_volumes(api, trash, teardown):
-    """It comes last, since it removes the CRDs."""
     trash.start("--trash=1h", "--trash-volumes")
     _, bound = bound_volume(api, "in-use")
     claim, released = bound_volume(api, "released")

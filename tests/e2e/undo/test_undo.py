@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import signal
 from contextlib import closing
 
 import pytest
@@ -9,6 +10,7 @@ import yaml
 
 from tests.e2e.examples.scenes.hypershift import volume_spec
 from tests.harness import Api, Proxy, eventually, rule
+from tests.harness.client import DISCOVERY
 from tests.harness.planes import own_cluster
 from tests.support.charts import Helm, config_map, deployment, manifest, new_crd
 from tests.support.comparing import assert_restored, delete, essences, restore
@@ -36,6 +38,16 @@ def api(plane):
 def succeeds(result):
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def is_discovered(api, group):
+    groups = api.request("GET", "/apis", headers={"Accept": DISCOVERY})["items"]
+    return any(
+        version.get("resources")
+        for each in groups
+        if each["metadata"].get("name") == group
+        for version in each["versions"]
+    )
 
 
 def test_a_namespace_that_is_still_terminating_comes_back_with_its_volume(
@@ -74,7 +86,11 @@ def test_a_namespace_that_is_still_terminating_comes_back_with_its_volume(
         command.answer("y")
         command.says("Waiting for Namespace")
         assert api.get(volume)["spec"][policy] == "Retain"
+        # The command waits only for the Namespace, and the collector takes the role after that.
+        command.process.send_signal(signal.SIGSTOP)
         api.drop_finalizer(slow)
+        api.gone("ClusterRole", "owned")
+        command.process.send_signal(signal.SIGCONT)
         command.says("objects? [y/N]")
         command.answer("y")
         command.says("Waiting for the claims to be bound")
@@ -119,6 +135,7 @@ def test_a_deleted_crd_comes_back_first_and_then_its_objects(api, kubectl, teard
     originals = essences(api, scene)
     api.delete(api.create(kind, "on-purpose"))
     succeeds(kubectl("delete", "-f", "-", stdin=json.dumps(crd)))
+    eventually(lambda: not is_discovered(api, crd["spec"]["group"]))
 
     if named == "the CRD":
         words = "crd", crd["metadata"]["name"]
