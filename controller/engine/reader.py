@@ -36,8 +36,9 @@ _PAGE_BYTES = 4 << 20
 # This many custom resources are about as large as a usual CRD.
 _CHEAPER_THAN_SCHEMA = 20
 # Most lists are short, so round trips decide how long hundreds of kinds take. But each further
-# connection costs about 5 ms of processor time, which pays only if the server is far away.
-_KINDS_AT_ONCE, _KINDS_AT_ONCE_IF_FAR, _FAR_SECONDS = 16, 64, 0.02
+# connection costs about 5 ms of processor time, so we open only as many as keep us busy
+# for one round trip.
+_SECONDS_PER_LIST, _FEWEST_AT_ONCE, _MOST_AT_ONCE = 0.0005, 8, 64
 # A kind behind a dead conversion webhook answers "come back later" for minutes. A healthy one
 # lists a hundred thousand objects well within this.
 _READ_SECONDS = 90.0
@@ -103,8 +104,8 @@ class GraphReader:
         await concurrently(self._read_kind, list(by_kind.values()), self._kinds_at_once())
 
     def _kinds_at_once(self) -> int:
-        is_far = self.cluster.client.transport.round_trip_seconds > _FAR_SECONDS
-        return _KINDS_AT_ONCE_IF_FAR if is_far else _KINDS_AT_ONCE
+        enough = round(self.cluster.client.transport.round_trip_seconds / _SECONDS_PER_LIST)
+        return min(max(enough, _FEWEST_AT_ONCE), _MOST_AT_ONCE)
 
     async def _read_schemas(self, lacking: Iterable[Read]) -> bool:
         """Returns whether any was asked for. They come first, as they decide what else to read."""
