@@ -1,7 +1,7 @@
 # Needs only Python 3.11+ and make: uv is installed into .tools/, and the project into .venv/.
 PYTHON ?= python3
 # More than a small machine has cores, since most tests spend most of their time waiting.
-JOBS ?= 6
+JOBS ?= 4
 UV := .tools/bin/uv
 BIN := .venv/bin
 VENV := .venv/.synced
