@@ -30,7 +30,7 @@ from controller.ops.restore.recent import (
     by_cause,
 )
 from controller.ops.restore.sources import Snapshot, Sources, Wanted
-from controller.policy.outcome import HeldError
+from controller.policy.outcome import HeldError, listing
 
 T = TypeVar("T")
 
@@ -53,6 +53,7 @@ class RestoreCommand:
     """The namespaces whose volumes have been looked at."""
     _plan: RestorePlan | None = None
     _unseen: dict[str, str] = field(default_factory=dict)
+    _uncollected: list[ObjectRef] = field(default_factory=list)
     _is_from_history: bool = False
     _listed: RecentDeletions | None = None
 
@@ -119,7 +120,10 @@ class RestoreCommand:
                 self._offer_to_retain(ref.name)
         if not self.dry_run:
             wait, found = terminating.wait_for_containers, snapshot
-            if self._connected(lambda c: wait(c.client, found, self.timeout, say)):
+            if gone := self._connected(lambda c: wait(c.client, found, self.timeout, say)):
+                self._uncollected = self._connected(
+                    lambda c: terminating.wait_for_collector(c, gone, self.timeout, say)
+                )
                 snapshot = self._read_again(snapshot)
         crds = {} if self.dry_run else self._create_crds_first(snapshot)
         plan = self._create(self._find(snapshot.reread) if crds else snapshot)
@@ -159,6 +163,11 @@ class RestoreCommand:
         if not self.dry_run and (lost := plan.lost):
             others = f", and {count(len(lost) - 1, 'other object')}" if lost[1:] else ""
             raise failure(f"the restore is not whole ({lost[0]}{others})")
+        if self._uncollected:
+            raise failure(
+                f"the garbage collector has yet to delete {listing(self._uncollected)}, whose "
+                "owner has gone. Once it has, run the same command again"
+            )
         if not self.dry_run and self._unseen:
             advice = f". {WHAT_WOULD_HAVE_HELPED}" if self._is_from_history else ""
             raise failure(f"the restore may lack {'; '.join(by_cause(self._unseen))}{advice}")

@@ -5,13 +5,16 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from itertools import count
 
+from controller.engine.reader import GraphReader
 from controller.engine.snapshots.format import Saved
+from controller.graph.objects import ObjectGraph
 from controller.graph.relations.binds import STORAGE, volume_details
+from controller.graph.relations.ownership import owner_uids
 from controller.kube.client import Client, Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError, KubeError, NotFoundError
 from controller.kube.item import Item
-from controller.kube.objects import CRD, NAMESPACE
+from controller.kube.objects import CRD, NAMESPACE, ObjectRef
 from controller.kube.resources import CRDS, NAMESPACES, VOLUMES
 from controller.kube.retry import Backoff
 from controller.ops.plan.data_loss import DataAtRisk
@@ -56,10 +59,10 @@ async def data_in_danger(
 
 async def wait_for_containers(
     client: Client, snapshot: Snapshot, seconds: float | None, report: Callable[[str], None]
-) -> bool:
+) -> set[str]:
     """Waits for its terminating Namespaces and CRDs, in which nothing can be created.
 
-    True if any has gone meanwhile. The plan names those that outlast the time.
+    Returns the UIDs of those that have gone. The plan names those that outlast the time.
     """
     kinds = {NAMESPACE: NAMESPACES, CRD: CRDS}
 
@@ -71,7 +74,7 @@ async def wait_for_containers(
 
     containers = (each for each in snapshot.objects.values() if each.ref.group_kind in kinds)
     terminating = [each for each in containers if await is_terminating(each)]
-    has_any_gone = False
+    gone = set()
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds or None):
             for each in terminating:
@@ -80,8 +83,34 @@ async def wait_for_containers(
                     if not await is_terminating(each):
                         break
                     await asyncio.sleep(_POLLING.pause(tries))
-                has_any_gone = True
-    return has_any_gone
+                gone.add(each.meta.uid)
+    return gone
+
+
+async def wait_for_collector(
+    cluster: Cluster, owners: Collection[str], seconds: float | None, report: Callable[[str], None]
+) -> list[ObjectRef]:
+    """Waits until the cluster-scoped dependents of these deleted owners are being deleted too.
+
+    Until then they are not in the history, and would go after the restore. Returns those that
+    outlast the time.
+    """
+    await cluster.discovery.refresh()
+    kinds = [each for each in cluster.discovery if not each.namespaced]
+    gone, left = set(owners), dict[str, ObjectRef]()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds or None):
+            for tries in count():
+                present = await GraphReader(cluster, kinds).ask(ObjectGraph.everything)
+                intact = {each.meta.uid: each for each in present if not each.meta.terminating}
+                gone |= left.keys() - intact.keys()
+                left = {uid: i.ref for uid, i in intact.items() if owner_uids(i.meta) & gone}
+                if not left:
+                    break
+                if not tries:
+                    report(f"Waiting for the garbage collector to take {min(left.values())}.")
+                await asyncio.sleep(_POLLING.pause(tries))
+    return sorted(left.values())
 
 
 async def wait_until_served(cluster: Cluster, crds: Collection[str], seconds: float | None) -> None:

@@ -2,12 +2,12 @@
 
 import gzip
 import json
-import signal
 from contextlib import closing
 
 import pytest
 import yaml
 
+from controller.sandbox import ControlPlane
 from tests.e2e.examples.scenes.hypershift import volume_spec
 from tests.harness import Api, Proxy, eventually, rule
 from tests.harness.client import DISCOVERY
@@ -86,11 +86,7 @@ def test_a_namespace_that_is_still_terminating_comes_back_with_its_volume(
         command.answer("y")
         command.says("Waiting for Namespace")
         assert api.get(volume)["spec"][policy] == "Retain"
-        # The command waits only for the Namespace, and the collector takes the role after that.
-        command.process.send_signal(signal.SIGSTOP)
         api.drop_finalizer(slow)
-        api.gone("ClusterRole", "owned")
-        command.process.send_signal(signal.SIGCONT)
         command.says("objects? [y/N]")
         command.answer("y")
         command.says("Waiting for the claims to be bound")
@@ -110,6 +106,23 @@ def test_a_namespace_that_is_still_terminating_comes_back_with_its_volume(
         assert PASSWORD not in text
         assert ENCODED not in text
     assert "No command or policy" in teardown("restore", "--last").stderr
+
+
+def test_it_waits_for_what_the_garbage_collector_takes_after_a_namespace():
+    with ControlPlane(controllers=()) as plane, closing(Api(plane)) as api:
+        namespace = api.get("Namespace", api.namespace)
+        role = api.create("ClusterRole", "owned", owner=namespace)
+        api.delete(namespace)
+
+        with Running(api, "restore", "namespace", api.namespace, "--yes") as command:
+            command.says("Waiting for Namespace")
+            api.request("PUT", f"{api.path(namespace)}/finalize", api.get(namespace) | {"spec": {}})
+            command.says("Waiting for the garbage collector to take ClusterRole owned")
+            api.delete(role)
+            assert command.ends() == 0, command.output
+
+        (owner,) = api.get(role)["metadata"]["ownerReferences"]
+        assert owner["uid"] == api.get(namespace)["metadata"]["uid"]
 
 
 def test_what_went_with_a_namespace_is_not_looked_for_one_by_one(api, teardown, proxy):
