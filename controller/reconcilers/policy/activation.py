@@ -112,7 +112,8 @@ class Activator:
         entry.active, entry.fault = ActivePolicy(policy, resource, view, usage), None
         missed = MissedSubjects(self._home, entry, entry.active, self._subjects)
         view.subscribe(missed.changed)
-        if missed.tears_down and entry.was_ready and not old:
+        was_seen = entry.status.observed_generation == entry.meta.generation
+        if missed.tears_down and was_seen and not old:
             self._home.spawn(EarlierSubjects(self._home.client, entry, entry.active, missed).run())
         if not view.synced:
             entry.active.opened_at = "0"  # Every event will follow the list that is under way.

@@ -39,7 +39,7 @@ class _Deletion(NamedTuple):
 
 
 class EarlierSubjects:
-    """Looks back once, for a generation that an earlier process had put in force."""
+    """Looks back once, for a generation that an earlier process had seen."""
 
     def __init__(
         self, client: Client, entry: PolicyEntry, active: ActivePolicy, missed: MissedSubjects
@@ -47,6 +47,7 @@ class EarlierSubjects:
         self._client, self._entry, self._active, self._missed = client, entry, active, missed
         self._last_written = entry.meta.resource_version
         """An earlier process was running until then, and has counted what it missed."""
+        self._was_in_force = entry.was_ready
         self._seen_live: set[str] | None = set()
         active.view.subscribe(self._changed)
 
@@ -72,7 +73,7 @@ class EarlierSubjects:
 
     async def _look_back(self) -> None:
         deletions = await self._deletions()
-        followed = [each for each in deletions if each.created_at]
+        followed = [each for each in deletions if each.created_at and self._was_in_force]
         in_force_since = records_since = 0
         recorded: set[str] = set()
         if followed:
@@ -87,7 +88,8 @@ class EarlierSubjects:
             is_yet_to_be_seen = cached and cached.uid == meta.uid and not cached.terminating
             if meta.uid in recorded or meta.uid in (self._seen_live or ()) or is_yet_to_be_seen:
                 continue
-            is_proven = (created_at or 0) > in_force_since and version > records_since
+            is_known_whole = (created_at or 0) > in_force_since and version > records_since
+            is_proven = self._was_in_force and is_known_whole
             if is_proven or version > int(self._last_written):
                 subject = await compute(decoding.meta, raw, extractors)
                 before = await compute(decoding.meta, living, extractors) if living else None

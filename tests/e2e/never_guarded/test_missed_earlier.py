@@ -24,7 +24,7 @@ def test_only_a_subject_whose_whole_life_is_proven_is_torn_down(api, proxy, star
         torn_down = come_and_go(api, "torn-down")
         status_when(api, torn_down, "Completed")
         api.delete("Teardown", f"test.{torn_down['metadata']['uid']}")
-        # A refused finalizer can make it unready for a moment, and only a ready one looks back.
+        # A refused finalizer can make it unready for a moment, and only a ready one tears down.
         api.until(
             governing,
             lambda live: (
@@ -59,3 +59,18 @@ def test_only_a_subject_whose_whole_life_is_proven_is_torn_down(api, proxy, star
     eventually(lambda: len(controller.entries(event="looked for missed subjects")) == 2)
     assert controller.metric("teardown_missed_total") == 0
     assert api.exists("Database", "after-an-edit")
+
+
+def test_a_policy_that_was_not_ready_counts_what_came_and_went(api, controller):
+    governing = api.policy(policy())
+    controller.kill()
+    unready = condition(api.get(governing)) | {"status": "False", "reason": "Rejected"}
+    api.patch_status(governing, {"conditions": [unready]})
+    stock(api, "missed")
+    come_and_go(api, "missed")
+
+    controller.start()
+
+    eventually(lambda: controller.metric("teardown_missed_total") == 1)
+    assert controller.metric("teardown_missed_recorded_total") == 0
+    assert api.exists("Database", "missed")
