@@ -13,12 +13,14 @@ import time
 from contextlib import closing
 
 from bench.scan import SPEC, definitions_of_many_kinds
+from bench.scenarios import median
 from controller.sandbox import ControlPlane
 from tests.harness import Api, Proxy
 from tests.harness.kinds import CRD
 from tests.harness.objects import unique
 from tests.harness.processes import TEARDOWN
 
+BASELINE = os.environ.get("BASELINE")
 # A child's peak memory starts at its parent's, so a small process stands between.
 MEASURING = """
 import os, subprocess, sys
@@ -51,28 +53,30 @@ def timed(kubeconfig, cache, words, expected, source=None):
     }
 
 
-def costs(plane, commands):
+def costs(plane, commands, runs):
+    """Each figure is that of the median run. The versions take turns."""
     cache, result = plane.directory / unique("cache"), {}
+    sources = {"ours": None} | ({"baseline": BASELINE} if BASELINE else {})
     with closing(Proxy(plane)) as proxy:
-        # The first list of a kind makes the server start its cache, so that run is not timed.
-        timed(proxy.kubeconfig, cache, *commands["one_object"])
-        result["one_object_without_cache"] = timed(plane.kubeconfig, cache, *commands["one_object"])
-        for name, command in commands.items():
-            proxy.clear()
-            timed(proxy.kubeconfig, cache, *command)
-            result[name] = timed(plane.kubeconfig, cache, *command)
-            result[name]["requests"] = len(proxy.requests)
-    if source := os.environ.get("BASELINE"):
-        timed(plane.kubeconfig, cache, *commands["one_object"], source)  # It compiles the source.
-        for name, command in commands.items():
-            result[name]["baseline"] = timed(plane.kubeconfig, cache, *command, source)
+        # The first list of a kind makes the server start its cache, and Python compiles the source.
+        for source in sources.values():
+            timed(proxy.kubeconfig, cache, *commands["one_object"], source)
+    result["one_object_without_cache"] = timed(plane.kubeconfig, cache, *commands["one_object"])
+    for name, command in commands.items():
+        found = {version: [] for version in sources}
+        for _ in range(runs):
+            for version, source in sources.items():
+                found[version].append(timed(plane.kubeconfig, cache, *command, source))
+        result[name] = {version: median(each) for version, each in found.items()}
     return result
 
 
-def measure(objects: int = 10_000, crds: int = 150) -> dict:
+def measure(objects: int = 10_000, crds: int = 150, runs: int = 3) -> dict:
     """It measures with a tenth of the objects, and with all. Half of them are custom resources."""
     result, made, definitions = {}, 0, definitions_of_many_kinds(crds)
-    with ControlPlane(crds=definitions, controllers=()) as plane, closing(Api(plane)) as api:
+    # Under the sandbox's memory limit, a server this large would mostly collect its garbage.
+    untuned = ControlPlane(crds=definitions, controllers=(), go_tuning={})
+    with untuned as plane, closing(Api(plane)) as api:
         for crd in api.list(CRD):
             api.settle_crd(crd)
         elsewhere = api.new_namespace()
@@ -89,5 +93,5 @@ def measure(objects: int = 10_000, crds: int = 150) -> dict:
                 # Nothing uses any of the objects, so each is a finding.
                 "scan": (["scan"], 2 * half + 1),
             }
-            result[f"{2 * half} objects"] = costs(plane, commands)
+            result[f"{2 * half} objects"] = costs(plane, commands, runs)
     return result
