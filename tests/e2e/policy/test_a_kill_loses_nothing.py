@@ -90,8 +90,9 @@ def test_a_lost_reply_loses_nothing(api, proxy, start_controller):
     lost.append(proxy.lose_reply(method="PATCH", path="shops", times=1))
     api.drop_finalizer(slow)
     api.gone(subject)
+    for rule in lost:
+        rule.wait()  # The server shows a write before the proxy gets the reply to lose.
     api.held(subject, "Completed")
-    assert [len(rule.hits) for rule in lost] == [1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("fault", ["cut_watches", "expire_watches", "silence_watches"])
