@@ -92,6 +92,9 @@ def measure(objects: int = 5_000, cluster: int = 50_000, crds: int = 150, runs: 
     with cluster_with([*definitions_of_many_kinds(crds), *definitions()]) as api:
         in_empty_cluster = flood(api, objects, trash=True)
         fill_neighbours(api, cluster - objects, crds)
+        # The trash begins by reading the server's recent events, so forget those of the filling.
+        api.plane.restart_apiserver()
+        in_full_cluster = flood(api, objects, trash=True)
         floods: dict[bool, list[Flood]] = {False: [], True: []}
         for number in range(runs):
             # The order alternates, since the server gets slower as etcd grows.
@@ -112,5 +115,6 @@ def measure(objects: int = 5_000, cluster: int = 50_000, crds: int = 150, runs: 
         "idle_reads": reads,
         "mb_without": max(each.megabytes for each in floods[False]),
         "mb_in_empty_cluster": in_empty_cluster.megabytes,
+        "mb_in_full_cluster": in_full_cluster.megabytes,
         "mb": max(each.megabytes for each in floods[True]),
     }
