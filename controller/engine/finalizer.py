@@ -45,7 +45,7 @@ async def mark(client: Client, resource: Resource, subject: Meta, marks: Marks) 
 def labels_of(subject: Meta, policies: Collection[str]) -> list[str]:
     """The subject's labels that leave with the finalizers of these policies."""
     labels = [names.IN_USE_PREFIX + policy for policy in policies]
-    guards = set(filter(None, map(names.policy_of, subject.finalizers)))
+    guards = set(names.policies_on(subject))
     if guards and guards.issubset(policies):
         labels.append(names.DENY_ORPHAN)
     return [label for label in labels if label in subject.labels]

@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 from controller.graph.objects import ObjectGraph, Read, SelectiveExtractor, whole_object
 from controller.kube.client import FEW_NAMESPACES, Query
 from controller.kube.cluster import Cluster
-from controller.kube.concurrency import concurrently
+from controller.kube.concurrency import concurrently, together
 from controller.kube.decoding import meta_of
 from controller.kube.errors import (
     ApiError,
@@ -62,7 +62,7 @@ class GraphReader:
     async def open(cls, cluster: Cluster) -> Self:
         """Reads discovery first, and in the same round trips checks the cached schemas."""
         schemas = Schemas(cluster.client)
-        await concurrently(lambda read: read(), [cluster.discovery.refresh, schemas.check_cache])
+        await together(cluster.discovery.refresh, schemas.check_cache)
         reader = cls(cluster)
         reader._schemas = schemas
         return reader

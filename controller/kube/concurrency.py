@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,3 +37,8 @@ async def concurrently(
     if failures:
         raise failures[0]
     return [results[position] for position in range(len(items))]
+
+
+async def together(*calls: Callable[[], Awaitable[Any]]) -> list[Any]:
+    """Like `concurrently`, for a few calls that have nothing in common."""
+    return await concurrently(lambda call: call(), calls)

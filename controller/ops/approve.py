@@ -61,7 +61,7 @@ async def of_name(
     """For the object of this name or, unless that is held itself, for an earlier one that was
     never guarded. Raises if neither waits for an approval."""
     subject = await client.get_meta(resource, *key)
-    is_held = subject and names.is_ending(subject) and any(map(names.policy_of, subject.finalizers))
+    is_held = subject and names.is_ending(subject) and bool(names.policies_on(subject))
     may_mean_earlier = not is_held or reason == Reason.NEVER_GUARDED
     if may_mean_earlier and (found := await records.never_guarded(client, resource.ref(*key))):
         return _pending_or_refusal(found, resource, key, reason)

@@ -37,8 +37,9 @@ from controller.graph.order.ordering import (
     has_explicit_order,
     order,
 )
+from controller.graph.relations.containment import CONTAINER_KINDS
 from controller.kube.item import Item
-from controller.kube.objects import CRD, NAMESPACE, Meta
+from controller.kube.objects import Meta
 from controller.policy.need import READ
 from controller.policy.outcome import FINISHED, HeldError, Outcome, blocked, waiting
 from controller.policy.selection import KindsSelection
@@ -307,7 +308,7 @@ def _layers(step: Step, targets: Sequence[Target]) -> list[list[Target]]:
     """A step reads no operators, so all that it can correct is a container that is too early."""
     layers = [[targets[position] for position in layer] for layer in order(targets).layers]
     has_early_container = any(
-        each.ref.group_kind in (NAMESPACE, CRD) for layer in layers[:-1] for each in layer
+        each.ref.group_kind in CONTAINER_KINDS for layer in layers[:-1] for each in layer
     )
     if not (has_early_container and any(has_explicit_order(each.meta) for each in targets)):
         return layers

@@ -220,7 +220,9 @@ class _Reader:
             # The watches come first, because a compaction cannot take away what they have read.
             watched = (k for k in self._kinds if is_builtin(k.group) or k not in self._brief)
             await asyncio.gather(*(self._attempt(self._replay, each) for each in watched))
-            of_containers = [each for each in self._kinds if each.group_kind in (NAMESPACE, CRD)]
+            of_containers = [
+                each for each in self._kinds if each.group_kind in containment.CONTAINER_KINDS
+            ]
             await concurrently(partial(self._attempt, self._go_back), of_containers)
             opened = list(filter(self._is_opened, history.deleted.values()))
             self._opened = [each.saved.meta.uid for each in opened]

@@ -19,7 +19,7 @@ from controller.engine.target import Target
 from controller.graph.cascade import DeleteRequest, cascade
 from controller.graph.kinds import is_builtin, runs_pods
 from controller.graph.objects import ObjectGraph, Read
-from controller.graph.relations.containment import kind_defined_by
+from controller.graph.relations.containment import CONTAINER_KINDS, kind_defined_by
 from controller.graph.relations.deleted_with import HOLDER_KINDS
 from controller.graph.spare import kept_along
 from controller.kube.access import Permission, unlisted
@@ -30,7 +30,6 @@ from controller.kube.errors import ForbiddenError
 from controller.kube.objects import (
     CLAIM,
     CONFIG_MAP,
-    CRD,
     ENDPOINTS,
     NAMESPACE,
     SECRET,
@@ -102,7 +101,7 @@ class KeptDependents:
 
 def _may_have_dependents(kind: GroupKind) -> bool:
     """Any object can own another, but a list for every ConfigMap would cost more than it saves."""
-    is_holder = kind in HOLDER_KINDS or kind in (NAMESPACE, CRD)
+    is_holder = kind in HOLDER_KINDS or kind in CONTAINER_KINDS
     return is_holder or runs_pods(kind) or not is_builtin(kind.group)
 
 
@@ -131,7 +130,7 @@ async def _read(
 ) -> dict[int, dict[str, str]]:
     """The answers, by the identity of each question."""
     requests = [request for each in questions for request in each]
-    if any(each.item.resource.group_kind in (NAMESPACE, CRD) for each in requests):
+    if any(each.item.resource.group_kind in CONTAINER_KINDS for each in requests):
         await cluster.discovery.refresh()
     reader = GraphReader(cluster)
     graph = reader.graph = _PartialGraph(reader.graph, requests)

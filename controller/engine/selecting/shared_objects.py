@@ -13,12 +13,13 @@ from controller.engine.context import Context
 from controller.engine.selecting import many_kinds
 from controller.engine.selecting.other_subjects import OtherSubjects
 from controller.engine.target import Target
+from controller.graph.relations.containment import CONTAINER_KINDS
 from controller.kube.access import Permission, denied
 from controller.kube.client import Query
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError, NotFoundError
 from controller.kube.lister import Interest
-from controller.kube.objects import CRD, NAMESPACE, Json, Resource
+from controller.kube.objects import Json, Resource
 from controller.kube.offloading import compute
 from controller.policy.expressions.expression import Expression
 from controller.policy.expressions.fields import projection
@@ -112,7 +113,7 @@ class SharedObjects:
             if subject := await self._selecting(candidates, target):
                 skips = f", which skips step {candidates.others.step.name}" if subject.skips else ""
                 return Sharer(f"shared with {subject.ref}{skips}", subject.will_delete)
-        for candidates in all_candidates if target.ref.group_kind in (NAMESPACE, CRD) else ():
+        for candidates in all_candidates if target.ref.group_kind in CONTAINER_KINDS else ():
             key = candidates, target.meta.uid
             known = self._containers.get(key)
             has_left = known and known[0].uid not in candidates.others.index

@@ -8,11 +8,11 @@ from controller.graph.objects import ObjectGraph
 from controller.kube.item import Item
 from controller.kube.objects import CRD, NAMESPACE, ObjectRef, Resource
 
-_CONTAINERS = (NAMESPACE, CRD)
+CONTAINER_KINDS = (NAMESPACE, CRD)
 
 
 def is_container(item: Item) -> bool:
-    return item.resource.group_kind in _CONTAINERS
+    return item.resource.group_kind in CONTAINER_KINDS
 
 
 def container_refs(item: Item) -> list[ObjectRef]:

@@ -9,7 +9,7 @@ from controller.api import names
 from controller.graph.keep import keep_mark
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
-from controller.kube.concurrency import concurrently
+from controller.kube.concurrency import together
 from controller.kube.editing import same
 from controller.kube.errors import ForbiddenError, NotFoundError
 from controller.kube.item import Item
@@ -36,8 +36,7 @@ class Recheck:
     async def check_all(self) -> None:
         """Reads every object that remains, the policies and the release, all at the same time."""
         remaining = self._remaining
-        reads = [self._read_objects, self._read_policies, self.check_release]
-        await concurrently(lambda read: read(), reads)
+        await together(self._read_objects, self._read_policies, self.check_release)
         for uid, item in remaining.present.items():
             if item.meta.terminating:
                 continue

@@ -4,12 +4,11 @@ A draft says which objects to ask the server about, and the answers may change t
 policy's steps delete more. Once they no longer do, the forecast and the checks complete it.
 """
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from controller.engine.reader import GraphReader
 from controller.graph.objects import ObjectGraph
-from controller.kube.concurrency import concurrently
+from controller.kube.concurrency import together
 from controller.ops.plan.checks import admission, kubectl_flags, outages, refusals
 from controller.ops.plan.checks.caller import Caller
 from controller.ops.plan.deletion_plan import DeletionPlan, PlanOptions
@@ -37,11 +36,10 @@ async def plan_deletion(
             outages.ask_early(graph)
 
     # Both only fill caches, so that later questions need no round trip of their own.
-    early: list[Callable[[], Awaitable[object]]] = [
+    await together(
         partial(reader.read_ahead, first_questions),
         partial(drafter.caller.may_not_delete, refusals.needing_a_review(target.members)),
-    ]
-    await concurrently(lambda read: read(), early)
+    )
     plan = await drafter.settle()
     holds = await outages.find(reader, plan)
     refused = await admission.refused_deletes(cluster, plan, holds)

@@ -12,12 +12,11 @@ has deleted it, perhaps on purpose.
 import asyncio
 import io
 import tempfile
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -33,7 +32,7 @@ from controller.engine.snapshots.format import (
 from controller.graph.kinds import METRICS_GROUPS
 from controller.graph.order.ordering import Node
 from controller.kube.client import Client
-from controller.kube.concurrency import concurrently
+from controller.kube.concurrency import together
 from controller.kube.errors import KubeError
 from controller.kube.objects import CLAIM, NAMESPACE, VOLUME, is_later_version
 from controller.ops.snapshots import files, merging
@@ -85,13 +84,13 @@ class Saver:
         for container, kinds in unlisted_containers:
             raise SnapshotError(
                 f"cannot save all that is in {container.ref}, because these kinds cannot be "
-                f"listed: {listing(kinds, len(kinds))}. {self._what_was_done()} To delete it "
+                f"listed: {listing(kinds)}. {self._what_was_done()} To delete it "
                 "anyway, name it on the command line, or pass --allow others or --no-snapshot"
             )
         self._check_writable()
         lost = []
         if secret := sorted(each.ref for each in doomed if self._omits_values(each)):
-            lost.append(f"{listing(secret, len(secret))} (because of --no-snapshot-secrets)")
+            lost.append(f"{listing(secret)} (because of --no-snapshot-secrets)")
         if not keeps_volumes and any(each.ref.group_kind in (CLAIM, VOLUME) for each in doomed):
             lost.append("the data on volumes that are not retained (pass --keep-volumes)")
         if any(each.ref.group_kind == NAMESPACE for each in doomed):
@@ -188,11 +187,10 @@ class Saver:
         try:
             with tempfile.TemporaryFile(dir=path.parent) as spool:
                 fresh = merging.FreshCopies(spool)
-                reads: list[Callable[[], Awaitable[Any]]] = [
+                cluster, _ = await together(
                     partial(self._identify, client),
                     partial(self._read, client, doomed, fresh),
-                ]
-                cluster, _ = await concurrently(lambda read: read(), reads)
+                )
                 with files.locked(path.parent):
                     header = Header.now(cluster, target, (each.resource for each in doomed))
                     self._header = msgspec.structs.replace(header, unseen=self._unseen)

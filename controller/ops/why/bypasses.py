@@ -18,6 +18,7 @@ from controller.kube.resources import ADMISSION_POLICIES
 from controller.ops.phrases import command
 from controller.ops.why.admission_rules import CONFIGURATIONS
 from controller.ops.why.remedies import Impact, PatchObject
+from controller.policy.changes import pointer
 
 _PREFIX = "bypass.teardown.dev/"
 
@@ -75,6 +76,6 @@ def _bypasses_of(item: Item) -> list[Bypass]:
 def _annotating(patch: PatchObject, name: str, value: str | None) -> PatchObject:
     if isinstance(patch.body, dict):
         return replace(patch, body=patch.body | {"metadata": {"annotations": {name: value}}})
-    path = f"/metadata/annotations/{name.replace('/', '~1')}"
+    path = pointer.spell(("metadata", "annotations", name))
     operation = {"op": "add", "value": value} if value else {"op": "remove"}
     return replace(patch, body=[*patch.body, operation | {"path": path}])

@@ -161,5 +161,5 @@ class SubjectReconciler:
 
     def _has_record(self, subject: Meta) -> bool:
         records = self._services.records.store
-        policies = filter(None, map(names.policy_of, subject.finalizers)) if len(records) else ()
+        policies = names.policies_on(subject) if len(records) else ()
         return any(records.get(("", names.record_name(each, subject.uid))) for each in policies)

@@ -15,10 +15,11 @@ from controller.engine.history.exact_lists import CompactionPoint, EarlierDeleti
 from controller.engine.history.reader import Gap, kinds_in
 from controller.engine.history.replay import replay
 from controller.engine.history.timeline import DeletedObject, copy_of, is_ending
+from controller.graph.relations.containment import CONTAINER_KINDS
 from controller.kube import decoding, editing
 from controller.kube.client import Client, Query
 from controller.kube.errors import KubeError
-from controller.kube.objects import CRD, NAMESPACE, Resource
+from controller.kube.objects import NAMESPACE, Resource
 from controller.reconcilers.trash.pending import PendingDeletions
 
 _LISTED_AT_ONCE = 4
@@ -71,7 +72,7 @@ class CatchUp:
     async def _compare_lists(
         self, resource: Resource, position: int, versions: tuple[int, int]
     ) -> Gap:
-        holds_others = resource.group_kind in (NAMESPACE, CRD)
+        holds_others = resource.group_kind in CONTAINER_KINDS
 
         async def add(found: DeletedObject) -> None:
             is_dated = holds_others or bool(found.deleted_at)

@@ -20,7 +20,7 @@ from controller.graph.objects import FinalizerRule
 from controller.graph.relations import containment, ownership
 from controller.graph.relations.deleted_with import HOLDER_KINDS
 from controller.kube.errors import KubeError
-from controller.kube.objects import CRD, NAMESPACE, VOLUME, Meta, Resource
+from controller.kube.objects import NAMESPACE, VOLUME, Meta, Resource
 
 SETTLING_SECONDS = 1.0
 """How far one watch may be behind another."""
@@ -122,7 +122,7 @@ class PendingDeletions:
         """The Namespaces and CRDs that are going, or went lately."""
         waiting = (each.deleted for each in self._waiting.values())
         known = (*waiting, *(each.deleted for each in self._wide_causes.values()))
-        return [each for each in known if each.resource.group_kind in (NAMESPACE, CRD)]
+        return [each for each in known if each.resource.group_kind in containment.CONTAINER_KINDS]
 
     def add(self, deleted: DeletedObject, now: float, *, is_saved: bool = False) -> None:
         """With `is_saved`, it only explains what went after it."""

@@ -29,11 +29,12 @@ from controller.engine.history.reader import (
 from controller.engine.history.timeline import DeletedObject, Timeline
 from controller.engine.snapshots.in_trash import TrashGap
 from controller.graph.kinds import is_builtin
+from controller.graph.relations.containment import CONTAINER_KINDS
 from controller.kube import decoding
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ApiError, KubeError, NotFoundError
-from controller.kube.objects import CRD, NAMESPACE, SECRET, Resource
+from controller.kube.objects import CRD, SECRET, Resource
 from controller.kube.resources import NAMESPACES
 from controller.kube.status import error_from
 from controller.kube.watch import BACKOFF, WATCH_SECONDS, lines_of
@@ -53,7 +54,6 @@ _CANNOT_RESUME = (410, 404, 504)
 # To send each event by itself adds about a sixth to the server's work for a deletion. A flood is
 # therefore left in its watch cache, which keeps an event for 75 seconds, and is read in one go.
 _FLOOD_DELETIONS, _FLOOD_SECONDS, _FLOOD_PAUSE_SECONDS = 50, 1.0, 15.0
-_CONTAINERS = (NAMESPACE, CRD)
 
 
 class DeletionWatches:
@@ -155,7 +155,7 @@ class DeletionWatches:
         self._forget_all_but(served)
         reader = CatchUp(self._home.client, self._pending, self._observe, self._add)
         for are_containers in (True, False):
-            kinds = [each for each in due if (each.group_kind in _CONTAINERS) == are_containers]
+            kinds = [each for each in due if (each.group_kind in CONTAINER_KINDS) == are_containers]
             self.caught_up_from = time.monotonic()
             await asyncio.gather(*map(partial(self._catch_up, reader), kinds))
         return all(str(each) in self._watched for each in due) and not discovery.stale
@@ -225,7 +225,7 @@ class DeletionWatches:
         name, seconds = str(resource), random.randint(*WATCH_SECONDS)
         progress, times = self._progress[name], deque[float](maxlen=_FLOOD_DELETIONS)
         # The objects of a deleted CRD cannot be read once it has gone.
-        may_pause = resource.group_kind not in _CONTAINERS and is_builtin(resource.group)
+        may_pause = resource.group_kind not in CONTAINER_KINDS and is_builtin(resource.group)
         async with self._home.client.watch(
             Query(resource), str(progress.position), metadata_only=False, seconds=seconds
         ) as stream:
@@ -259,7 +259,7 @@ class DeletionWatches:
             if deleted.uninstalls and not (is_saved or self._pending.known(meta.uid)):
                 await read_record_before(self._home.client, deleted)
             await self._add(deleted, is_saved)
-            if deleted.gone_at and not is_saved and resource.group_kind in _CONTAINERS:
+            if deleted.gone_at and not is_saved and resource.group_kind in CONTAINER_KINDS:
                 self._pending.note_gone(deleted)
         else:
             self._pending.note_intact(meta)

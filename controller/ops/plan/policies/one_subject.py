@@ -9,12 +9,13 @@ from controller.engine.reader import GraphReader
 from controller.graph.cascade import DeleteRequest, cascade
 from controller.graph.edges import Edge
 from controller.graph.objects import ObjectGraph
+from controller.graph.relations.containment import CONTAINER_KINDS
 from controller.graph.relations.operates.finder import needs_an_operator
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import NoSuchObjectError
 from controller.kube.item import Item
-from controller.kube.objects import CRD, NAMESPACE, Key, Meta, Resource
+from controller.kube.objects import Key, Meta, Resource
 from controller.ops.plan.dependents import describe_along, unlisted_kinds
 from controller.ops.plan.output import OTHER_FINALIZER, Hold, Plan, PlannedObject, PolicyPlan
 from controller.ops.plan.policies.governing import Policies, governance
@@ -130,7 +131,7 @@ def _warnings(policy: PolicyPlan, resource: Resource, meta: Meta) -> list[str]:
             f"{ref} does not have {names.finalizer(policy.name)} yet. If it is deleted now, "
             f"policy {policy.name} runs no step. Is the controller running, and the policy Ready?"
         )
-    if resource.group_kind in (NAMESPACE, CRD) and policy.trigger == "OnDelete" and policy.steps:
+    if resource.group_kind in CONTAINER_KINDS and policy.trigger == "OnDelete" and policy.steps:
         warnings.append(
             f"A finalizer does not save the contents of a {resource.kind}: they go at once, "
             f"whatever the order here. Give policy {policy.name} trigger: BeforeDelete."
