@@ -6,16 +6,14 @@ and made its plan by the time that it ends.
 
 import json
 import resource
-import ssl
 import tempfile
 import time
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import closing, contextmanager
 from statistics import median
 
-import aiohttp
 import uvloop
 
-from bench.rig import Rig, each, maps
+from bench.rig import connected, each, maps
 from bench.scan import SPEC, definitions_of_many_kinds
 from controller.sandbox import ControlPlane
 from tests.harness import Api
@@ -43,16 +41,6 @@ def cluster_with(crds):
             yield api
         finally:
             api.made.clear()  # They go with the control plane.
-
-
-@asynccontextmanager
-async def connected(plane):
-    async with aiohttp.ClientSession(
-        plane.server,
-        connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.ca_file)),
-        headers={"Authorization": f"Bearer {plane.token}"},
-    ) as http:
-        yield Rig(plane, http)
 
 
 async def fill(plane, namespace: str, objects: int, crds: int) -> None:

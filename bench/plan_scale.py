@@ -1,4 +1,4 @@
-"""The time, memory and requests that `plan` and `scan` take in a large cluster with many CRDs.
+"""The time and memory that `plan` and `scan` take in a large cluster with many CRDs.
 
 It plans the Namespace that has all of the objects, and a ConfigMap in another one. No kind's schema
 can refer to another object, so a plan reads custom resources only as metadata. If $BASELINE is a
@@ -15,7 +15,7 @@ from contextlib import closing
 from bench.scan import SPEC, definitions_of_many_kinds
 from bench.scenarios import median
 from controller.sandbox import ControlPlane
-from tests.harness import Api, Proxy
+from tests.harness import Api
 from tests.harness.kinds import CRD
 from tests.harness.objects import unique
 from tests.harness.processes import TEARDOWN
@@ -57,10 +57,9 @@ def costs(plane, commands, runs):
     """Each figure is that of the median run. The versions take turns."""
     cache, result = plane.directory / unique("cache"), {}
     sources = {"ours": None} | ({"baseline": BASELINE} if BASELINE else {})
-    with closing(Proxy(plane)) as proxy:
-        # The first list of a kind makes the server start its cache, and Python compiles the source.
-        for source in sources.values():
-            timed(proxy.kubeconfig, cache, *commands["one_object"], source)
+    # The first list of a kind makes the server start its cache, and Python compiles the source.
+    for source in sources.values():
+        timed(plane.kubeconfig, plane.directory / unique("cache"), *commands["one_object"], source)
     result["one_object_without_cache"] = timed(plane.kubeconfig, cache, *commands["one_object"])
     for name, command in commands.items():
         found = {version: [] for version in sources}

@@ -176,6 +176,17 @@ class Rig:
 
 
 @asynccontextmanager
+async def connected(plane, **session_options):
+    async with aiohttp.ClientSession(
+        plane.server,
+        connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.ca_file)),
+        headers={"Authorization": f"Bearer {plane.token}"},
+        **session_options,
+    ) as http:
+        yield Rig(plane, http)
+
+
+@asynccontextmanager
 async def rig():
     with ControlPlane(
         crds=[*definitions(), *TEST_CRDS],
@@ -183,17 +194,11 @@ async def rig():
         apiserver_flags=_ROOM,
         go_tuning={},
     ) as plane:
-        async with aiohttp.ClientSession(
-            plane.server,
-            connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.ca_file)),
-            headers={"Authorization": f"Bearer {plane.token}"},
-            timeout=aiohttp.ClientTimeout(),
-            read_bufsize=1 << 20,
-        ) as http:
+        async with connected(plane, timeout=aiohttp.ClientTimeout(), read_bufsize=1 << 20) as r:
             await asyncio.sleep(5)  # creating a custom resource is slowed while its CRD is this new
             async with asyncio.TaskGroup() as tasks:
                 supervisor = tasks.create_task(_fail_when_one_dies(plane.group.processes))
-                yield Rig(plane, http)
+                yield r
                 supervisor.cancel()
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import uvloop
 
-from bench.history import cluster_with, connected, fill, fill_neighbours
-from bench.rig import Process, each, maps, wait_for
+from bench.history import cluster_with, fill, fill_neighbours
+from bench.rig import Process, connected, each, maps, wait_for
 from bench.scan import definitions_of_many_kinds
 from controller.engine.crds import definitions
 from tests.harness import Api, Controller
