@@ -154,19 +154,23 @@ def test_plan_delete_and_the_controller_agree_on_a_policy_that_can_never_run(
     assert api.exists("ConfigMap", "selected")
 
 
-def test_what_goes_without_an_owner_reference_is_saved_and_waited_for(api, teardown):
-    api.create("Service", "db", spec={"ports": [{"port": 5432}]})
-    subsets = [{"addresses": [{"ip": "192.0.2.1"}], "ports": [{"port": 5432}]}]
-    api.create("Endpoints", "db", subsets=subsets)
+def provisioned_volume(api):
+    """The volume of claim `data`. No provisioner of its name runs, so a test plays that."""
     claim = api.create("PersistentVolumeClaim", "data", spec=CLAIM_SPEC)
     reference = {key: claim["metadata"][key] for key in ("namespace", "name", "uid")}
-    # No provisioner of this name runs, so the test plays it.
-    volume = api.create(
+    return api.create(
         "PersistentVolume",
         unique("disk"),
         annotations={"pv.kubernetes.io/provisioned-by": "disks.example.com"},
         spec=volume_spec("Delete") | {"claimRef": reference},
     )
+
+
+def test_what_goes_without_an_owner_reference_is_saved_and_waited_for(api, teardown):
+    api.create("Service", "db", spec={"ports": [{"port": 5432}]})
+    subsets = [{"addresses": [{"ip": "192.0.2.1"}], "ports": [{"port": 5432}]}]
+    api.create("Endpoints", "db", subsets=subsets)
+    volume = provisioned_volume(api)
 
     with Running(api, "delete", "pvc/data", "-n", api.namespace, "--yes") as command:
         command.says(f"waiting for PersistentVolume {volume['metadata']['name']} to go")
@@ -182,14 +186,7 @@ def test_what_goes_without_an_owner_reference_is_saved_and_waited_for(api, teard
 
 
 def test_a_volume_that_is_retained_after_the_plan_is_kept_and_not_waited_for(api):
-    claim = api.create("PersistentVolumeClaim", "data", spec=CLAIM_SPEC)
-    reference = {key: claim["metadata"][key] for key in ("namespace", "name", "uid")}
-    volume = api.create(
-        "PersistentVolume",
-        unique("disk"),
-        annotations={"pv.kubernetes.io/provisioned-by": "disks.example.com"},
-        spec=volume_spec("Delete") | {"claimRef": reference},
-    )
+    volume = provisioned_volume(api)
 
     with Running(api, "delete", "pvc/data", "-n", api.namespace, "--timeout", "20s") as command:
         command.says("[y/N]")

@@ -9,6 +9,7 @@ import yaml
 from controller.ops.why.liveness import is_our_lease
 from controller.policy.selector import Selector
 from controller.reconcilers.process import lease_name
+from tests.e2e.stuck.staging import CONTAINERS
 from tests.harness import eventually, finalizers, rule
 from tests.harness.kinds import definition
 from tests.support.staging import (
@@ -25,8 +26,6 @@ from tests.support.staging import (
     shop_with_database,
     shops,
 )
-
-CONTAINERS = [{"name": "main", "image": "none"}]
 
 
 @pytest.fixture
