@@ -1,9 +1,23 @@
 """ResourceTracker `adopt`, and what the deletion of a tracker takes with it."""
 
+from contextlib import ExitStack, closing
+
 import pytest
 
+from controller.engine.crds import definitions
+from controller.sandbox import ControlPlane
 from tests.e2e.trackers.trackers import change, labelled, owned_by, owners, remove, says, track
-from tests.harness import ALL, ApiError, condition, eventually, finalizers, rule
+from tests.harness import (
+    ALL,
+    Api,
+    ApiError,
+    Controller,
+    Proxy,
+    condition,
+    eventually,
+    finalizers,
+    rule,
+)
 
 A = {"shop": "a"}
 SLOW = ["example.com/slow"]
@@ -170,9 +184,7 @@ def test_cascade_orphan_leaves_everything(api, proxy, start_controller, controll
     controller = start_controller(kubeconfig=proxy.kubeconfig)
     objects = api.create_many("ConfigMap", ["one", "two", "three"], labels=A)
     tracker = track(api, adopt=[labelled()])
-    # The collector orphans only the dependents that it has seen.
-    for each in (*canaries(api, tracker), api.get(objects[0])):
-        api.seen_by_collector(each)
+    api.seen_by_collector(api.get(objects[0]))
     if controller_is == "down":
         controller.kill()
     elif controller_is == "behind":
@@ -200,8 +212,7 @@ def test_cascade_orphan_is_seen_afterwards_though_the_collector_overlooked_an_ob
     adopted = api.create("ConfigMap", "adopted", labels=A)
     tracker = track(api, adopt=[labelled()])
     as_adopted = api.get(adopted)["metadata"]["ownerReferences"]
-    (canary,) = canaries(api, tracker)
-    api.seen_by_collector(canary)
+    assert len(canaries(api, tracker)) == 1
     controller.kill()
     api.delete(tracker, propagation="Orphan")
     api.until(tracker, lambda live: "orphan" not in finalizers(live))
@@ -213,6 +224,51 @@ def test_cascade_orphan_is_seen_afterwards_though_the_collector_overlooked_an_ob
     api.gone(tracker)
     assert not api.get(adopted)["metadata"].keys() & {"ownerReferences", "deletionTimestamp"}
     eventually(lambda: not canaries(api, tracker), "the canary to go")
+
+
+class _PlaneWithProxiedCollector(ControlPlane):
+    def _start_manager(self):
+        def ask_for_json(request):
+            """The proxy passes on a watch line by line, and protobuf has no lines."""
+            accepted = request.headers.get("Accept", "")
+            request.headers["Accept"] = accepted.replace("vnd.kubernetes.protobuf", "json")
+
+        self.proxy = Proxy(self)
+        self.proxy.before(ask_for_json, watch=True)
+        self.write_kubeconfig(self.directory / "manager.kubeconfig", self.token, self.proxy.server)
+        super()._start_manager()
+
+
+@pytest.mark.server
+def test_cascade_orphan_deletes_nothing_of_a_new_tracker_while_the_collector_lags():
+    with ExitStack() as stack:
+        plane = _PlaneWithProxiedCollector(crds=definitions(), controllers=["garbagecollector"])
+        stack.enter_context(plane)
+        proxy = stack.enter_context(closing(plane.proxy))
+        api = stack.enter_context(closing(Api(plane)))
+        controller = Controller(plane).start()
+        stack.callback(controller.kill)
+        overlooked = api.create("ConfigMap", "overlooked", labels=A)
+        # The collector has begun to work once it has deleted something.
+        owner = api.create("Secret", "owner")
+        dependent = api.create("Secret", "dependent", owner=owner)
+        api.delete(owner)
+        api.gone(dependent)
+        proxy.pause_watches(path="/configmaps")
+
+        with proxy.pause_watches(path="/leases"):
+            tracker = track(api, adopt=[labelled()], wait=False)
+            says(api, tracker, "garbage collector")
+            assert owners(api.get(overlooked)) == []
+        api.ready(tracker)
+        controller.kill()
+        api.delete(tracker, propagation="Orphan")
+        api.until(tracker, lambda live: "orphan" not in finalizers(live))
+        assert owners(api.get(overlooked)) == ["a"]
+        controller.start()
+
+        api.gone(tracker)
+        assert owners(api.get(overlooked)) == []
 
 
 def canaries(api, tracker):
