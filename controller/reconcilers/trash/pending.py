@@ -5,7 +5,7 @@ therefore waits a moment. Afterwards little more than its name is remembered, fo
 """
 
 import time
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -45,6 +45,8 @@ class DeletionRoot:
     """Whether one has been made, though it may have yet to be saved."""
     was_saved_earlier: bool = False
     is_marked_as_partial: bool = False
+    may_lack: frozenset[Resource] = frozenset()
+    """The kinds of the dependents of which it is unknown whether they went before their owner."""
 
     @property
     def is_stored(self) -> bool:
@@ -84,6 +86,8 @@ class PendingDeletions:
         self._bytes: Counter[Resource] = Counter()
         self._endings: dict[str, tuple[Resource, int, float]] = {}
         """The Namespaces and CRDs that have gone, each with a version before that, and a time."""
+        self._undated_dependents: defaultdict[str, set[Resource]] = defaultdict(set)
+        """By the UID of their owner, until that one has been taken."""
         self._owners: OrderedDict[str, _Remembered] = OrderedDict()
         self._wide_causes: OrderedDict[str, _Remembered] = OrderedDict()
         """Those that take what does not name them. A flood of others cannot push them out."""
@@ -173,10 +177,15 @@ class PendingDeletions:
                 root = DeletionRoot(outline, deletion.title, was_saved_earlier=is_saved)
             for each in members:
                 self._remember(each.deleted, root, now)
+                if each.deleted is deletion.root and each.deleted.is_undated:
+                    for owner in ownership.owner_uids(each.deleted.saved.meta):
+                        self._undated_dependents[owner].add(each.deleted.resource)
                 if root and not each.is_saved:
                     parts.setdefault(root, []).append(each.deleted)
         for each in due.values():
             self._remember(each.deleted, None, now)
+        for root in self._roots_with_undated_dependents():
+            parts.setdefault(root, [])
         found = {root: DeletionPart(root, objects) for root, objects in parts.items()}
         for uid, (*_, since) in list(self._endings.items()):
             if since <= settled and uid not in self._waiting:
@@ -187,6 +196,14 @@ class PendingDeletions:
         self._bytes = +self._bytes  # Without the kinds that have none.
         self._forget(now)
         return list(found.values())
+
+    def _roots_with_undated_dependents(self) -> Iterator[DeletionRoot]:
+        """Such a dependent is a deletion of its own, and its owner's restore has to say so."""
+        for uid in self._undated_dependents.keys() - self._waiting.keys():
+            kinds, owner = self._undated_dependents.pop(uid), self._remembered(uid)
+            if owner and owner.root and not kinds <= owner.root.may_lack:
+                owner.root.may_lack |= kinds
+                yield owner.root
 
     def _separate(
         self, deleted: list[DeletedObject], resources: Sequence[Resource]

@@ -174,6 +174,7 @@ class Trash(Collector):
         candidates = [*part.objects, *([part.root.deleted] if part.outcome else ())]
         holders = (e for e in candidates if e.uninstalls or containment.is_container(e.item))
         found = {k: why for each in holders for k, why in self._watches.unseen(each, taken).items()}
+        found |= dict.fromkeys(sorted(map(str, part.root.may_lack)), _UNDATED)
         undated = (each for each in part.objects if each.is_undated)
         return found | {f"the last changes to {each.resource}": _UNDATED for each in undated}
 

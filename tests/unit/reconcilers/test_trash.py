@@ -135,6 +135,23 @@ def test_what_has_no_exact_version_is_nobodys_cause():
     assert len(stream.take(2)) == 2
 
 
+@pytest.mark.parametrize("order", ["together", "the owner first", "the dependent first"])
+def test_an_owners_deletion_names_the_kind_of_a_dependent_that_has_no_exact_version(order):
+    stream, owner = Stream(), obj("ConfigMap", "owner")
+    dependent = obj("Secret", "perhaps-earlier", owners=[owner])
+    sent = [(dependent, 5), (owner, 10)]
+    for document, version in reversed(sent) if order == "the owner first" else sent:
+        stream.send(document, version)
+        stream.pending.known(document["metadata"]["uid"]).is_undated = document is dependent
+        if document is dependent and order == "the dependent first":
+            stream.now += 2
+        elif document is owner and order != "together":
+            stream.parts(2 if order == "the owner first" else 0)
+
+    lacking = {part.root.title: part.root.may_lack for part in stream.parts(2)}
+    assert lacking[str(item(owner).ref)] == {item(dependent).resource}
+
+
 def test_rejected_entries_keep_their_order_and_a_flood_of_them_evicts_only_its_own():
     stream, rejected = Stream(), RejectedEntries()
 
