@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import NamedTuple
 
 from controller.engine.history.timeline import DeletedObject, copy_of, is_ending
-from controller.graph.relations import ownership
+from controller.graph.relations import containment, ownership
 from controller.kube import decoding
 from controller.kube.client import Client, Query, path_of
 from controller.kube.errors import ApiError, KubeError, UnreachableError
@@ -106,7 +106,8 @@ class _Stretch(NamedTuple):
 class EarlierDeletions:
     """Finds the deletions of one kind that began before its watch cache does, by comparing lists.
 
-    It misses an object that was created and deleted between two of those lists.
+    It misses an object that was created and deleted between two of those lists, but not a Namespace
+    or CRD that one of them shows terminating.
     """
 
     def __init__(
@@ -126,7 +127,8 @@ class EarlierDeletions:
         """Whether a deletion that would take too many lists to date is better than none."""
         self._client, self._query, self._until = client, query, until
         self._known = set(known)
-        self._ending: dict[str, Meta] = {}
+        self._ending: dict[str, tuple[Meta, int]] = {}
+        """The objects that a list has shown in their deletion, each with that list's version."""
         self._listed = 0
 
     async def read(self, compaction: CompactionPoint, *, thorough: bool) -> None:
@@ -159,12 +161,31 @@ class EarlierDeletions:
             if meta.uid not in self._known:
                 missing.append(DeletedObject(resource, copy_of(resource, raw), version))
                 if (size := size + len(raw)) > _PAGE_BYTES:
-                    await self._hand_over(missing, version)
+                    await self._hand_over(missing, version, self.reach)
                     missing, size = [], 0
-        await self._hand_over(missing, version)
+        await self._hand_over(missing, version, self.reach)
+        if resource.group_kind in containment.CONTAINER_KINDS:
+            for meta, ending_at in list(self._ending.values()):
+                if ending_at > version and meta.uid not in self._known:
+                    await self._find_before_deletion(meta, version, ending_at)
         self.reach = version
 
-    async def _hand_over(self, missing: list[DeletedObject], version: int) -> None:
+    async def _find_before_deletion(self, ending: Meta, absent_at: int, ending_at: int) -> None:
+        """The object was created after `absent_at`, and was intact at least at that moment."""
+        resource, query = self._query.resource, self._query._replace(name=ending.name)
+        while ending_at - absent_at > 1:
+            middle = (absent_at + ending_at) // 2
+            listed = {meta.uid: raw async for meta, raw in self._intact(query, middle)}
+            if raw := listed.get(ending.uid):
+                found = DeletedObject(resource, copy_of(resource, raw), middle)
+                await self._hand_over([found], middle, ending_at)
+                return
+            if self._ending[ending.uid][1] == middle:
+                ending_at = middle
+            else:
+                absent_at = middle
+
+    async def _hand_over(self, missing: list[DeletedObject], first: int, last: int) -> None:
         resource = self._query.resource
         # What a controller makes is never restored, and would use up the budget.
         undated = [
@@ -172,10 +193,11 @@ class EarlierDeletions:
             for each in missing
             if not ownership.is_made_by_controller(resource.group_kind, each.saved.meta)
         ]
-        await self._date([_Stretch(version, self.reach, undated)])
+        await self._date([_Stretch(first, last, undated)])
         for each in missing:
             self._known.add(each.saved.meta.uid)
-            each.note_ending(self._ending.get(each.saved.meta.uid, each.saved.meta))
+            ending = self._ending.get(each.saved.meta.uid)
+            each.note_ending(ending[0] if ending else each.saved.meta)
             await self._found(each)
 
     async def _date(self, stretches: list[_Stretch]) -> None:
@@ -210,6 +232,6 @@ class EarlierDeletions:
         async for meta, raw in objects_at(self._client, query, version):
             self._listed += 1
             if is_ending(query.resource, meta):
-                self._ending[meta.uid] = meta
+                self._ending[meta.uid] = meta, version
             else:
                 yield meta, raw

@@ -66,6 +66,8 @@ class History:
     """One for each kind that was to be read."""
     listed: set[tuple[str, Resource]] = field(default_factory=set)
     """The UID of a Namespace or CRD, and a kind of which all that it had is in `deleted`."""
+    unwatched: dict[Resource, KubeError] = field(default_factory=dict)
+    """The kinds that are known only from lists, which can miss a short-lived object."""
     since: float | None = None
     """The time of `reach`, or a later one, if any can be told."""
 
@@ -256,7 +258,8 @@ class _Reader:
         for kind in self._brief:
             gap = history.gaps.get(kind, Gap(None))
             known = filter(None, (gap.reach, *(each.intact_at for each in opened)))
-            history.gaps[kind] = gap._replace(reach=min(known, default=None))
+            # A brief watch alone says nothing of how far back the history reaches.
+            history.gaps[kind] = gap._replace(reach=min(known, default=None) if opened else None)
         return unlisted
 
     def _query(self, resource: Resource) -> Query:
@@ -299,9 +302,11 @@ class _Reader:
                 is_brief = resource in self._brief
                 replayed = await replay(self._client, query, observe, is_brief=is_brief)
             self._replayed[resource], reach = replayed, replayed.start
-        except KubeError:
+            self._history.unwatched.pop(resource, None)
+        except KubeError as error:
             # Lists need other rights than a watch, and no cache.
             self._replayed.pop(resource, None)
+            self._history.unwatched[resource] = error
             reach = await exact_lists.latest_version(self._client, query)
         for uid, each in timeline.deleted.items():
             self._history.deleted.setdefault(uid, each)

@@ -185,6 +185,13 @@ class _Finder:
             return SnapshotError(
                 " ".join([f"{said[0]}, which exists and is not being deleted.", *notes])
             )
+        elif error := recent.history.unwatched.get(resource):
+            said[0] += ", and no deletion of it was found in the server's history."
+            said += [
+                f"A short-lived object can be missed, because the watch failed: {error}.",
+                recent.reach,
+                WHAT_WOULD_HAVE_HELPED,
+            ]
         else:
             said[0] += ", and no deletion of it is in the server's history."
             said += [recent.reach, WHAT_WOULD_HAVE_HELPED]

@@ -8,7 +8,7 @@ from controller.engine.history import exact_lists
 from controller.engine.history.reader import read_history
 from controller.engine.history.replay import replay
 from controller.kube.client import Query
-from controller.kube.resources import CONFIG_MAPS, SECRETS
+from controller.kube.resources import CONFIG_MAPS, NAMESPACES, SECRETS
 from controller.sandbox import ControlPlane
 from tests.harness import Api, eventually
 from tests.support.connecting import connect
@@ -68,6 +68,27 @@ async def test_deletions_that_are_too_many_to_date_are_found_and_marked(api, mon
         await earlier.read(exact_lists.CompactionPoint(client), thorough=False)
 
     assert (found, earlier.reach) == ([("a", True), ("b", True), ("c", True)], before)
+
+
+async def test_a_namespace_is_found_although_lists_show_it_only_terminating(api):
+    found = []
+
+    async def add(deleted):
+        found.append((deleted.saved.meta.labels["stage"], bool(deleted.deleted_at)))
+
+    async with connect(api.plane.kubeconfig) as cluster:
+        client = cluster.client
+        before = await exact_lists.latest_version(client, Query(NAMESPACES))
+        name = api.new_namespace(finalizers=["example.com/hold"], labels={"stage": "new"})
+        api.delete(api.patch("Namespace", name, {"metadata": {"labels": {"stage": "edited"}}}))
+        api.create_many("ConfigMap", [f"later-{n}" for n in range(30)])
+        query = Query(NAMESPACES, name=name)
+        versions = before, await exact_lists.latest_version(client, query)
+        earlier = exact_lists.EarlierDeletions(client, query, versions, (), add)
+        await earlier.read(exact_lists.CompactionPoint(client), thorough=False)
+    api.drop_finalizer("Namespace", name, "example.com/hold")
+
+    assert found == [("edited", True)]
 
 
 @pytest.mark.server

@@ -270,13 +270,19 @@ def test_the_latest_deletion_wins_and_only_what_is_needed_comes_along(api, teard
 
 
 def test_either_store_of_the_history_is_enough_and_a_loss_is_never_silent(api, plane, teardown):
-    def deleted_namespace():
+    def make_history(prefix):
+        """Lists alone find only an object that lived through more writes than came after it."""
+        api.create_many("Lease", [f"{prefix}-{n}" for n in range(200)])
+
+    def deleted_namespace(*, is_long_lived=False):
         name = api.new_namespace()
         menu = api.create("ConfigMap", "menu", namespace=name, data={"price": "1"})
         api.delete(api.create("ConfigMap", "on-purpose", namespace=name))
         shop = api.create("Shop", "corner", namespace=name)
         scene = [api.get("Namespace", name), api.patch(menu, {"data": {"price": "2"}}), shop]
         originals = essences(api, scene)
+        if is_long_lived:
+            make_history("while-the-namespace-lived")
         api.delete(scene[0])
         return name, scene, originals
 
@@ -284,7 +290,7 @@ def test_either_store_of_the_history_is_enough_and_a_loss_is_never_silent(api, p
         assert len(restore(teardown, "namespace", name, *flags)["created"]) == 3
         assert_restored(api, scene, originals)
 
-    deleted = [deleted_namespace() for _ in range(5)]
+    deleted = [deleted_namespace(is_long_lived=n == 4) for n in range(5)]
     for name, *_ in deleted:
         api.gone("Namespace", name)
     from_cache, partial_one, from_a_copy, lost = deleted[:4]
@@ -294,6 +300,8 @@ def test_either_store_of_the_history_is_enough_and_a_loss_is_never_silent(api, p
     with closing(Proxy(plane)) as proxy:
         proxy.fail(403, watch=True)
         check(*deleted[4], "--kubeconfig", proxy.kubeconfig)
+        unsure = teardown("restore", "ns", "never-made", "--kubeconfig", proxy.kubeconfig)
+        assert (unsure.returncode, "because the watch failed" in unsure.stderr) == (1, True)
         proxy.heal()
 
         # Only the watch cache has it, from the middle of the read on.
@@ -313,7 +321,7 @@ def test_either_store_of_the_history_is_enough_and_a_loss_is_never_silent(api, p
 
     # Only etcd has it, and the object was edited before it went.
     edited = api.create("ConfigMap", "edited", data={"price": "1"})
-    api.create_many("ConfigMap", [f"filler-{n}" for n in range(20)])
+    make_history("while-the-object-lived")
     api.patch(edited, {"data": {"price": "2"}})
     api.delete(edited)
     plane.restart_apiserver()
