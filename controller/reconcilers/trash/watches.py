@@ -257,12 +257,21 @@ class DeletionWatches:
                 self._store.observe(meta, is_gone=event.type == "DELETED")
         elif deleted := timeline.deleted.get(meta.uid):
             if deleted.uninstalls and not (is_saved or self._pending.known(meta.uid)):
-                await read_record_before(self._home.client, deleted)
+                await self._read_record_before(deleted)
             await self._add(deleted, is_saved)
             if deleted.gone_at and not is_saved and resource.group_kind in CONTAINER_KINDS:
                 self._pending.note_gone(deleted)
         else:
             self._pending.note_intact(meta)
+
+    async def _read_record_before(self, record: DeletedObject) -> None:
+        """However long that takes, the release's objects must wait for what they went with."""
+        name = str(record.resource)
+        if open_since := self._open_since.get(name):
+            self._note_behind(name)
+        await read_record_before(self._home.client, record)
+        if open_since:
+            self._open_since[name] = open_since
 
     async def _add(self, deleted: DeletedObject, is_saved: bool) -> None:
         if deleted.saved.meta.namespace == self._store.namespace:

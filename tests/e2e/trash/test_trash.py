@@ -14,7 +14,7 @@ from tests.e2e.examples.scenes.hypershift import volume_spec
 from tests.harness import Api, eventually
 from tests.harness.kinds import TEST_CRDS
 from tests.harness.planes import own_cluster
-from tests.support.charts import Helm, config_map, deployment, new_crd
+from tests.support.charts import RECORD, Helm, config_map, deployment, new_crd
 from tests.support.comparing import assert_restored, essences, restore
 from tests.support.props import CLAIM_SPEC
 
@@ -285,6 +285,23 @@ def test_a_rejected_entry_holds_up_no_other_and_is_saved_once_it_is_accepted(api
     eventually(lambda: controller.metric("teardown_trash_failing") == 0)
 
 
+def test_an_uninstall_is_one_deletion_although_its_record_is_slow_to_read(
+    api, trash, proxy, tmp_path
+):
+    trash.start("--trash=1h", through=proxy)
+    helm = Helm(api, tmp_path)
+    helm.install("shop", config_map("menu"))
+    api.delete(api.create("ConfigMap", "first"))
+    trash.has(f"ConfigMap {api.namespace}/first")
+
+    proxy.delay(4, path=f"/{api.namespace}/secrets$", query="Exact")
+    helm("uninstall", "shop")
+
+    trash.has(f"Helm release {api.namespace}/shop", RECORD)
+    eventually(lambda: any("menu" in names for names in trash.deletions().values()))
+    assert "menu" in trash.deletions()[f"Helm release {api.namespace}/shop"]
+
+
 def test_more_than_it_may_hold_in_memory_is_read_from_either_store_of_the_history(
     api, plane, trash
 ):
@@ -296,6 +313,8 @@ def test_more_than_it_may_hold_in_memory_is_read_from_either_store_of_the_histor
     separate = api.create_many("ConfigMap", names, namespace=listed)
     api.delete("Namespace", flooded)
     trash.has(f"Namespace {flooded}", *names)
+    # From a checkpoint that is older than the objects, lists could miss them.
+    eventually(lambda: trash.is_done_with(f"Namespace {flooded}"))
 
     controller.kill()
     api.delete("Namespace", emptied)
