@@ -10,6 +10,7 @@ import pytest
 from controller.engine.crds import definitions
 from controller.kube.objects import AMBIGUOUS_KINDS
 from controller.sandbox import processes
+from controller.sandbox.plane import APISERVER
 from tests.harness import Api, Controller, Proxy, Witness
 from tests.harness.cleanup import unswept
 from tests.harness.kinds import REAL_CRDS, TEST_CRDS
@@ -22,12 +23,15 @@ LOG_TAIL = 12_000  # characters of a controller's log shown with a failure
 
 
 def _test_api(plane, item):
+    server = plane.pids[APISERVER]
     with closing(Api(plane)) as api:
         yield api
         for controller in item.stash.get(CONTROLLERS, []):
             controller.close()
         plane.start_apiserver()
         plane.cleaner.clean(unswept(api))
+        if plane.pids[APISERVER] != server:
+            plane.restart_manager()
 
 
 @pytest.fixture(scope="session", autouse=True)

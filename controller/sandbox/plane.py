@@ -19,6 +19,7 @@ from controller.sandbox.processes import ProcessGroup, on_free_port
 APISERVER = "kube-apiserver"
 MANAGER = "kube-controller-manager"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+FIRST_ACCOUNT = "/api/v1/namespaces/default/serviceaccounts/default"
 REQUEST_TIMEOUT = 60.0
 # Those that take part in deletion, or make what gets deleted. The rest only cost CPU.
 CONTROLLERS = (
@@ -167,6 +168,12 @@ class ControlPlane:
         self.stop_apiserver()
         self.start_apiserver()
 
+    def restart_manager(self) -> None:
+        """After a restart of the server, the old one may not watch a kind again for a minute."""
+        self.group.processes.pop(MANAGER).kill()
+        self._request("DELETE", FIRST_ACCOUNT)
+        self._start_manager()
+
     def compact_etcd(self) -> None:
         """Discards etcd's history. The server's own cache keeps some until it restarts."""
         etcd.compact(self.directory)
@@ -252,9 +259,7 @@ class ControlPlane:
         process = self.group.spawn(MANAGER, command, env)
         # It has no port to ask. This account appears once all of its controllers have started.
         if "serviceaccount" in self._controllers:
-            process.wait_until(
-                lambda: self._get("/api/v1/namespaces/default/serviceaccounts/default")
-            )
+            process.wait_until(lambda: self._get(FIRST_ACCOUNT))
 
     def _get(self, path: str) -> str:
         """The body of a successful answer, or else an empty string."""
