@@ -59,6 +59,7 @@ def a_live_webhook_denies_pod_updates(api, stack):
     template = {"spec": {"restartPolicy": "Never", "containers": CONTAINERS}}
     job = api.create("Job", "work", spec={"template": template})
     (pod,) = eventually(lambda: api.list("Pod"))
+    api.seen_by_collector(pod)
     config = stack.enter_context(denying_server(api.plane, "Pods are frozen"))
     hook = webhook(api, "UPDATE", "pods", config)
     refused(api, pod, "denied", "UPDATE")

@@ -11,13 +11,15 @@ import yaml
 from controller.graph.kinds import is_builtin
 from controller.sandbox import ControlPlane
 from controller.sandbox.plane import CONTROLLERS
-from tests.harness import Api, eventually
+from tests.harness import Api, eventually, finalizers
 from tests.harness.client import DISCOVERY
 from tests.harness.processes import TEARDOWN, run
 from tests.support.comparing import delete, essence, restore
 
 # Events are not saved, and a signing request is skipped, as test_planner.py shows.
 NOT_RESTORED = {"Event", "CertificateSigningRequest"}
+# The server fills these in from a cache, which has a new default class only a moment later.
+DEFAULT_CLASS_FIELDS = {"Ingress": "ingressClassName", "PersistentVolumeClaim": "storageClassName"}
 
 
 def creatable_kinds(api):
@@ -30,6 +32,15 @@ def creatable_kinds(api):
         for resource in version["resources"]
         if {"create", "delete"} <= set(resource["verbs"])
     }
+
+
+def create(api, document):
+    if field := DEFAULT_CLASS_FIELDS.get(document["kind"]):
+        path, dry_run = api.path(document["kind"]), {"dryRun": "All"}
+        eventually(lambda: api.request("POST", path, document, query=dry_run)["spec"][field])
+    api.create_doc(document)
+    if document["kind"] == "ServiceCIDR":
+        api.until(document, finalizers, what="get its controller's finalizer")
 
 
 def comparable(api, obj):
@@ -58,7 +69,7 @@ def test_one_object_of_every_built_in_kind_comes_back_as_it_was(tmp_path):
         for each in wanted:
             if api.resource(each["kind"]).namespaced:
                 each["metadata"]["namespace"] = api.namespace
-            api.create_doc(each)
+            create(api, each)
         api.until("PersistentVolumeClaim", "data", lambda c: c["status"]["phase"] == "Bound")
         originals = [comparable(api, each) for each in wanted]
         for each in wanted:

@@ -47,6 +47,8 @@ def contents(api):
 
 def undone(api, deletion, undo):
     originals = contents(api)
+    # The namespace controller may get to the contents of a file's Namespace before kubectl does.
+    deletion = *deletion, "--ignore-not-found"
     # kubectl may delete Longhorn's manager before its Volumes, and would then wait for ever.
     with operating(api, *([longhorn_finalizers] if api.serves("Volume") else [])):
         deleted = run([api.plane.binaries.kubectl], api.plane, "delete", *deletion, timeout=LONG)
