@@ -174,13 +174,16 @@ def test_a_label_from_git_holds_but_is_exposed_until_protect_is_run(api, teardow
     api.delete("Namespace", home)
     api.until(api.get("Namespace", home), lambda live: "is protected" in str(live["status"]))
     assert f"unprotect configmaps owned -n {api.namespace}" in succeeds("why", "configmap/owner")
+    assert "deletionTimestamp" not in api.get(owned)["metadata"]
+    # The collector doubles its pause after each refusal, so this does not wait for the rest.
+    succeeds("unprotect", "configmap/owned")
+
     waits = succeeds("why", "namespace", home)
     assert "doomed is protected, so its Namespace waits" in waits
     assert "later" not in waits
     assert teardown("fix", "namespace", home, "--yes").returncode
-    assert all("deletionTimestamp" not in api.get(each)["metadata"] for each in (owned, doomed))
+    assert "deletionTimestamp" not in api.get(doomed)["metadata"]
 
-    succeeds("unprotect", "configmap/owned")
     assert teardown("unprotect", "configmap/doomed", "-n", home).returncode == 0
     api.gone(owner)
     api.gone(doomed)
