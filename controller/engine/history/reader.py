@@ -136,6 +136,7 @@ async def read_history(
     opens: Callable[[DeletedObject], bool] = lambda _: True,
     *,
     only_contents: bool = False,
+    after: int = 0,
 ) -> History:
     """What was deleted in one namespace and at cluster scope, or by default everywhere.
 
@@ -144,11 +145,14 @@ async def read_history(
 
     With `only_contents`, other deletions inside the namespace may be missed, to save time: its
     built-in kinds are watched only briefly, and the others not at all, unless a list fails.
+
+    No lists are compared for the time before the version `after`.
     """
     await cluster.discovery.refresh()
     resources = await concurrently(partial(as_stored, cluster.client), list(cluster.discovery))
     history = History(resources, list(cluster.discovery.stale))
-    await _Reader(cluster.client, namespace, history, opens, only_contents=only_contents).read()
+    reader = _Reader(cluster.client, namespace, history, opens, after, only_contents=only_contents)
+    await reader.read()
     return history
 
 
@@ -201,11 +205,12 @@ class _Reader:
         namespace: str,
         history: History,
         opens: Callable[[DeletedObject], bool],
+        after: int,
         *,
         only_contents: bool,
     ) -> None:
         self._client, self._namespace, self._history = client, namespace, history
-        self._opens = opens
+        self._opens, self._after = opens, after
         self._kinds = list(filter(is_recorded, history.resources))
         self._brief = {each for each in self._kinds if only_contents and each.namespaced}
         self._compaction = CompactionPoint(client)
@@ -331,15 +336,15 @@ class _Reader:
             return [uid for uid, each in history.deleted.items() if each.resource == resource]
 
         if (replayed := self._replayed.get(resource)) and not replayed.is_complete:
-            history.gaps[resource] = Gap(None)
+            history.gaps[resource], until = Gap(None), max(until, self._after)
             rest = (
-                replayed.end,
+                max(replayed.end, self._after),
                 await exact_lists.latest_version(self._client, query),
             )
             later = EarlierDeletions(self._client, query, rest, known(), add)
             await later.read(self._compaction, thorough=True)
         earlier = EarlierDeletions(
-            self._client, query, (0, until), known() if is_listed else (), add
+            self._client, query, (self._after, until), known() if is_listed else (), add
         )
         try:
             await earlier.read(self._compaction, thorough=not is_listed)

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 
 from controller.engine.history import exact_lists
 from controller.engine.history.grouping import PastDeletion, separate_deletions
-from controller.engine.history.reader import History, read_history
+from controller.engine.history.reader import History, read_history, time_of
 from controller.engine.snapshots import collect
 from controller.engine.snapshots.format import SnapshotError, parse_object
+from controller.kube import clock
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError, KubeError
@@ -28,6 +29,8 @@ from controller.policy.outcome import listing
 Report = Callable[[str], None]
 _LINES = 20
 """How many deletions get a line of their own."""
+# A DELETE is stamped before it is stored, and Leases are renewed only every few seconds.
+_MARGIN_SECONDS = 60.0
 
 
 @dataclass
@@ -55,15 +58,19 @@ class SideEffects:
     async def _look(self, known: Collection[str], report: Report) -> None:
         history = await self._read()
         # An earlier run, or somebody else, may have begun the deletion.
-        seen = (history.deleted.get(item.meta.uid) for item in self.holders)
-        starts = [each.intact_at for each in seen if each]
+        seen = [each for item in self.holders if (each := history.deleted.get(item.meta.uid))]
+        starts = [each.intact_at for each in seen]
         if not (since := min(filter(None, [*starts, self._since]), default=0)):
             raise SnapshotError("the server's history does not say when the deletion began")
+        # The history may begin with an update of an object that was terminating long before.
+        began = min((each.deleted_at or 0 for each in seen), default=0) - _MARGIN_SECONDS
         others = (each for uid, each in history.deleted.items() if uid not in known)
         deletions = [
             each
             for each in separate_deletions(others, history.resources, known_finalizers())
-            if each.root.intact_at >= since and not each.root.is_late
+            if each.root.intact_at >= since
+            and not each.root.is_late
+            and (each.root.deleted_at or began) >= began
         ]
         if deletions:
             report(
@@ -79,12 +86,25 @@ class SideEffects:
 
     async def _read(self) -> History:
         """Of a kind that the user may not list everywhere, the holders' namespaces are read."""
-        history = await read_history(self.cluster, opens=lambda _: False)
+        after = await self._version_before_any_began()
+        history = await read_history(self.cluster, opens=lambda _: False, after=after)
         if any(isinstance(gap.error, ForbiddenError) for gap in history.gaps.values()):
             for namespace in sorted({item.meta.namespace for item in self.holders} - {""}):
-                narrower = await read_history(self.cluster, namespace, lambda _: False)
+                narrower = await read_history(self.cluster, namespace, lambda _: False, after=after)
                 history.deleted = narrower.deleted | history.deleted
         return history
+
+    async def _version_before_any_began(self) -> int:
+        """Earlier deletions do not matter, and finding them can take thousands of lists."""
+        version, step = self._since or 0, 64
+        times = (clock.deletion_began(item.meta) for item in self.holders)
+        if began := min(filter(None, times), default=None):
+            while version > 0 and (moment := await time_of(self.cluster.client, version)):
+                if moment < began - _MARGIN_SECONDS:
+                    return version
+                version, step = version - step, step * 2
+            return 0
+        return version
 
     async def _save(self, history: History, deletions: list[PastDeletion], report: Report) -> None:
         if self.saver.secrets == SecretValues.LEFT_OUT:

@@ -41,3 +41,7 @@ def test_it_looks_only_after_an_unknown_finalizer_and_says_what_it_cannot_see(ap
         assert command.ends() == 0
     assert proxy.seen(path="/serviceaccounts$", watch=True)
     assert "has also deleted secrets (you may not list them)" in command.output
+    lists = proxy.seen(path="/(shops|serviceaccounts)$", query="Exact")
+    created = int(shop["metadata"]["resourceVersion"])
+    earlier = [each for each in lists if int(each.query["resourceVersion"]) < created]
+    assert earlier == [], "it has searched the time before its own deletion"
