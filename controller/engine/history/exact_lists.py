@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import NamedTuple
 
+from controller.api import names
 from controller.engine.history.timeline import DeletedObject, copy_of, is_ending
 from controller.graph.relations import containment, ownership
 from controller.kube import decoding
@@ -187,11 +188,13 @@ class EarlierDeletions:
 
     async def _hand_over(self, missing: list[DeletedObject], first: int, last: int) -> None:
         resource = self._query.resource
-        # What a controller makes is never restored, and would use up the budget.
+        # What a controller makes is never restored, and would use up the budget. That includes our
+        # own records, which expire by the thousand after a flood.
         undated = [
             each
             for each in missing
-            if not ownership.is_made_by_controller(resource.group_kind, each.saved.meta)
+            if resource.group_kind != names.RECORDS.group_kind
+            and not ownership.is_made_by_controller(resource.group_kind, each.saved.meta)
         ]
         await self._date([_Stretch(first, last, undated)])
         for each in missing:

@@ -4,6 +4,7 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
+from controller.api.names import RECORDS
 from controller.engine.history import exact_lists
 from controller.engine.history.reader import read_history
 from controller.engine.history.replay import replay
@@ -68,6 +69,28 @@ async def test_deletions_that_are_too_many_to_date_are_found_and_marked(api, mon
         await earlier.read(exact_lists.CompactionPoint(client), thorough=False)
 
     assert (found, earlier.reach) == ([("a", True), ("b", True), ("c", True)], before)
+
+
+async def test_no_list_is_spent_on_dating_the_deletion_of_a_record(api, proxy):
+    subject = {"apiVersion": "example.com/v1", "kind": "Shop", "name": "a", "uid": "1"}
+    made = api.create_many("Teardown", list("abc"), spec={"policy": "test", "subject": subject})
+    found = []
+
+    async def add(deleted):
+        found.append(deleted.saved.meta.name)
+
+    async with connect(proxy.kubeconfig) as cluster:
+        client, query = cluster.client, Query(RECORDS)
+        before = await exact_lists.latest_version(client, query)
+        for each in made:
+            api.delete(each)
+        versions = before, await exact_lists.latest_version(client, query)
+        earlier = exact_lists.EarlierDeletions(client, query, versions, (), add)
+        await earlier.read(exact_lists.CompactionPoint(client), thorough=False)
+
+    assert found == ["a", "b", "c"]
+    listed = {int(each.query["resourceVersion"]) for each in proxy.seen(query="Exact")}
+    assert listed == set(versions)
 
 
 async def test_a_namespace_is_found_although_lists_show_it_only_terminating(api):
