@@ -26,6 +26,7 @@ from tests.e2e.delete.real_products import (
     start_pods,
 )
 from tests.harness.processes import TEARDOWN, run
+from tests.harness.waiting import TIMEOUT
 from tests.support.connecting import connect
 from tests.unit.graph.test_products import DELETIONS, MANIFESTS
 
@@ -36,7 +37,7 @@ pytestmark = [
 
 
 def teardown(api, *words, code=0):
-    result = run(TEARDOWN, api.plane, *words)
+    result = run(TEARDOWN, api.plane, *words, timeout=3 * TIMEOUT)
     assert result.returncode == code, result.stdout + result.stderr
     return result
 
@@ -96,7 +97,7 @@ def removed(api, *target, operators=()):
 
     direct = [each for layer in plan["layers"] for each in layer]
     foretold = {each["uid"]: name(each) for each in (*direct, *plan["goesAlong"])}
-    assert {uid: before[uid] for uid in before.keys() - after.keys()} == foretold
+    assert {uid: before[uid] for uid in before.keys() - after.keys()} == foretold, plan["notes"]
     assert [after[uid] for uid in after.keys() - before.keys()] == []
     assert plan["holds"] == []
     assert [each["name"] for each in direct if each["name"] not in shown] == []

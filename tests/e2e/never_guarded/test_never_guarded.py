@@ -53,6 +53,7 @@ def unseen(proxy):
         yield
 
 
+@pytest.mark.timeout(900)  # Its waits are longer than the default allows.
 def test_a_flood_of_short_lived_subjects_leaks_nothing(api, controller):
     """The policy has no `guardAt`, so no admission policy takes part, whatever the server has."""
     governing = api.policy(policy() | {"delay": "1h"})
