@@ -55,10 +55,6 @@ class Discovery:
     async def refresh(self) -> None:
         await self._reads.ask(None, None, self._read)
 
-    def copy_from(self, other: "Discovery") -> None:
-        """Takes over what another connection to the same cluster has just read."""
-        self._kinds, self.stale, self._complete = other._kinds, other.stale, other._complete
-
     def stop(self) -> None:
         self._reads.stop()
 

@@ -29,7 +29,6 @@ from controller.engine.reader import GraphReader
 from controller.engine.snapshots.format import SnapshotError
 from controller.graph.relations.operates.finder import unknown_finalizers
 from controller.kube.cluster import Cluster
-from controller.kube.discovery import Discovery
 from controller.kube.item import Item
 from controller.kube.objects import Json
 from controller.ops.delete import report
@@ -72,7 +71,6 @@ class DeleteCommand:
     kubeconfig: str | None
     context: str | None
     _plan: DeletionPlan | None = field(default=None, init=False)
-    _discovery: Discovery | None = field(default=None, init=False)
     _deletion: Deletion | None = field(default=None, init=False)
     _has_passed: bool = field(default=False, init=False)
     """Whether a dry run has found nothing that would stop the command."""
@@ -100,7 +98,26 @@ class DeleteCommand:
                 with_cluster(self.kubeconfig, self.context, opt_in.take_back)
 
     def _plan_and_delete(self, opt_in: OptIn) -> None:
-        plan = with_cluster(self.kubeconfig, self.context, lambda c: self._make_plan(c, opt_in))
+        """A question can stay open for hours, so nothing is connected meanwhile."""
+
+        async def without_a_question(cluster: Cluster) -> None:
+            plan = await self._make_plan(cluster, opt_in)
+            if self._show_and_confirm(plan):
+                await self._delete(cluster, plan)
+
+        async def after_the_answer(cluster: Cluster, plan: DeletionPlan) -> None:
+            await cluster.discovery.refresh()
+            await self._delete(cluster, plan)
+
+        if self.yes:
+            with_cluster(self.kubeconfig, self.context, without_a_question)
+            return
+        plan = with_cluster(self.kubeconfig, self.context, partial(self._make_plan, opt_in=opt_in))
+        if self._show_and_confirm(plan):
+            with_cluster(self.kubeconfig, self.context, partial(after_the_answer, plan=plan))
+
+    def _show_and_confirm(self, plan: DeletionPlan) -> bool:
+        """Returns whether there is anything to delete. A refusal or a no ends the command."""
         self._plan, document = plan, document_of(plan)
         # Whoever began a deletion that is under way has already accepted what it does.
         harms = document.harms = [] if plan.is_under_way else document.harms
@@ -122,7 +139,7 @@ class DeleteCommand:
             show_harms()
             self._has_passed = True
             self.targets.fail_if_absent(plan.target.absent)
-            return
+            return False
         if "-" in self.targets.files:
             answer_on_terminal()
         try:
@@ -138,16 +155,10 @@ class DeleteCommand:
         show_harms()
         if not plan.is_under_way:
             confirm(self._question(plan), yes=self.yes)
-        held = with_cluster(self.kubeconfig, self.context, lambda c: self._delete(c, plan))
-        if held:
-            names, verb = listing([i.ref for i in held]), "are" if held[1:] else "is"
-            say(f"Error: {names} {verb} still held. {self._what_continues(held[0])}", err=True)
-            raise click.exceptions.Exit(HELD)
-        self._say_how_it_ended(plan)
-        self.targets.fail_if_absent(plan.target.absent)
+        return True
 
     async def _make_plan(self, cluster: Cluster, opt_in: OptIn) -> DeletionPlan:
-        reader, self._discovery = await GraphReader.open(cluster), cluster.discovery
+        reader = await GraphReader.open(cluster)
         options = PlanOptions(self.ordered, keeps_volumes=self.keep_volumes, allowed=self.allowed)
         target = await self.targets.resolve(reader)
         if self.dry_run:
@@ -164,27 +175,25 @@ class DeleteCommand:
         )
         return plan
 
-    async def _delete(self, cluster: Cluster, plan: DeletionPlan) -> list[Item]:
-        """Returns the objects that are still held."""
-        if self.yes and self._discovery:
-            cluster.discovery.copy_from(self._discovery)
-        else:  # The question may have been open for hours.
-            await cluster.discovery.refresh()
+    async def _delete(self, cluster: Cluster, plan: DeletionPlan) -> None:
         try:
             async with self._looking_for_side_effects(cluster):
                 await self._run(cluster, plan)
         except StillHeldError as error:
             from controller.cli.render.why_tree import draw_why
 
-            explainer = Explainer(GraphReader(cluster))
-            if explanation := await explainer.explain_named(error.items[0].ref):
+            explainer, held = Explainer(GraphReader(cluster)), error.items
+            if explanation := await explainer.explain_named(held[0].ref):
                 say("")
                 draw_why(explanation, explainer.notes())
-            return error.items
+            names, verb = listing([i.ref for i in held]), "are" if held[1:] else "is"
+            say(f"Error: {names} {verb} still held. {self._what_continues(held[0])}", err=True)
+            raise click.exceptions.Exit(HELD) from None
         except HookCannotRunError as error:
             say(f"Error: {error}", err=True)
             raise click.exceptions.Exit(HELD) from None
-        return []
+        self._say_how_it_ended(plan)
+        self.targets.fail_if_absent(plan.target.absent)
 
     @asynccontextmanager
     async def _looking_for_side_effects(self, cluster: Cluster) -> AsyncIterator[None]:
