@@ -1,19 +1,22 @@
 """Finds out which of the permissions that a policy needs an identity lacks."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from controller.kube.access import Permission, denied, unlisted
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import UnknownKindError
 from controller.kube.resources import ANY_RESOURCE
-from controller.policy.need import Need
+
+if TYPE_CHECKING:
+    from controller.policy.need import Need
 
 # Past this many namespaces, a right is asked for across the cluster instead of in each.
 _NAMESPACES_REVIEWED = 20
 
 
-async def lacking(cluster: Cluster, needs: Iterable[Need]) -> list[Permission]:
+async def lacking(cluster: Cluster, needs: Iterable["Need"]) -> list[Permission]:
     """The permissions among `needs` that the identity lacks. An unserved kind needs none.
 
     Rules reviews settle most of them at once. Each of the rest gets an access review of its own.
@@ -31,7 +34,7 @@ async def lacking(cluster: Cluster, needs: Iterable[Need]) -> list[Permission]:
     return await denied(client, [each for each in unsure if each in left or not each.namespace])
 
 
-def _permissions(cluster: Cluster, needs: Iterable[Need]) -> list[Permission]:
+def _permissions(cluster: Cluster, needs: Iterable["Need"]) -> list[Permission]:
     wanted: dict[Permission, None] = {}
     for need in needs:
         try:

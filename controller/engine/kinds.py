@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from controller.api.record import Reason
 from controller.kube.cluster import Cluster
 from controller.kube.objects import Resource
 from controller.policy.outcome import HeldError, blocked
-from controller.policy.selection import KindRef
+
+if TYPE_CHECKING:
+    from controller.policy.selection import KindRef
 
 # Discovery learns of a CRD a moment after its event, and of an APIService later still.
 _DISCOVERY_DELAYS = (0.1, 1.0, 5.0)
@@ -19,7 +22,7 @@ def as_discovery_catches_up(look: Callable[[], None]) -> None:
         asyncio.get_running_loop().call_later(delay, look)
 
 
-async def resolve(cluster: Cluster, kind: KindRef, field: str, *, exact: bool) -> Resource | None:
+async def resolve(cluster: Cluster, kind: "KindRef", field: str, *, exact: bool) -> Resource | None:
     """The served resource for a kind. Any version will do for metadata, unless `exact`."""
     resource = await cluster.discovery.resolve(*kind)
     if resource and exact and kind.version not in ("", resource.version):

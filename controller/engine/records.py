@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from sys import intern
 
@@ -16,7 +16,6 @@ from controller.kube.decoding import meta_of
 from controller.kube.errors import ApiError, ConflictError, NotFoundError
 from controller.kube.objects import Json, Meta, ObjectRef
 from controller.kube.retry import retry_on_conflict
-from controller.policy import inventory
 
 PATIENCE_SECONDS = 2.0
 """How long a subject may wait on something other than us before it gets a record."""
@@ -96,21 +95,6 @@ async def _list(client: Client, labels: str) -> list[tuple[Meta, Record]]:
     except NotFoundError:
         return []
     return [(meta_of(each), parsed) for each in documents if (parsed := parse(each))]
-
-
-class PackedInventories:
-    """Compresses each inventory once, however often the record is written."""
-
-    __slots__ = ("_packed",)
-
-    def __init__(self) -> None:
-        self._packed: dict[str, tuple[inventory.Entries, str]] = {}
-
-    def of(self, inventories: Mapping[str, inventory.Entries]) -> dict[str, str]:
-        for digest, entries in inventories.items():
-            if digest not in self._packed or self._packed[digest][0] is not entries:
-                self._packed[digest] = entries, inventory.pack(entries)
-        return {digest: self._packed[digest][1] for digest in inventories}
 
 
 class RecordFile:

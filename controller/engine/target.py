@@ -10,7 +10,7 @@ from controller.kube.decoding import meta_of
 from controller.kube.freshness import CacheFreshness
 from controller.kube.objects import NAMESPACE, Json, Meta, ObjectRef, Resource
 from controller.policy.expressions.fields import Projection, visible
-from controller.policy.selection import Search
+from controller.policy.search import Search
 
 
 class Target(NamedTuple):

@@ -5,7 +5,7 @@ import hashlib
 import lzma
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -17,7 +17,8 @@ from controller.policy.expressions import formats
 from controller.policy.expressions.expression import Expression, type_name
 from controller.policy.expressions.fields import Fields
 from controller.policy.faults import ExpressionError, PolicyError
-from controller.policy.selection import KindRef, Scope, Search, optional_template, optional_test
+from controller.policy.search import Search
+from controller.policy.selection import KindRef, Scope, optional_template, optional_test
 
 MAX_ENTRIES = 50_000
 MAX_PINNED_BYTES = 1_200_000
@@ -170,6 +171,21 @@ def pack(entries: Entries) -> str:
         rows.append([*kind.kind, kind.version, names])
     # A higher preset needs a hundred megabytes, and gains little on names.
     return base64.b64encode(lzma.compress(msgspec.json.encode(rows), preset=1)).decode()
+
+
+class PackedInventories:
+    """Compresses each inventory once, however often the record is written."""
+
+    __slots__ = ("_packed",)
+
+    def __init__(self) -> None:
+        self._packed: dict[str, tuple[Entries, str]] = {}
+
+    def of(self, inventories: Mapping[str, Entries]) -> dict[str, str]:
+        for digest, entries in inventories.items():
+            if digest not in self._packed or self._packed[digest][0] is not entries:
+                self._packed[digest] = entries, pack(entries)
+        return {digest: self._packed[digest][1] for digest in inventories}
 
 
 def is_small(inventories: Sequence[Entries]) -> bool:

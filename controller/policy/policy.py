@@ -18,7 +18,8 @@ from controller.policy.faults import Faults, InvalidPolicyError, PolicyError
 from controller.policy.nulls import spec_as_written
 from controller.policy.references import Referrer
 from controller.policy.selection import KindRef, Scope, optional_test
-from controller.policy.selector import Selector, SelectorTemplate
+from controller.policy.selector import Selector
+from controller.policy.selector_template import SelectorTemplate
 from controller.policy.shape import Shape
 from controller.policy.steps import Actions, Reads, compile_steps
 

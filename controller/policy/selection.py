@@ -4,21 +4,22 @@ Nothing here falls back on a wider choice. What cannot be worked out is a `Polic
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
 
 from controller.api import policy as api
 from controller.graph.kinds import is_builtin
-from controller.kube.objects import NAMESPACE, GroupKind, Json, Key, Meta, Resource
+from controller.kube.objects import NAMESPACE, GroupKind, Json, Meta, Resource
 from controller.kube.resources import ANY_RESOURCE
 from controller.policy.expressions import formats
 from controller.policy.expressions.expression import Expression
 from controller.policy.expressions.fields import Fields, visible
 from controller.policy.expressions.template import SUBJECT, Template
 from controller.policy.faults import ExpressionError, PolicyError
-from controller.policy.selector import Selector, SelectorTemplate
+from controller.policy.search import Search
+from controller.policy.selector_template import SelectorTemplate
 
 
 class Scope(NamedTuple):
@@ -48,36 +49,6 @@ class KindRef(NamedTuple):
     @classmethod
     def of(cls, api_version: str, kind: str) -> "KindRef":
         return cls(GroupKind.of(api_version, kind), api_version.rpartition("/")[2])
-
-
-@dataclass(frozen=True, slots=True)
-class Search:
-    """One kind's share of a selection, with every template filled in."""
-
-    resource: Resource
-    where: Expression | None = None
-    namespace: str = ""
-    """Empty for all of them."""
-    name: str = ""
-    keys: frozenset[Key] | None = None
-    """The only objects that can match, if they are known by name."""
-    selector: Selector = Selector()  # noqa: RUF009 (it is immutable)
-    distinguishing: tuple[tuple[str, str], ...] = ()
-    common_labels: str = ""
-    common_namespace: str = ""
-    common_name: str = ""
-    """The `common_` fields hold what this search asks for every subject alike."""
-    of_many_kinds: bool = False
-    """Whether the selection has `kinds`."""
-
-    def admits(self, meta: Meta) -> bool:
-        """Everything but `where`."""
-        return (
-            self.namespace in ("", meta.namespace)
-            and self.name in ("", meta.name)
-            and (self.keys is None or meta.key in self.keys)
-            and self.selector.matches(meta.labels)
-        )
 
 
 def optional_template(

@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeVar
 from controller.kube.objects import CRD, NAMESPACE, GroupKind, Meta, ObjectRef, Resource
 from controller.kube.resources import ANY_RESOURCE
 from controller.policy.outcome import Outcome
-from controller.policy.selection import KindsSelection, Scope, Search
+from controller.policy.search import Search
+from controller.policy.selection import KindsSelection, Scope
 
 K = TypeVar("K")
 

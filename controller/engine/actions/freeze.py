@@ -30,7 +30,8 @@ from controller.kube.resources import ADMISSION_POLICIES
 from controller.policy.faults import PolicyError
 from controller.policy.need import ADMISSION_KINDS, Need
 from controller.policy.outcome import EXPECTED, FINISHED, Outcome, blocked, listing
-from controller.policy.selection import KindSelection, Search
+from controller.policy.search import Search
+from controller.policy.selection import KindSelection
 from controller.policy.steps import Selection, Step
 
 

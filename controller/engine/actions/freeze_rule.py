@@ -22,7 +22,7 @@ from controller.engine.admission import (
 )
 from controller.kube.objects import NAMESPACE, POD, GroupKind, Json, Key, Resource
 from controller.kube.resources import JOBS
-from controller.policy.selection import Search
+from controller.policy.search import Search
 
 _JOB_CONTROLLERS = (
     "system:serviceaccount:kube-system:job-controller",

@@ -14,7 +14,8 @@ from controller.kube.errors import NotFoundError
 from controller.kube.offloading import compute
 from controller.policy.expressions.fields import Projection
 from controller.policy.inventory import InventorySelection
-from controller.policy.selection import KindRef, KindsSelection, Scope, Search
+from controller.policy.search import Search
+from controller.policy.selection import KindRef, KindsSelection, Scope
 from controller.policy.steps import Step
 
 

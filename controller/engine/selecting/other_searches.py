@@ -30,7 +30,8 @@ from controller.policy.inventory import InventorySelection
 from controller.policy.matching import is_triggered, match
 from controller.policy.need import known_namespace, known_text
 from controller.policy.outcome import EXPECTED, HeldError, blocked, explain
-from controller.policy.selection import KindRef, KindSelection, KindsSelection, Scope, Search
+from controller.policy.search import Search
+from controller.policy.selection import KindRef, KindSelection, KindsSelection, Scope
 from controller.policy.sharing import OtherSubject, SubjectSearch
 from controller.policy.steps import Step
 

@@ -13,7 +13,7 @@ from controller.kube.lister import Interest
 from controller.kube.objects import Key, Meta
 from controller.kube.store import Index, Store, by_key
 from controller.policy.expressions.fields import Projection
-from controller.policy.selection import Search
+from controller.policy.search import Search
 
 # A wide cache can take seconds to fill. After this long, the subject's own namespace is read,
 # unless so many subjects or namespaces wait that their reads would cost as much as filling it.

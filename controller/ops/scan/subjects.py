@@ -20,7 +20,8 @@ from controller.policy.expressions.fields import projection, visible
 from controller.policy.expressions.template import Template
 from controller.policy.faults import PolicyError
 from controller.policy.policy import Policy
-from controller.policy.selection import KindSelection, Scope, Search
+from controller.policy.search import Search
+from controller.policy.selection import KindSelection, Scope
 from controller.policy.selector import Selector
 from controller.policy.steps import Step
 

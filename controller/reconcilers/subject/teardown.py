@@ -20,7 +20,7 @@ from controller.api.record import (
     StepStatus,
     SubjectRef,
 )
-from controller.engine import approvals, records, report
+from controller.engine import approvals, report
 from controller.engine.context import Context
 from controller.engine.steps.preview import Preview, hold_by_use, preview
 from controller.engine.steps.runner import StepRunner
@@ -29,6 +29,7 @@ from controller.kube import clock
 from controller.kube.objects import Meta, Resource
 from controller.policy import stored_progress
 from controller.policy.decision import Do, Next, PolicyFacts
+from controller.policy.inventory import PackedInventories
 from controller.policy.outcome import FINISHED, Outcome
 from controller.policy.progress import Progress
 from controller.reconcilers.registry import ActivePolicy, PolicyEntry
@@ -73,7 +74,7 @@ class Teardown:
         self._refusal: Outcome | None = None
         self._snapshot: SnapshotRef | None = None
         """Once set it stays, so that the Secrets expire even if the policy drops `snapshot`."""
-        self._packed = records.PackedInventories()
+        self._packed = PackedInventories()
 
     @property
     def has_acted(self) -> bool:

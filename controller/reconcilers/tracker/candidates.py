@@ -26,7 +26,8 @@ from controller.policy.expressions.fields import Projection, projection
 from controller.policy.faults import PolicyError
 from controller.policy.outcome import EXPECTED, Outcome, explain
 from controller.policy.ownership import by_tracker
-from controller.policy.selection import KindRef, Search
+from controller.policy.search import Search
+from controller.policy.selection import KindRef
 from controller.policy.tracker import NO_SUBJECT, Tracker
 from controller.reconcilers.tracker.state import Revision
 

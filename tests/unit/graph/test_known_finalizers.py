@@ -8,7 +8,7 @@ from controller.graph.relations import finalizers
 from controller.graph.spare import holders
 from controller.kube.errors import ForbiddenError
 from controller.policy.known_finalizers import known_finalizers
-from controller.policy.selection import Search
+from controller.policy.search import Search
 from tests.unit.graph.building import graph_of, item, names, obj
 
 ARGO = "resources-finalizer.argocd.argoproj.io"
@@ -33,7 +33,7 @@ def listed(*documents):
 
 
 def test_every_entry_compiles():
-    assert all(rule.compiled for rule in known_finalizers())
+    assert all(rule.searches.compiled for rule in known_finalizers())
 
 
 def test_a_token_goes_with_its_account_but_a_secret_that_only_names_it_stays():

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from controller.api import policy as api
 from controller.policy.faults import ExpressionError
-from controller.policy.selector import Selector, SelectorTemplate
+from controller.policy.selector import Selector
+from controller.policy.selector_template import SelectorTemplate
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=200)
 KEYS = st.sampled_from(["a", "b", "example.com/c"])

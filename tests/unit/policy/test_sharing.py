@@ -9,7 +9,8 @@ from controller.kube.objects import CRD, NAMESPACE, Meta, ObjectRef, Resource
 from controller.policy.policy import Policy
 from controller.policy.possible_sharers import PossibleSharers
 from controller.policy.progress import digests_of
-from controller.policy.selection import Scope, Search
+from controller.policy.search import Search
+from controller.policy.selection import Scope
 from controller.policy.selector import Requirement, Selector
 from controller.policy.sharing import OtherSubject, SharingIndex, SubjectSearch
 from tests.support.policies import owned, spec

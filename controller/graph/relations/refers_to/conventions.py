@@ -101,15 +101,23 @@ class ServedKinds:
         for resource in resources:
             self.by_name[resource.kind.lower()].append(resource)
         self._words = {*self.by_name, *(stem for _, stem in _STEMS)}
-        self._names_a_kind: dict[str, bool] = {}
+        self._checked: set[str] = set()
+        self._naming_a_kind: set[str] = set()
 
     def may_be_named_by(self, key: str) -> bool:
         """A quick test that most fields fail, whatever kind they are in."""
-        if (answer := self._names_a_kind.get(key)) is None:
-            answer = self._names_a_kind[key] = not self._words.isdisjoint(
-                form for word in _endings(key) for form in (word, word.removesuffix("s"))
-            )
-        return answer
+        if key not in self._checked:
+            forms = (form for word in _endings(key) for form in (word, word.removesuffix("s")))
+            if not self._words.isdisjoint(forms):
+                self._naming_a_kind.add(key)
+            self._checked.add(key)
+        return key in self._naming_a_kind
+
+    def naming_a_kind(self, keys: frozenset[str]) -> frozenset[str]:
+        """Those that pass `may_be_named_by`. A cluster's schemas repeat most of their fields."""
+        for key in keys - self._checked:
+            self.may_be_named_by(key)
+        return keys & self._naming_a_kind
 
 
 def _endings(key: str) -> list[str]:
@@ -160,7 +168,7 @@ class CustomNeeds:
                 return Referable(set(), {None})
             names = fields.strings
             near = found.anywhere if "namespace" in names else found.in_own_namespace
-            for name in filter(self.served.may_be_named_by, names):
+            for name in self.served.naming_a_kind(names):
                 if meaning := self._meaning(name, is_map=False):
                     kinds = found.anywhere if _namespace_beside(name) in names else near
                     kinds.add(meaning.resource.group_kind)

@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from controller.engine.access import lacking
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError, KubeError
 from controller.kube.objects import Resource
 from controller.ops.plan.output import MissingPermission
-from controller.policy.need import Need
+
+if TYPE_CHECKING:
+    from controller.policy.need import Need
 
 DEFAULT_ACCOUNT = "kube-teardown", "kube-teardown"
 """The namespace and name that `teardown manifests` gives the controller's account."""
@@ -46,7 +49,7 @@ async def may_impersonate(cluster: Cluster, user: str) -> bool:
 
 
 async def missing(
-    cluster: Cluster, user: str, needs: Sequence[Need], notes: list[str]
+    cluster: Cluster, user: str, needs: Sequence["Need"], notes: list[str]
 ) -> list[MissingPermission]:
     """If that cannot be found out, it says so in `notes`."""
     verbs: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
