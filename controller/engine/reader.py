@@ -24,7 +24,7 @@ from controller.kube.errors import (
     UnreachableError,
 )
 from controller.kube.item import Item
-from controller.kube.objects import Extractor, Json, Key, Meta, Resource, is_path_segment
+from controller.kube.objects import CRD, Extractor, Json, Key, Meta, Resource, is_path_segment
 from controller.kube.schemas import Schemas
 from controller.policy.known_finalizers import known_finalizers
 
@@ -101,7 +101,9 @@ class GraphReader:
         by_kind = defaultdict(list)
         for read in lacking:
             by_kind[read.resource].append(read)
-        await concurrently(self._read_kind, list(by_kind.values()), self._kinds_at_once())
+        # To list even the metadata of CRDs, a server may decode every schema. So they start first.
+        kinds = sorted(by_kind.values(), key=lambda reads: reads[0].resource.group_kind != CRD)
+        await concurrently(self._read_kind, kinds, self._kinds_at_once())
 
     def _kinds_at_once(self) -> int:
         enough = round(self.cluster.client.transport.round_trip_seconds / _SECONDS_PER_LIST)
