@@ -1,15 +1,17 @@
 """Finds the objects whose deletion would take along a kept one, for a step, an expiry or a tracker.
 
-It lists only what the deleting identity may, so no role needs a right for it. A Namespace or
-CRD is searched whole. Below an owner it looks at the kinds that hold data, and at the owner's own
-API group, since a cluster may have hundreds of kinds. Teardowns that ask together share the lists.
+It reads only what the deleting identity may, so no role needs a right for it. A Namespace or
+CRD is searched whole. Below an owner it lists the kinds that hold data, and the owner's own API
+group, since a cluster may have hundreds of kinds. From each kept object that it finds, it follows
+the owners upwards through any kind. Teardowns that ask together share the lists.
 """
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from controller.api import names
 from controller.engine.context import Context
@@ -17,16 +19,16 @@ from controller.engine.reader import GraphReader
 from controller.engine.selecting.kept_objects import requests_of
 from controller.engine.target import Target
 from controller.graph.cascade import DeleteRequest, cascade
-from controller.graph.kinds import is_builtin, runs_pods
+from controller.graph.kinds import is_builtin
 from controller.graph.objects import ObjectGraph, Read
 from controller.graph.relations.containment import CONTAINER_KINDS, kind_defined_by
-from controller.graph.relations.deleted_with import HOLDER_KINDS
-from controller.graph.spare import kept_along
+from controller.graph.spare import holders, keeps_its_holders, kept_along
 from controller.kube.access import Permission, unlisted
 from controller.kube.client import Client
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.errors import ForbiddenError
+from controller.kube.item import Item
 from controller.kube.objects import (
     CLAIM,
     CONFIG_MAP,
@@ -36,6 +38,7 @@ from controller.kube.objects import (
     SERVICE,
     STATEFUL_SET,
     VOLUME,
+    Extractor,
     GroupKind,
     Resource,
 )
@@ -61,16 +64,20 @@ class KeptDependents:
         self._answers: dict[str, str] = {}
         """By UID, why an object has to stay. Empty for one that need not."""
         self._holders: Collection[str] = ()
-        """The UIDs that the latest search spared. One of a plain kind, such as a ConfigMap, must
-        stay even after the objects that prompted the search have gone."""
+        """The UIDs that the latest search spared. A ConfigMap among them must stay even after
+        the objects that prompted the search have gone."""
         self._valid_until = 0.0
 
     async def among(self, targets: Sequence[Target]) -> dict[str, str]:
-        """Why each such target stays, by its UID. It reads only if one of them is new to it."""
+        """Why each such target stays, by its UID. It reads only if one of them is new to it.
+
+        ConfigMaps alone start no search. They seldom own anything, and the server can select
+        neither by annotation nor by owner, so even finding no mark would slow down a flood.
+        """
         uids = [
             each.meta.uid
             for each in targets
-            if (_may_have_dependents(each.resource.group_kind) or each.meta.uid in self._holders)
+            if (each.resource.group_kind != CONFIG_MAP or each.meta.uid in self._holders)
             and not each.meta.terminating
         ]
         if not uids:
@@ -97,12 +104,6 @@ class KeptDependents:
             return False
         self._answers = {}
         return True
-
-
-def _may_have_dependents(kind: GroupKind) -> bool:
-    """Any object can own another, but a list for every ConfigMap would cost more than it saves."""
-    is_holder = kind in HOLDER_KINDS or kind in CONTAINER_KINDS
-    return is_holder or runs_pods(kind) or not is_builtin(kind.group)
 
 
 async def holders_of_kept(
@@ -135,7 +136,7 @@ async def _read(
     reader = GraphReader(cluster)
     graph = reader.graph = _PartialGraph(reader.graph, requests)
     if rights_of:
-        graph.listable = await _listable(rights_of, graph.resources.values(), graph.namespaces)
+        graph.listable = await _allowed(rights_of, "list", graph)
 
     def answers(graph: ObjectGraph) -> dict[int, dict[str, str]]:
         return {id(each): _reasons(graph, each) for each in questions}
@@ -145,6 +146,11 @@ async def _read(
             await reader.ask(answers)
     graph.neighbours = set()
     found = await reader.ask(answers)
+    if rights_of and (kept := list(graph.kept.values())):
+        graph.gettable = await _allowed(rights_of, "get", graph)
+        await reader.ask(lambda graph: [holders(graph, each) for each in kept])
+        graph.gettable = {"": set()}
+        found = await reader.ask(answers)
     for resource, error in graph.unread.items():
         if graph.must_be_read(resource) and not isinstance(error, ForbiddenError):
             raise error
@@ -161,30 +167,30 @@ def _reasons(graph: ObjectGraph, requests: _Requests) -> dict[str, str]:
     }
 
 
-async def _listable(
-    client: Client, kinds: Collection[Resource], namespaces: Collection[str]
-) -> dict[str, set[GroupKind]]:
-    """For each namespace, and under "" for the whole cluster. Asking spares the server's audit log
-    a refusal for every kind."""
-    wanted = [Permission("list", each) for each in kinds]
-    every = {each.group_kind for each in kinds}
+async def _allowed(client: Client, verb: str, graph: "_PartialGraph") -> dict[str, set[GroupKind]]:
+    """The kinds in each namespace, and under "" in the whole cluster. Asking spares the server's
+    audit log a refusal for every kind."""
+    wanted = [Permission(verb, each) for each in graph.resources.values()]
+    every = set(graph.resources)
 
     async def allowed_in(namespace: str) -> set[GroupKind]:
         lacking = await unlisted(client, wanted, namespace)
         return every - {each.resource.group_kind for each in lacking}
 
-    listable = {"": await allowed_in("")}
-    if listable[""] != every:
-        places = list(namespaces)
-        listable |= zip(places, await concurrently(allowed_in, places), strict=True)
-    return listable
+    allowed = {"": await allowed_in("")}
+    if allowed[""] != every:
+        places = list(graph.namespaces)
+        allowed |= zip(places, await concurrently(allowed_in, places), strict=True)
+    return allowed
 
 
 class _PartialGraph(ObjectGraph):
-    """It asks only for what may be listed and is worth it. All else stays unknown."""
+    """It asks only for what may be read and is worth it. All else stays unknown."""
 
     def __init__(self, empty: ObjectGraph, requests: _Requests) -> None:
         super().__init__(empty.resources.values(), empty.finalizer_rules, empty.silent_groups)
+        self.kept: dict[str, Item] = {}
+        """By UID, the kept objects that have been read."""
         items = [each.item for each in requests]
         for item in items:
             self.add(item)
@@ -196,18 +202,31 @@ class _PartialGraph(ObjectGraph):
         self._searched = {*_HOLD_DATA, *(each.group_kind for each in defined)}
         if any(each.group_kind == SERVICE for each in kinds):
             self._searched.add(ENDPOINTS)
-        self._spans_namespaces = bool(defined) or not all(each.namespaced for each in custom)
+        self._spans_namespaces = any(not e.namespaced and e.group_kind != NAMESPACE for e in kinds)
         self.namespaces = {*self._emptied, *(item.meta.namespace for item in items)} - {""}
         self.neighbours = {each.group for each in (*custom, *defined)}
         """The API groups whose kinds are searched too, if they answer."""
         self.listable: dict[str, set[GroupKind]] = {"": set()}
+        self.gettable: dict[str, set[GroupKind]] = {"": set()}
+        """Filled only while the holders of kept objects are read."""
+        self._holder_kinds: set[GroupKind] = set()
+
+    def add(self, item: Item, extracts: Mapping[Extractor, Any] | None = None) -> None:
+        super().add(item, extracts)
+        if keeps_its_holders(item):
+            self.kept[item.meta.uid] = item
 
     def must_be_read(self, resource: Resource) -> bool:
         kind = resource.group_kind
-        return kind in self._searched or any(self.failure(kind, name) for name in self._emptied)
+        is_needed = kind in self._searched or kind in self._holder_kinds
+        return is_needed or any(self.failure(kind, name) for name in self._emptied)
 
     def lacks(self, read: Read) -> bool:
         resource, kind = read.resource, read.resource.group_kind
+        may_get = kind in self.gettable.get(read.namespace, self.gettable[""])
+        if read.name and may_get and kind not in CONTAINER_KINDS and super().lacks(read):
+            self._holder_kinds.add(kind)
+            return True
         if kind not in self.listable.get(read.namespace, self.listable[""]):
             return False
         if resource.namespaced and not (read.namespace or self._spans_namespaces):

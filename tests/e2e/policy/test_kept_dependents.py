@@ -167,6 +167,34 @@ def test_a_plain_owner_that_was_spared_stays_after_the_rest_has_gone(api, contro
     assert (api.names("Database"), api.exists(anchor)) == ([], True)
 
 
+def test_a_mark_counts_below_plain_kinds_and_below_those_that_cannot_be_listed(api, controller):
+    account = api.service_account("cleaner")
+    rbac = "rbac.authorization.k8s.io"
+    rules = [
+        rule("get list watch delete", "secrets"),
+        rule("get list watch delete", "clusterroles", rbac),
+        rule("get", "orders", "example.com"),
+        rule("get list", "serviceaccounts"),
+    ]
+    api.grant(account.user, rules)
+    roles = {**DATABASES, "apiVersion": f"{rbac}/v1", "kind": "ClusterRole"}
+    steps = [deleting("secrets", "Secret"), {"name": "roles", "delete": {"objects": [roles]}}]
+    api.policy(shops(steps=steps, serviceAccount={"name": "cleaner"}))
+    shop = api.guarded(api.create("Shop", "a"))
+    near, far, plain = api.create_many("Secret", ["near", "far", "plain"], labels=OURS)
+    role = api.create("ClusterRole", api.namespace, labels=OURS)
+    unlistable = api.create("Order", "between", owner=far)
+    unsearched = api.create("ServiceAccount", "between", owner=unlistable)
+    api.create("Secret", "child", annotations=KEEP, owner=near)
+    api.create("Secret", "descendant", annotations=KEEP, owner=unsearched)
+    api.create("Secret", "away", namespace=api.new_namespace(), annotations=KEEP, owner=role)
+
+    api.delete(shop)
+
+    api.gone(shop)
+    assert [api.exists(each) for each in (near, far, role, plain)] == [True, True, True, False]
+
+
 def test_a_mark_counts_in_a_guest_and_on_endpoints(api, guest_api, controller):
     step = deleting("all", "Database", "Service") | {"cluster": "guest"}
     for each in step["delete"]["objects"]:
