@@ -14,6 +14,8 @@ FINALIZER = "tracker.teardown.dev/undo"
 ADOPTED_PREFIX = "adopted.teardown.dev/"
 """An annotation, followed by a tracker's UID, on an object whose reference the controller added.
 Its value is the object's own UID, so that it says nothing about a copy."""
+VERBS_TO_FIND = ("list", "watch", "delete")
+"""With these rights in all namespaces, a tracker finds its objects in a kind outside `adopt`."""
 CANARY_LABEL = "teardown.dev/canary"
 _CANARY_PREFIX = "kube-teardown-tracker-"
 

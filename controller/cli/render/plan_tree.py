@@ -116,6 +116,7 @@ def _of_one_object(plan: Plan, lists: ObjectLists) -> Iterator[Branch]:
     # The last layer has more than the named object only if no order could be found.
     others = [o for layer in plan.layers[-1:] for o in layer if o.uid != plan.subject.uid]
     yield Branch(f"Delete {plan.subject}", children=[*holds, *lists.branches(others)])
+    yield from _kept(plan, lists)
 
 
 def _of_set(plan: SetPlan, lists: ObjectLists) -> Iterator[Branch]:
@@ -131,11 +132,15 @@ def _of_set(plan: SetPlan, lists: ObjectLists) -> Iterator[Branch]:
         yield Branch(f"The controller tears down {each.subject}", children=policies)
     if more := len(governed) - len(shown):
         yield Branch(f"The controller tears down {more:,} more", aside=MORE)
+    yield from _kept(plan, lists)
+    own = (hold for each in plan.plans for hold in each.holds if hold.reason != OTHER_FINALIZER)
+    yield from (_hold(each, lists) for each in (*plan.holds, *own))
+
+
+def _kept(plan: Plan | SetPlan, lists: ObjectLists) -> Iterator[Branch]:
     if plan.kept:
         kept = lists.branches(plan.kept, "green")
         yield Branch(f"Keep {count(len(plan.kept), 'object')}", children=kept)
-    own = (hold for each in plan.plans for hold in each.holds if hold.reason != OTHER_FINALIZER)
-    yield from (_hold(each, lists) for each in (*plan.holds, *own))
 
 
 def _layers(layers: Sequence[Sequence[PlannedObject]], lists: ObjectLists) -> list[Branch]:
@@ -199,8 +204,8 @@ def _summary(plan: Plan | SetPlan, plans: Sequence[Plan]) -> str:
     policies = [policy for each in plans for policy in each.policies]
     kept = {each.uid for policy in policies for step in policy.steps for each in step.kept}
     holds = [hold for each in plans for hold in each.all_holds]
+    kept.update(each.uid or str(each) for each in plan.kept)
     if isinstance(plan, SetPlan):
-        kept.update(each.uid or str(each) for each in plan.kept)
         holds = [*plan.holds, *(hold for hold in holds if hold.reason != OTHER_FINALIZER)]
     parts, direct = [], sum(map(len, plan.layers))
     if isinstance(plan, SetPlan) or not policies:

@@ -40,6 +40,7 @@ from controller.kube.objects import (
     VOLUME,
     Extractor,
     GroupKind,
+    Meta,
     Resource,
 )
 from controller.policy.steps import Step
@@ -124,6 +125,19 @@ async def holders_of_kept(
     topic = "kept dependents", asker, cluster.client.user
     answers: dict[int, dict[str, str]] = await cluster.shared_reads.ask(topic, requests, read)
     return answers[id(requests)]
+
+
+async def spared_by_tracker(
+    cluster: Cluster,
+    tracker: Meta,
+    owned: Sequence[Item],
+    rights_of: Callable[[], Awaitable[Client | None]] | None = None,
+) -> dict[str, str]:
+    """`holders_of_kept` for the objects that a tracker is about to delete."""
+    # What is spared loses its reference, so the tracker must not count as an owner that stays.
+    letting_go = DeleteRequest(Item(names.TRACKERS, Meta(tracker.name, "", tracker.uid)), "Orphan")
+    requests = [letting_go, *map(DeleteRequest, owned)]
+    return await holders_of_kept(cluster, f"tracker {tracker.name}", requests, rights_of)
 
 
 async def _read(

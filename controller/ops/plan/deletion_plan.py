@@ -26,9 +26,14 @@ class PlanOptions(NamedTuple):
     """Whether the command retains the volumes whose data is at risk, before it deletes anything."""
     allowed: frozenset[str] = frozenset()
     """The harms that `--allow` names."""
+    disowned: frozenset[tuple[str, str]] = frozenset()
+    """The UIDs of a tracker and of an object that it spares. The planner finds these."""
 
     def cuts(self, edge: Edge) -> bool:
-        """Whether the command ends this relation first: a retained volume outlives its claim."""
+        """Whether this relation is ended first: a retained volume outlives its claim, and a tracker
+        takes its reference off what it spares."""
+        if self.disowned and (edge.dependency.meta.uid, edge.dependent.meta.uid) in self.disowned:
+            return True
         storage = STORAGE.get(edge.dependent.resource.group_kind) if self.keeps_volumes else None
         is_binding = storage and storage.claim == edge.dependency.resource.group_kind
         return bool(is_binding and edge.relation == Relation.DELETED_WITH)

@@ -103,6 +103,7 @@ def _of_one_object(plan: DeletionPlan, whole: SetPlan, plans: dict[str, Plan]) -
         layers=whole.layers,
         breaks=whole.breaks,
         harms=whole.harms,
+        kept=whole.kept,
         holds=[*own.holds, *whole.holds, *other_holds],
         goes_along=[*whole.goes_along, *by_other_steps, *own.goes_along],
         warnings=[*whole.warnings, *own.warnings, *(w for p in plans.values() for w in p.warnings)],

@@ -20,7 +20,7 @@ from controller.ops.plan.deletion_plan import OTHERS, DeletionPlan, PlanOptions
 from controller.ops.plan.keep import spared_members
 from controller.ops.plan.output import Hold
 from controller.ops.plan.policies.previews import PolicyPreviews, steps_before
-from controller.ops.plan.targets.object_set import ObjectSet
+from controller.ops.plan.targets.object_set import Kept, ObjectSet
 
 # The moment of a request is the command's layer, the depth of a step, and that step's layer.
 _AFTER_THE_STEPS = sys.maxsize
@@ -35,12 +35,15 @@ class ServerAnswers:
     """The UIDs of the members that give the caller their rights. These go last."""
     left_to_container: set[str] = field(default_factory=set)
     """The UIDs of the contents that only the DELETE of their Namespace or CRD is to take."""
+    spared_by_trackers: dict[tuple[str, str], Kept] = field(default_factory=dict)
+    """By the UIDs of the tracker and of the object."""
 
 
 def draft(
     graph: ObjectGraph, target: ObjectSet, options: PlanOptions, answers: ServerAnswers
 ) -> DeletionPlan:
     previews, refusals = answers.previews, list(target.refusals)
+    options = options._replace(disowned=frozenset(answers.spared_by_trackers))
     brought = others.in_brought_containers(graph, target)
     kept = [] if OTHERS in options.allowed else list(others.containers_to_keep(graph, brought))
     members = _without(target.members, [each.item for each in kept])
@@ -72,6 +75,8 @@ def draft(
     if (corrected := corrected_layers(graph, layers, deletion, answers.own_access)) != layers:
         layers, deletion = corrected, follow(corrected)
 
+    spared = answers.spared_by_trackers.items()
+    kept += {uid: each for (tracker, uid), each in spared if tracker in deletion.going}.values()
     of_others = others.going_with_containers(graph, brought, deletion)
     of_others += others.by_gitops_finalizers(graph, target, deletion, options)
     return DeletionPlan(

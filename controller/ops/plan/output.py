@@ -166,6 +166,7 @@ class Plan(_Part):
     """What the command itself deletes. Each layer is gone before the next is touched."""
     breaks: list[Break] = []
     harms: list[Harm] = []
+    kept: list[PlannedObject] = []
 
     @property
     def all_holds(self) -> list[Hold]:

@@ -18,6 +18,7 @@ from controller.ops.plan.forecast.holds import breaks_not_held
 from controller.ops.plan.policies.governing import Policies
 from controller.ops.plan.policies.subjects import Subjects
 from controller.ops.plan.targets.object_set import ObjectSet
+from controller.policy.ownership import FINALIZER
 
 __all__ = ["PlanOptions", "plan_deletion"]
 
@@ -81,6 +82,7 @@ class _Drafter:
         self.forbidden_kinds: set[str] = set()
         self._reader = reader
         self._has_asked_about_contents = False
+        self._asked_trackers: set[str] = set()
 
     async def settle(self) -> DeletionPlan:
         while True:
@@ -88,9 +90,29 @@ class _Drafter:
             # The policies of the members come first, since a governed Namespace is not emptied.
             if await self.subjects.add(plan.members, even_ungoverned=plan.target.single):
                 continue
+            if await self._ask_about_trackers(plan):
+                continue
             changes = [await self.subjects.add(plan.items), await self._ask_about_contents(plan)]
             if not any(changes):
                 return plan
+
+    async def _ask_about_trackers(self, plan: DeletionPlan) -> bool:
+        """Returns whether the answers change the draft."""
+        spared, going = self.answers.spared_by_trackers, plan.cascade.going
+        before = len(spared)
+        # The draft may have kept a member only for the sake of what that would itself spare.
+        for item in (*plan.target.members, *plan.items) if plan.options.dependents else ():
+            uid = item.meta.uid
+            if FINALIZER not in item.meta.finalizers or uid in self._asked_trackers:
+                continue
+            self._asked_trackers.add(uid)
+            propagation = going[uid].propagation if uid in going else plan.target.propagation
+            if propagation in (None, "Background"):
+                from controller.ops.plan.trackers import spared_by
+
+                for kept in await spared_by(self._reader, item, plan.options.controller_user):
+                    spared[uid, kept.item.meta.uid] = kept
+        return len(spared) > before
 
     async def _ask_about_contents(self, plan: DeletionPlan) -> bool:
         """Returns whether the answers change the draft."""

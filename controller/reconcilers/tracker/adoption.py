@@ -11,17 +11,15 @@ from functools import partial
 
 import structlog
 
-from controller.api import names
 from controller.api.record import Reason
 from controller.api.tracker import Place, TrackerStatus
 from controller.engine.actions.base import ActionPlan
 from controller.engine.actions.recreation import Recreation
-from controller.engine.selecting.kept_dependents import holders_of_kept
+from controller.engine.selecting.kept_dependents import spared_by_tracker
 from controller.engine.target import Target
-from controller.graph.cascade import DeleteRequest
 from controller.kube.cluster import Cluster
 from controller.kube.item import Item
-from controller.kube.objects import Json, Meta
+from controller.kube.objects import Json
 from controller.policy import ownership
 from controller.policy.faults import ExpressionError
 from controller.policy.outcome import Outcome, blocked, explain, waiting
@@ -138,10 +136,7 @@ class Adoption:
             if ownership.is_owned(each.meta, uid)
             and not (each.meta.terminating or decider.keeps(each))
         ]
-        # What is spared loses its reference, so the tracker must not count as an owner that stays.
-        letting_go = DeleteRequest(Item(names.TRACKERS, Meta(name, "", uid)), "Orphan")
-        requests = [letting_go, *map(DeleteRequest, owned)]
-        reasons = await holders_of_kept(account, f"tracker {name}", requests)
+        reasons = await spared_by_tracker(account, self._state.meta, owned)
         for item in owned:
             if reason := reasons.get(item.meta.uid):
                 log.info("object kept", object=str(item.ref), tracker=name, detail=reason)

@@ -9,9 +9,7 @@ from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
 from controller.kube.lister import Interest
 from controller.kube.objects import Resource
-from controller.policy.ownership import by_tracker
-
-_VERBS = ("list", "watch", "delete")
+from controller.policy.ownership import VERBS_TO_FIND, by_tracker
 
 
 async def find_references(
@@ -28,9 +26,9 @@ async def find_references(
         for each in cluster.discovery
         if each.kind != "Event"  # The garbage collector ignores Events too.
         and Place(each.api_version, each.kind) not in recorded
-        and each.verbs.issuperset(_VERBS)
+        and each.verbs.issuperset(VERBS_TO_FIND)
     ]
-    wanted = [Permission(verb, each) for each in kinds for verb in _VERBS]
+    wanted = [Permission(verb, each) for each in kinds for verb in VERBS_TO_FIND]
     forbidden = {each.resource for each in await unlisted(cluster.client, wanted)}
     allowed = [each for each in kinds if each not in forbidden]
 

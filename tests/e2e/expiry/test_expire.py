@@ -148,7 +148,7 @@ def test_a_namespace_does_not_expire_while_it_has_a_kept_object(api, controller)
 
 
 def test_the_owner_of_a_kept_object_does_not_expire_and_only_a_due_one_is_searched(
-    api, start_controller, proxy
+    api, start_controller, proxy, teardown
 ):
     start_controller(kubeconfig=proxy.kubeconfig)
     api.policy(spec(expire={"after": "${subject.spec.ttl}", "notice": "1ms"}))
@@ -159,6 +159,10 @@ def test_the_owner_of_a_kept_object_does_not_expire_and_only_a_due_one_is_search
     for each in (kept, plain):
         having(api, each, AT)
     assert not proxy.seen(path=f"/{api.namespace}/secrets")
+    plan = json.loads(teardown("plan", "shop/kept", "-n", api.namespace, "-o", "json").stdout)
+    (planned,) = plan["policies"]
+    assert not planned.get("expiresAt")
+    assert f"Secret {api.namespace}/keys, which is kept" in "".join(planned["notes"])
 
     for each in (kept, plain):
         api.patch(each, {"spec": {"ttl": "0s"}})

@@ -1,5 +1,6 @@
 """ResourceTracker `adopt`, and what the deletion of a tracker takes with it."""
 
+import json
 from contextlib import ExitStack, closing
 
 import pytest
@@ -170,6 +171,31 @@ def test_it_spares_what_would_take_along_a_kept_object_of_another_kind(api, cont
     assert not [each for each in live if not each or "deletionTimestamp" in each["metadata"]]
     assert list(map(owners, live)) == [[], ["top"], [], ["middle"], []]
     assert controller.entries(event="object kept")
+
+
+def test_the_plan_shows_what_a_tracker_spares_and_delete_succeeds(api, controller, teardown):
+    owner, plain = api.create_many("ConfigMap", ["owner", "plain"], labels=A)
+    keys = api.create("Secret", "keys", annotations=KEEP, owner=owner)
+    tracker = track(api, adopt=[labelled()])
+    given = api.create("Order", "given", annotations=KEEP, owner=tracker)
+    as_file = json.dumps({key: tracker[key] for key in ("apiVersion", "kind", "metadata")})
+
+    def planned(*args, field, **options):
+        plan = json.loads(teardown("plan", *args, "-o", "json", **options).stdout)
+        objects = (each.get("object", each) for each in plan.get(field, ()))
+        return sorted(each["name"] for each in objects if each["kind"] != "Lease")
+
+    assert planned("rt", "a", field="goesAlong") == ["plain"]
+    assert planned("rt", "a", field="kept") == ["given", "owner"]
+    assert planned("-f", "-", stdin=as_file, field="kept") == ["given", "owner"]
+    blind = "--controller-user", api.service_account("blind").user
+    assert planned("rt", "a", *blind, field="harms") == ["given", "keys"]
+
+    result = teardown("delete", "rt", "a", "--yes")
+
+    assert result.returncode == 0, result.stdout + result.stderr
+    existing = [api.exists(each) for each in (owner, keys, given, plain, tracker)]
+    assert existing == [True, True, True, False, False]
 
 
 def test_a_namespace_with_a_kept_object_is_not_adopted(api, controller):

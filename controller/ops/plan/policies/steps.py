@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from controller.api import names
@@ -11,6 +12,7 @@ from controller.engine.actions import ACTIONS
 from controller.engine.context import Context
 from controller.engine.guests import Guests
 from controller.engine.in_use.usage import live_use
+from controller.engine.selecting.kept_dependents import holders_of_kept
 from controller.engine.steps.preview import Preview, preview
 from controller.engine.target import Target
 from controller.graph.cascade import DeleteRequest, Propagation
@@ -19,7 +21,7 @@ from controller.kube import clock
 from controller.kube.client import Client
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
-from controller.kube.errors import ForbiddenError
+from controller.kube.errors import ForbiddenError, KubeError
 from controller.kube.item import Item
 from controller.ops.plan.dependents import what_precedes
 from controller.ops.plan.output import Hold, PlannedObject, PolicyPlan, StepPlan
@@ -60,12 +62,14 @@ class _PreviewContext(Context):
         """The plan must not spare an object for a keep mark that only the user can see."""
         if step.cluster or (self.policy.account and not self.reads_as_caller):
             return await super().client_of_a_run(step)
-        if self.reads_as_caller:
-            return None
-        if not (user := self.controller or await rights.controller_user(self.home)):
-            return self.home.client  # With none installed, one runs from a kubeconfig like ours.
-        can_ask = await rights.may_impersonate(self.home, user)
-        return self.home.as_user(user).client if can_ask else None
+        return None if self.reads_as_caller else await client_of(self.home, self.controller)
+
+
+async def client_of(cluster: Cluster, user: str | None) -> Client | None:
+    """For a user, or by default for the controller. None if we may not impersonate it."""
+    if not (user := user or await rights.controller_user(cluster)):
+        return cluster.client  # With none installed, one runs from a kubeconfig like ours.
+    return cluster.as_user(user).client if await rights.may_impersonate(cluster, user) else None
 
 
 class PolicyPlanner:
@@ -105,7 +109,7 @@ class PolicyPlanner:
             return
         plan.notes += _start_conditions(policy)
         if policy.expiry and not under_way:
-            plan.notes.append(self._describe_expiry(policy, policy.expiry.notice))
+            plan.notes.append(await self._describe_expiry(policy, policy.expiry.notice, controller))
         steps = policy.steps
         ended = await self._ended_steps(context) if under_way and plan.installed else {}
         await self._choose_identity(context)
@@ -119,12 +123,20 @@ class PolicyPlanner:
                 own = [each for each in wanted if each.by_account == by_account]
                 plan.missing_permissions += await rights.missing(self._home, user, own, plan.notes)
 
-    def _describe_expiry(self, policy: Policy, notice: float) -> str:
+    async def _describe_expiry(self, policy: Policy, notice: float, controller: str | None) -> str:
         resource, subject = self._match.resource, self._match.subject
         if owner := expiry.controller_of(subject):
             return f"The object does not expire, because {owner} controls it."
         if mark := keep_mark(subject, resource.group_kind):
             return f"The object does not expire, because it is kept: {mark}."
+        requests = [DeleteRequest(Item(resource, subject))]
+        rights_of = partial(client_of, self._home, controller)
+        try:
+            holders = await holders_of_kept(self._home, policy.name, requests, rights_of)
+        except KubeError as error:
+            return f"The object does not expire while its dependents cannot be read: {error}."
+        if reason := holders.get(subject.uid):
+            return f"The object does not expire, because {reason}."
         try:
             deadline = expiry.deadline(subject, policy.lifetime(resource, subject))
         except PolicyError as error:
