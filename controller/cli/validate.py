@@ -21,6 +21,9 @@ def command(files: tuple[str, ...], recursive: bool, output: str | None) -> None
       teardown validate -R -f deploy/
       kubectl get teardownpolicies -o yaml | teardown validate -f -
     """
+    from controller.engine.actions import ACTIONS
+    from controller.policy.policy import Policy
+
     contents = policy_files.read(files, recursive=recursive)
     contents.warn_of_namesakes()
     if output:
@@ -35,4 +38,9 @@ def command(files: tuple[str, ...], recursive: bool, output: str | None) -> None
     for each in contents.entries:
         if each.file not in faulty:
             click.echo(plain(f"{each.kind} {each.value.name} is valid"))
+            for step in each.value.steps if isinstance(each.value, Policy) else ():
+                for remark in (
+                    ACTIONS[step.action.name].remarks(step) if step.action.deletes else ()
+                ):
+                    click.echo(plain(f"  step {step.name} {remark}"))
     policy_files.report(contents)

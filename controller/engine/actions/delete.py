@@ -39,7 +39,7 @@ from controller.graph.order.ordering import (
 )
 from controller.graph.relations.containment import CONTAINER_KINDS
 from controller.kube.item import Item
-from controller.kube.objects import Meta
+from controller.kube.objects import CLAIM, Meta
 from controller.policy.need import READ
 from controller.policy.outcome import FINISHED, HeldError, Outcome, blocked, waiting
 from controller.policy.selection import KindsSelection
@@ -49,6 +49,9 @@ from controller.policy.steps import Selection, Step
 # So a plan of more objects than this is followed for up to this long before it is made again.
 _LARGE_PLAN, _LARGE_PLAN_SECONDS = 500, 2.0
 _SKIPPED = "skipped: the inventory lists this object, but the step's `where` rejects it"
+_DELETES_CLAIMS = (
+    "deletes claims without asking, and so the data of volumes that are neither retained nor kept"
+)
 
 
 class DeleteOptions(Model):
@@ -81,6 +84,10 @@ class Delete(Action):
     @classmethod
     def selection(cls, spec: api.Selection, field: str) -> Selection:
         return KindsSelection(spec, field) if spec.kinds else super().selection(spec, field)
+
+    @classmethod
+    def remarks(cls, step: Step) -> list[str]:
+        return [_DELETES_CLAIMS] if any(map(_names_claims, step.selections)) else []
 
     @classmethod
     def orphans(cls, step: Step) -> bool:
@@ -302,6 +309,11 @@ class Delete(Action):
 
     def _may_override_use(self, target: Target, writer: StepWriter) -> bool:
         return not self.step.cluster and writer.only_subject_uses(target, self.wake)
+
+
+def _names_claims(selection: Selection) -> bool:
+    spec = selection.spec
+    return spec.kinds == "All" or (spec.api_version, spec.kind) == ("v1", CLAIM.kind)
 
 
 def _layers(step: Step, targets: Sequence[Target]) -> list[list[Target]]:

@@ -325,3 +325,9 @@ def test_any_value_in_any_field_gives_a_policy_or_a_fault(path, value):
 
     assert bool(contents.policies) != bool(contents.errors)
     assert all(each.line for each in contents.findings)
+
+
+def test_it_points_out_a_step_that_deletes_claims():
+    result = validate("-f", "-", stdin=POLICY.replace("ConfigMap", "PersistentVolumeClaim"))
+    assert result.exit_code == 0
+    assert "step maps deletes claims without asking" in result.stdout
