@@ -22,7 +22,7 @@ log = structlog.get_logger()
 class Roles:
     def __init__(self, home: Cluster, events: Recorder) -> None:
         self.queue = WorkQueue[str]("clusterrole")
-        self._client, self._events = home.client, events
+        self._client, self._lister, self._events = home.client, home.lister, events
         query = Query(CLUSTER_ROLES, labels=needed_by.AGGREGATE)
         self._roles = home.view(query, on_state=self._queue_terminating)
         self._roles.subscribe(self._queue_terminating)
@@ -40,7 +40,9 @@ class Roles:
                 self.queue.add(role.name)
 
     async def reconcile(self, name: str) -> None:
-        role = self._roles.store.get(("", name))
+        cached = self._roles.store.get(("", name))
+        # A released role takes with it the right to patch it, so a second try would be refused.
+        role = cached and self._lister.latest(cached)
         if not role or not role.terminating:
             return
         unneeded = []
@@ -62,7 +64,7 @@ class Roles:
             return {"metadata": {"finalizers": kept}} if kept != list(meta.finalizers) else None
 
         try:
-            await editing.edit(self._client, CLUSTER_ROLES, role, change)
+            stored = await editing.edit(self._client, CLUSTER_ROLES, role, change)
         except ApiError as error:
             message = (
                 f"Cannot remove the finalizer {finalizers[0]}: {error}. "
@@ -70,4 +72,5 @@ class Roles:
             )
             self._events.emit(CLUSTER_ROLES, role, "ReleaseFailed", message, warning=True)
             raise
+        self._lister.replaced(role, stored)
         log.info("role released", role=role.name, finalizers=finalizers)

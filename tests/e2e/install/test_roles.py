@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.e2e.examples.scenes import secrets_in_use
-from tests.harness import ALL, Controller, eventually, finalizers
+from tests.harness import Controller, eventually, finalizers
 from tests.harness.api import EXAMPLES
 from tests.harness.processes import output_of, run
 from tests.production import shops
@@ -43,7 +43,7 @@ def kubectl(api, *args, **options):
 def test_kubectl_delete_of_every_example_ends_and_leaves_nothing(installed):
     api, _ = installed
     rules = partial(api.names, "ValidatingAdmissionPolicy")
-    guards = rules()
+    guards, records = rules(), api.names("Teardown")  # Another test here may have run first.
     scene = secrets_in_use.stage(api)
     kubectl(api, "apply", "-f", EXAMPLES)
     for policy in ("secrets-in-use", "configmaps-in-use"):
@@ -56,7 +56,7 @@ def test_kubectl_delete_of_every_example_ends_and_leaves_nothing(installed):
     assert api.names("TeardownPolicy") == []
     assert api.names("ClusterRole", labels=AGGREGATED) == ["kube-teardown-base"]
     assert rules() == guards
-    assert not api.list("Teardown", ALL)
+    assert api.names("Teardown") == records
     left = api.get(in_use)["metadata"]
     assert (left.get("finalizers"), left["labels"]) == (None, secrets_in_use.PROTECT)
 
@@ -102,6 +102,26 @@ def test_a_printed_role_outlasts_its_tracker(installed):
     api.gone(role)
     assert not api.exists(tracker)
     assert api.get(gateway)["spec"] == {"tls": "off"}
+
+
+def test_a_released_role_is_not_patched_again_while_the_cache_still_has_it(
+    api, proxy, start_controller
+):
+    """By then the role no longer grants that patch, so the server could refuse it."""
+    start_controller(kubeconfig=proxy.kubeconfig)
+    labels, roles = dict([AGGREGATED.split("=")]), {}
+    for name in ("first", "second"):
+        api.policy(shops.spec(), name)
+        needed = [f"needed-by.teardown.dev/{name}"]
+        roles[name] = api.delete(api.create("ClusterRole", name, labels=labels, finalizers=needed))
+        eventually(partial(api.events, roles[name]))
+
+    with proxy.pause_watches(path="/clusterroles$"):
+        for name, role in roles.items():
+            api.delete("TeardownPolicy", name)
+            api.gone(role)
+
+    assert len(proxy.seen(method="PATCH", path="/clusterroles/first$")) == 1
 
 
 def test_whoever_may_view_the_cluster_may_read_our_kinds_and_not_write_them(installed):
