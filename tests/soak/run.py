@@ -152,15 +152,20 @@ def _round(world, seed, prefix, faults, result):
             api.ready(policy)
         witness, serial = stage.witness, itertools.count()
         scheduler, commands = Scheduler(witness), Commands(stage, proxy.kubeconfig)
+        dealt = len(cards)
+
+        def faults_remain():
+            """A card that is being played may miss, and then needs a teardown to hit."""
+            return chaos.hits.total() < dealt
 
         def breed():
-            while cards:
+            while faults_remain():
                 name = f"{prefix}x{next(serial)}"
                 own = random.Random(f"{seed}/{name}")
                 yield from Lineage(stage, commands, own, drawn, name, namespaces).live()
 
         def form_teams():
-            while cards:
+            while faults_remain():
                 name = f"{prefix}t{next(serial)}"
                 own = random.Random(f"{seed}/{name}")
                 yield from live_as_team(stage, own, of_teams, name, own.choice(namespaces))
@@ -169,9 +174,9 @@ def _round(world, seed, prefix, faults, result):
             scheduler.add(breed())
         for _ in range(TEAMS_AT_ONCE):
             scheduler.add(form_teams())
-        scheduler.add(edit_policies(stage, random.Random(f"{seed}/edits"), policies, lambda: cards))
+        scheduler.add(edit_policies(stage, random.Random(f"{seed}/edits"), policies, faults_remain))
         sets = random.Random(f"{seed}/sets")
-        scheduler.add(commands.delete_sets(sets, namespaces[0], lambda: cards))
+        scheduler.add(commands.delete_sets(sets, namespaces[0], faults_remain))
 
         def are_needed():
             return not scheduler.waiting.keys() <= attendants

@@ -63,7 +63,8 @@ def test_it_retries_with_one_key_and_a_restart_does_not_call_again(
     assert untouched(api, slow)
 
     controller.kill()
-    server.answers = [(503, {"Retry-After": "2"}), GIGABYTE]
+    # A retry that the killed controller had just sent may yet take the first of these.
+    server.answers = [503, (503, {"Retry-After": "2"}), GIGABYTE]
     controller.start()
     api.terminating(slow)
     calls = len(server.seen)

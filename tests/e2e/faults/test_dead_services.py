@@ -159,6 +159,9 @@ def test_a_dead_webhook_holds_the_subject_by_name(api, proxy, controller, closed
     assert api.exists(database) == (refused == "a deletion")
 
     late = api.create("Database", "late", labels={"shop": "shop"})
+    if refused == "the release":
+        # A try that had made its last check before `late` came must not find the webhook gone.
+        api.gone(late)
     api.delete(webhook)
     api.gone(shop)
     assert not api.exists(database)

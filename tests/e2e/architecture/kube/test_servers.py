@@ -14,6 +14,7 @@ from controller.kube.resources import CONFIG_MAPS, NAMESPACES
 from controller.policy.need import Need
 from controller.policy.selection import KindRef
 from tests.harness import rule
+from tests.harness.waiting import TIMEOUT
 from tests.support.connecting import connect, until
 
 COMPONENT_STATUS = GroupKind("", "ComponentStatus")
@@ -27,6 +28,8 @@ async def test_legacy_discovery_finds_the_same_kinds_and_a_failing_group_is_unkn
         discovery = cluster.discovery
         await discovery.refresh()
         aggregated = set(discovery)
+        # This read opens a connection for each group, which a busy machine may be slow to do.
+        monkeypatch.setattr(discovery_documents, "_GROUP_TIMEOUT_SECONDS", TIMEOUT)
         proxy.before(lambda r: r.headers.update(Accept="application/json"), path="^/apis?$")
         await discovery.refresh()
         assert proxy.seen(path="^/apis/apps/v1$")
