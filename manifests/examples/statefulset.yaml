@@ -67,3 +67,8 @@ spec:
               object.metadata.name.substring(size(prefix)).matches('^[0-9]+$')) &&
           subject.spec.selector.?matchLabels.orValue({}).all(key,
             object.metadata.?labels[?key].orValue('') == subject.spec.selector.matchLabels[key])
+      # A Pod that was being created as the StatefulSet was deleted can appear after the first step,
+      # and would hold its claim for ever.
+      - apiVersion: v1
+        kind: Pod
+        where: object.metadata.?ownerReferences.orValue([]).exists(o, o.uid == subject.metadata.uid)

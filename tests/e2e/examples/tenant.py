@@ -37,6 +37,10 @@ class Tenant:
     def tear_down(self, subject, *, by_request=False):
         """Deletes its own subject, and waits until the teardown has ended or is refused."""
         self._admin.guarded(subject)
+        if subject["kind"] == "StatefulSet":
+            # A claim that it made after its teardown would take the name of a later namesake.
+            wanted = subject["spec"]["replicas"]
+            self._admin.until(subject, lambda live: live["status"]["replicas"] == wanted)
         if by_request:
             self.api.annotate(subject, {"teardown.dev/requested": subject["metadata"]["uid"]})
         else:

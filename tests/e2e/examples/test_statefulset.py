@@ -21,6 +21,20 @@ def test_the_pods_go_and_then_the_claims(api, controller, witness):
     assert api.names("PersistentVolumeClaim") == ["data-db-1-0", "data-db-2024"]
 
 
+def test_a_pod_that_was_still_being_created_does_not_hold_its_claim(api, proxy, start_controller):
+    subject, (pod,), (claim,) = stateful_set(api, "db", 1, labels=OPT_IN)
+    start_controller(kubeconfig=proxy.kubeconfig)
+    api.example("statefulset.yaml")
+
+    with proxy.hold(method="DELETE", path="/persistentvolumeclaims/") as deletion:
+        api.delete(api.guarded(subject))
+        deletion.wait()
+        late = api.create("Pod", "late", owner=subject, spec=pod["spec"])
+
+    api.gone(subject)
+    assert not any(map(api.exists, (late, claim)))
+
+
 def test_cascade_orphan_is_refused_until_the_claims_are_safe(api, controller):
     subject, (pod,), (claim,) = stateful_set(api, "db", 1, labels=OPT_IN)
     api.apply((manifests_dir() / "orphan.yaml").read_text())
