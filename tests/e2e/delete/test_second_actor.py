@@ -72,13 +72,13 @@ class Actor:
         return [each for each in found if not each["metadata"]["name"].startswith("sh.helm.")]
 
     def not_yet_due(self):
-        live = [each for each in self.objects() if not is_terminating(each)]
-        uids = {each["metadata"]["uid"] for each in live}
-        return [
-            each
-            for each in live
-            if all(owner["uid"] in uids for owner in each["metadata"].get("ownerReferences", ()))
-        ]
+        live = {e["metadata"]["uid"]: e for e in self.objects() if not is_terminating(e)}
+
+        def stays(uid):
+            owners = live[uid]["metadata"].get("ownerReferences", ())
+            return all(owner["uid"] in live and stays(owner["uid"]) for owner in owners)
+
+        return [live[uid] for uid in live if stays(uid)]
 
     def is_left(self):
         if self.helm:
