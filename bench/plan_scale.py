@@ -59,8 +59,11 @@ def costs(plane, commands, runs):
     sources = {"ours": None} | ({"baseline": BASELINE} if BASELINE else {})
     # The first list of a kind makes the server start its cache, and Python compiles the source.
     for source in sources.values():
-        timed(plane.kubeconfig, plane.directory / unique("cache"), *commands["one_object"], source)
-    result["one_object_without_cache"] = timed(plane.kubeconfig, cache, *commands["one_object"])
+        timed(plane.kubeconfig, cache, *commands["one_object"], source)
+    empty_caches = (plane.directory / unique("cache") for _ in range(runs))
+    result["one_object_without_cache"] = median(
+        [timed(plane.kubeconfig, each, *commands["one_object"]) for each in empty_caches]
+    )
     for name, command in commands.items():
         found = {version: [] for version in sources}
         for _ in range(runs):
