@@ -20,4 +20,4 @@ def log_change(change: Change, resource: Resource, meta: Meta, **why: str) -> No
 def _log() -> Any:
     import structlog  # A command never logs, and this takes a third of its time to import.
 
-    return structlog.get_logger()
+    return structlog.get_logger().bind()  # An unbound logger is looked up again at every call.

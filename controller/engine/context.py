@@ -100,7 +100,7 @@ class Context:
 
     def contains_subject(self, step: Step, target: Target) -> bool:
         """Whether `target` is the subject's Namespace or CRD, which cannot go before it does."""
-        kind = target.ref.group_kind
+        kind = target.resource.group_kind
         return not step.cluster and (
             (kind == NAMESPACE and target.meta.name == self.subject.namespace)
             or (kind == CRD and target.meta.name == str(self.resource))

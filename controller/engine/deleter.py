@@ -158,13 +158,13 @@ class Deleter:
     async def _send(
         self, cluster: Cluster, target: Target, on_change: Callable[[Target, Result], None]
     ) -> Result:
-        meta = target.meta
+        meta, kind = target.meta, target.resource.group_kind
         try:
             with cluster.lister.writing(meta, target.cache):
                 gone = await cluster.client.delete(
                     target.resource,
                     meta,
-                    propagation=self._propagation or default_propagation(target.ref.group_kind),
+                    propagation=self._propagation or default_propagation(kind),
                     grace_seconds=self._grace_seconds,
                     missing_ok=False,
                 )

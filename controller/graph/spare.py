@@ -31,9 +31,9 @@ _GET_COPIES = frozenset({POD, REPLICA_SET, CONTROLLER_REVISION, JOB, ENDPOINTS, 
 
 def why_kept(item: Node) -> str | None:
     """Why no DELETE is sent for the object itself."""
-    if (ref := item.ref) in UNDELETABLE:
+    if item.ref in UNDELETABLE:
         return "the API server does not allow this object to be deleted"
-    mark = keep_mark(item.meta, ref.group_kind)
+    mark = keep_mark(item.meta, item.resource.group_kind)
     if mark and not keeps_its_holders(item):
         return f"{mark}, but only by a label, so it goes when its owner or Namespace does"
     return mark
