@@ -75,8 +75,12 @@ def draft(
     if (corrected := corrected_layers(graph, layers, deletion, answers.own_access)) != layers:
         layers, deletion = corrected, follow(corrected)
 
-    spared = answers.spared_by_trackers.items()
-    kept += {uid: each for (tracker, uid), each in spared if tracker in deletion.going}.values()
+    listed = {each.item.meta.uid for each in kept}
+    kept += {
+        uid: each
+        for (tracker, uid), each in answers.spared_by_trackers.items()
+        if tracker in deletion.going and uid not in listed
+    }.values()
     of_others = others.going_with_containers(graph, brought, deletion)
     of_others += others.by_gitops_finalizers(graph, target, deletion, options)
     return DeletionPlan(

@@ -179,6 +179,7 @@ def test_the_plan_shows_what_a_tracker_spares_and_delete_succeeds(api, controlle
     tracker = track(api, adopt=[labelled()])
     given = api.create("Order", "given", annotations=KEEP, owner=tracker)
     as_file = json.dumps({key: tracker[key] for key in ("apiVersion", "kind", "metadata")})
+    with_given = f"{as_file}\n---\n{json.dumps(given)}"
 
     def planned(*args, field, **options):
         plan = json.loads(teardown("plan", *args, "-o", "json", **options).stdout)
@@ -188,6 +189,7 @@ def test_the_plan_shows_what_a_tracker_spares_and_delete_succeeds(api, controlle
     assert planned("rt", "a", field="goesAlong") == ["plain"]
     assert planned("rt", "a", field="kept") == ["given", "owner"]
     assert planned("-f", "-", stdin=as_file, field="kept") == ["given", "owner"]
+    assert planned("-f", "-", stdin=with_given, field="kept") == ["given", "owner"]
     blind = "--controller-user", api.service_account("blind").user
     assert planned("rt", "a", *blind, field="harms") == ["given", "keys"]
 
