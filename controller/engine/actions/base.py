@@ -63,7 +63,7 @@ class Action(ActionDefinition, ABC):
 
     @classmethod
     def remarks(cls, step: Step) -> list[str]:
-        """What `teardown plan` should say about the step, beside its objects."""
+        """What `teardown plan` says beside the step's objects, and `validate` if it deletes."""
         return []
 
     @classmethod
