@@ -42,6 +42,11 @@ class KubeError(Exception):
         self.cause = Cause(of_type, name)
         return self
 
+    def with_context(self, context: str) -> Self:
+        """For a request that a reader of the message would not expect."""
+        self.args = (f"{context}: {self}",)
+        return self
+
     def is_caused_by(self, of_type: CauseType) -> bool:
         return self.cause is not None and self.cause.type == of_type
 

@@ -167,7 +167,7 @@ async def _read(
         found = await reader.ask(answers)
     for resource, error in graph.unread.items():
         if graph.must_be_read(resource) and not isinstance(error, ForbiddenError):
-            raise error
+            raise error.with_context(f"cannot read {resource}, to look for kept objects and owners")
     return found
 
 

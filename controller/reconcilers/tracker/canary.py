@@ -93,7 +93,8 @@ class Canary:
             self._is_probing = True
         for seconds in _POLL_SECONDS:
             await asyncio.sleep(seconds)
-            if not await self._client.get_meta(LEASES, namespace, name):
+            probe = await self._client.get_meta(LEASES, namespace, name)
+            if not probe or probe.terminating:
                 self._is_probing = False
                 return
         raise HeldError(_UNSEEN)

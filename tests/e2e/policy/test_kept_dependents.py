@@ -229,3 +229,23 @@ async def test_a_silent_kind_of_the_owners_group_does_not_hide_other_marks(api, 
             found = await kept_dependents.holders_of_kept(cluster, "test", requests)
 
     assert list(found) == [parents[0]["metadata"]["uid"]]
+
+
+def test_a_step_holds_and_says_why_while_the_owner_of_a_kept_object_cannot_be_read(
+    api, start_controller, proxy
+):
+    start_controller(kubeconfig=proxy.kubeconfig)
+    api.policy(shops(steps=[deleting("secrets", "Secret")]))
+    shop = api.guarded(api.create("Shop", "a"))
+    top = api.create("Secret", "top", labels=OURS)
+    api.create("Secret", "kept", annotations=KEEP, owner=api.create("Gateway", "mid", owner=top))
+    proxy.fail(500, path="/gateways/mid")
+
+    api.delete(shop)
+
+    message = api.held(shop, "Unreachable")["status"]["message"]
+    assert "cannot read gateways" in message
+    assert "to look for kept objects" in message
+    proxy.heal()
+    api.gone(shop)
+    assert api.names("Secret") == ["kept", "top"]
