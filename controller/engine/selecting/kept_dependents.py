@@ -8,7 +8,7 @@ the owners upwards through any kind. Teardowns that ask together share the lists
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -58,31 +58,17 @@ _NEIGHBOUR_SECONDS = 10.0
 class KeptDependents:
     """An instance serves one step of one teardown."""
 
-    __slots__ = ("_answers", "_context", "_holders", "_step", "_valid_until")
+    __slots__ = ("_answers", "_context", "_step", "_valid_until")
 
     def __init__(self, step: Step, context: Context) -> None:
         self._step, self._context = step, context
         self._answers: dict[str, str] = {}
         """By UID, why an object has to stay. Empty for one that need not."""
-        self._holders: Collection[str] = ()
-        """The UIDs that the latest search spared. A ConfigMap among them must stay even after
-        the objects that prompted the search have gone."""
         self._valid_until = 0.0
 
     async def among(self, targets: Sequence[Target]) -> dict[str, str]:
-        """Why each such target stays, by its UID. It reads only if one of them is new to it.
-
-        ConfigMaps alone start no search. They seldom own anything, and the server can select
-        neither by annotation nor by owner, so even finding no mark would slow down a flood.
-        """
-        uids = [
-            each.meta.uid
-            for each in targets
-            if (each.resource.group_kind != CONFIG_MAP or each.meta.uid in self._holders)
-            and not each.meta.terminating
-        ]
-        if not uids:
-            return {}
+        """Why each such target stays, by its UID. It reads only if one of them is new to it."""
+        uids = [each.meta.uid for each in targets if not each.meta.terminating]
         if not all(uid in self._answers for uid in uids):
             context, step = self._context, self._step
             found = await holders_of_kept(
@@ -91,10 +77,9 @@ class KeptDependents:
                 requests_of(step, targets),
                 partial(context.client_of_a_run, step),
             )
-            self._answers, self._holders = dict.fromkeys(uids, "") | found, found or ()
+            self._answers = dict.fromkeys(uids, "") | found
             self._valid_until = time.monotonic() + _ANSWER_LASTS_SECONDS
-        intact = (each.meta.uid for each in targets if not each.meta.terminating)
-        return {uid: reason for uid in intact if (reason := self._answers.get(uid))}
+        return {uid: reason for uid in uids if (reason := self._answers.get(uid))}
 
     def note_wait(self) -> None:
         self._valid_until = 0.0

@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import pytest
+
 from controller.engine.selecting import kept_dependents
 from controller.graph.cascade import DeleteRequest
 from controller.kube.item import Item
@@ -154,8 +156,9 @@ def test_a_step_lists_only_what_it_may_and_sees_a_mark_set_while_it_waits(
     assert not proxy.seen(path="/(configmaps|persistentvolume)")
 
 
-def test_a_plain_owner_that_was_spared_stays_after_the_rest_has_gone(api, controller):
-    api.create("Database", "plain", labels=OURS)
+@pytest.mark.parametrize("other", ["Database", "ConfigMap"])
+def test_a_config_map_that_owns_a_kept_object_stays(api, controller, other):
+    api.create(other, "plain", labels=OURS)
     anchor = api.create("ConfigMap", "anchor", labels=OURS)
     api.create("Secret", "password", annotations=KEEP, owner=anchor)
     api.policy(shops(steps=[deleting("all", "Database", "ConfigMap")]))
@@ -164,7 +167,7 @@ def test_a_plain_owner_that_was_spared_stays_after_the_rest_has_gone(api, contro
     api.delete(shop)
 
     api.gone(shop)
-    assert (api.names("Database"), api.exists(anchor)) == ([], True)
+    assert (api.exists(other, "plain"), api.exists(anchor)) == (False, True)
 
 
 def test_a_mark_counts_below_plain_kinds_and_below_those_that_cannot_be_listed(api, controller):
