@@ -122,6 +122,15 @@ def cascade(
     return result
 
 
+def may_take_along(graph: ObjectGraph, item: Item) -> bool:
+    """False if the object would go alone. It costs much less than `cascade`."""
+    return (
+        containment.is_container(item)
+        or bool(ownership.dependents(graph, item))
+        or any(deleted_with(graph, item))
+    )
+
+
 def _taken_along(graph: ObjectGraph, going: Going, so_far: Cascade) -> Iterator[Edge]:
     holder = going.item
     for item in ownership.dependents(graph, holder) if going.propagation != "Orphan" else ():

@@ -135,7 +135,7 @@ class Delete(Action):
             spared = holders | spared
         if spared:
             rest = [each for each in rest if each.meta.uid not in spared]
-        if holders := await self._dependents.among(rest):
+        if holders := await self._dependents.among(rest, self.finder.crowded_namespace):
             spared, self._leaves_unmarked = holders | spared, True
         kept_targets = [(each, why) for each in targets if (why := spared.get(each.meta.uid))]
         kept_targets += [(each, _SKIPPED) for each in rejected]

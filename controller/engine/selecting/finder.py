@@ -46,6 +46,11 @@ class Finder:
             await (await self._context.cluster(self._step)).discovery.refresh()
             return await self._find(live, only)
 
+    @property
+    def crowded_namespace(self) -> str:
+        """A namespace that the step searches along with many other teardowns, if there is one."""
+        return next((each.search.namespace for each in self._sources if each.is_crowded), "")
+
     async def selects(self, target: Target) -> bool:
         """Whether the selection that found an object still picks it in this later state."""
         return target.search.admits(target.meta) and await _passes_where(

@@ -8,7 +8,7 @@ the owners upwards through any kind. Teardowns that ask together share the lists
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from controller.engine.context import Context
 from controller.engine.reader import GraphReader
 from controller.engine.selecting.kept_objects import requests_of
 from controller.engine.target import Target
-from controller.graph.cascade import DeleteRequest, cascade
+from controller.graph.cascade import DeleteRequest, cascade, may_take_along
 from controller.graph.kinds import is_builtin
 from controller.graph.objects import ObjectGraph, Read
 from controller.graph.relations.containment import CONTAINER_KINDS, kind_defined_by
@@ -66,14 +66,17 @@ class KeptDependents:
         """By UID, why an object has to stay. Empty for one that need not."""
         self._valid_until = 0.0
 
-    async def among(self, targets: Sequence[Target]) -> dict[str, str]:
-        """Why each such target stays, by its UID. It reads only if one of them is new to it."""
+    async def among(self, targets: Sequence[Target], crowded_namespace: str) -> dict[str, str]:
+        """Why each such target stays, by its UID. It reads only if one of them is new to it.
+
+        The teardowns of a crowded namespace share their long lists with no others.
+        """
         uids = [each.meta.uid for each in targets if not each.meta.terminating]
         if not all(uid in self._answers for uid in uids):
             context, step = self._context, self._step
             found = await holders_of_kept(
                 await context.cluster(step),
-                context.policy.name,
+                (context.policy.name, crowded_namespace),
                 requests_of(step, targets),
                 partial(context.client_of_a_run, step),
             )
@@ -94,7 +97,7 @@ class KeptDependents:
 
 async def holders_of_kept(
     cluster: Cluster,
-    asker: str,
+    asker: Hashable,
     requests: _Requests,
     rights_of: Callable[[], Awaitable[Client | None]] | None = None,
 ) -> dict[str, str]:
@@ -157,6 +160,8 @@ async def _read(
 
 
 def _reasons(graph: ObjectGraph, requests: _Requests) -> dict[str, str]:
+    if not any(may_take_along(graph, each.item) for each in requests):
+        return {}
     # What is going already cannot be saved by sparing its holder. That includes the subject.
     deletion = cascade(graph, requests, is_cut=lambda edge: names.is_ending(edge.dependent.meta))
     return {

@@ -86,7 +86,7 @@ class SearchSource:
         keys: frozenset[Key] | None = self.search.keys
         is_filling = not all(view.synced for view in self._views.values())
         namespace, subjects = self.search.namespace, self._subjects_in_namespace()
-        reads_apart = is_filling or subjects >= _CROWD
+        reads_apart = is_filling or self.is_crowded
         is_quiet = bool(namespace) and 0 < subjects <= _FEW
         try:
             for place in self._places():
@@ -104,6 +104,10 @@ class SearchSource:
                 raise
             return await self.live()
         return found
+
+    @property
+    def is_crowded(self) -> bool:
+        return self._subjects_in_namespace() >= _CROWD
 
     def is_current(self, moment: float) -> bool:
         views = self._views.values()

@@ -76,6 +76,33 @@ def test_a_crowd_in_one_namespace_does_not_keep_another_waiting_for_their_cache(
     eventually(lambda: not api.names("Shop", crowded))
 
 
+def test_a_crowd_does_not_keep_another_namespace_waiting_for_its_search_for_kept_objects(
+    api, proxy, start_controller
+):
+    def with_config_map(name, namespace, **fields):
+        api.create("ConfigMap", name, namespace=namespace, labels={"shop": name}, **fields)
+        return api.create("Shop", name, namespace=namespace)
+
+    start_controller(kubeconfig=proxy.kubeconfig)
+    api.policy(spec(delete()))
+    crowded = api.new_namespace()
+    crowd = [with_config_map(f"shop-{n}", crowded, finalizers=[STUCK]) for n in range(64)]
+    late = api.guarded(with_config_map("late", crowded))
+    alone = api.guarded(with_config_map("alone", api.namespace))
+    for each in crowd:
+        api.delete(api.guarded(each))
+    for each in crowd:
+        api.held(each, "WaitingForObjects")
+
+    with proxy.hold(path=f"^/api/v1/namespaces/{crowded}/secrets$") as slow_list:
+        api.delete(late)
+        slow_list.wait()
+        api.delete(alone)
+        api.gone(alone)
+        assert api.exists(late)
+    api.gone(late)
+
+
 def test_a_late_step_still_says_what_it_waits_for_when_it_is_restored():
     document = {"metadata": {"name": "test"}, "spec": spec(delete(timeout="1m"))}
     policy = Policy.parse(document, ACTIONS)
