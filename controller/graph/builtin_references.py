@@ -27,6 +27,7 @@ from controller.kube.objects import (
     JOB,
     NODE,
     POD,
+    PRIORITY_CLASS,
     REPLICA_SET,
     REPLICATION_CONTROLLER,
     ROLE,
@@ -51,7 +52,6 @@ MAX_STATEFUL_SET_CLAIMS = 1_000
 
 _ATTRIBUTES_CLASS = GroupKind("storage.k8s.io", "VolumeAttributesClass")
 _CSI_DRIVER = GroupKind("storage.k8s.io", "CSIDriver")
-_PRIORITY_CLASS = GroupKind("scheduling.k8s.io", "PriorityClass")
 _RUNTIME_CLASS = GroupKind("node.k8s.io", "RuntimeClass")
 _INGRESS_CLASS = GroupKind("networking.k8s.io", "IngressClass")
 _DEVICE_CLASS = GroupKind("resource.k8s.io", "DeviceClass")
@@ -66,7 +66,7 @@ _GMSA_SPEC = GroupKind("windows.k8s.io", "GMSACredentialSpec")
 _CLUSTER_SCOPED = frozenset(
     {
         *(NODE, VOLUME, CLUSTER_ROLE, STORAGE_CLASS, _ATTRIBUTES_CLASS, _CSI_DRIVER),
-        *(_PRIORITY_CLASS, _RUNTIME_CLASS, _INGRESS_CLASS, _DEVICE_CLASS, _TRUST_BUNDLE),
+        *(PRIORITY_CLASS, _RUNTIME_CLASS, _INGRESS_CLASS, _DEVICE_CLASS, _TRUST_BUNDLE),
         *(_PRIORITY_LEVEL, _VALIDATING_POLICY, _MUTATING_POLICY, _GMSA_SPEC),
     }
 )
@@ -316,7 +316,7 @@ _POD_SPEC_FIELDS = [
     *_under("volumes", _VOLUME_FIELDS),
     _name("imagePullSecrets.name", SECRET, "image pull secret"),
     _Field((), "serviceAccountName", "service account", (SERVICE_ACCOUNT,), _account),
-    _name("priorityClassName", _PRIORITY_CLASS, "priority class"),
+    _name("priorityClassName", PRIORITY_CLASS, "priority class"),
     _name("runtimeClassName", _RUNTIME_CLASS, "runtime class"),
     _name("nodeName", NODE, "node"),
     _name("resourceClaims.resourceClaimName", _RESOURCE_CLAIM, "resource claim"),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from controller.graph.locks import why_locked
-from controller.kube.objects import NAMESPACE, GroupKind, Meta, ObjectRef
+from controller.kube.objects import NAMESPACE, PRIORITY_CLASS, GroupKind, Meta, ObjectRef
 
 _OUR_MARK = "teardown.dev/keep"
 _MARKS = {
@@ -24,8 +24,8 @@ UNDELETABLE = frozenset(
         ObjectRef(*NAMESPACE, "", "default"),
         ObjectRef(*NAMESPACE, "", "kube-public"),
         ObjectRef(*NAMESPACE, "", "kube-system"),
-        ObjectRef("scheduling.k8s.io", "PriorityClass", "", "system-cluster-critical"),
-        ObjectRef("scheduling.k8s.io", "PriorityClass", "", "system-node-critical"),
+        ObjectRef(*PRIORITY_CLASS, "", "system-cluster-critical"),
+        ObjectRef(*PRIORITY_CLASS, "", "system-node-critical"),
     }
 )
 

@@ -15,6 +15,7 @@ CauseType = Literal[
     "NamespaceTerminating",
     "ImpersonationDenied",
     "ServiceAccountMissing",
+    "PriorityClassMissing",
     "QuotaNotComputed",
     "HealthCheckPortTaken",
     "PolicyPaused",

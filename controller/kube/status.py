@@ -44,6 +44,7 @@ _CAUSES: dict[CauseType, re.Pattern[str]] = {
     "WatchCacheNotReady": re.compile(r"storage is \(re\)initializing()"),
     "NamespaceTerminating": re.compile(r"in namespace (\S+) because it is being terminated"),
     "ServiceAccountMissing": re.compile(r"error looking up service account (\S+/default):"),
+    "PriorityClassMissing": re.compile(r"no PriorityClass with name (\S+) was found"),
     "QuotaNotComputed": re.compile(r"status unknown for quota: ([a-z0-9.-]+)"),
     "HealthCheckPortTaken": re.compile(r"failed to allocate requested HealthCheck NodePort (\d+)"),
     "ImpersonationDenied": re.compile(r"cannot impersonate()"),

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from itertools import count
 
 from controller.kube import editing
@@ -18,7 +18,7 @@ from controller.kube.errors import (
     NotFoundError,
     UnreachableError,
 )
-from controller.kube.objects import CLAIM, SERVICE, Json, Meta
+from controller.kube.objects import CLAIM, PRIORITY_CLASS, SERVICE, Json, Meta
 from controller.kube.retry import Backoff
 from controller.ops.restore import documents, kept_volumes, statuses, volume_snapshots, volumes
 from controller.ops.restore.default_account import is_default_account, missing_settings
@@ -40,6 +40,8 @@ class Creator:
         self._client, self._patience, self._report = client, patience or math.inf, report
         self._deadline: float | None = None
         self._announced: set[str] = set()
+        self._priority_classes: set[str] = set()
+        """Those that it has created. Admission reads them from a cache, which may lag."""
 
     async def run(self, plan: RestorePlan) -> None:
         await concurrently(self._finish, plan.having(State.EXISTS))
@@ -67,6 +69,8 @@ class Creator:
             entry.settle(State.FAILED, str(error))
         if entry.state == State.CREATED:
             self._report(f"Created {entry}")
+            if entry.ref.group_kind == PRIORITY_CLASS:
+                self._priority_classes.add(entry.ref.name)
 
     async def _create_patiently(self, entry: Entry) -> None:
         for tries in count(1):
@@ -74,7 +78,7 @@ class Creator:
                 await self._create(entry)
             except KubeError as error:
                 now = time.monotonic()
-                if not (awaited := _awaited(entry, error)):
+                if not (awaited := _awaited(entry, error, self._priority_classes)):
                     raise
                 self._deadline = self._deadline or now + self._patience
                 if now >= self._deadline:
@@ -205,12 +209,15 @@ def _identity(managed: Json) -> object:
     return managed.get("manager"), managed.get("operation"), managed.get("subresource")
 
 
-def _awaited(entry: Entry, error: KubeError) -> str:
+def _awaited(entry: Entry, error: KubeError, new_priority_classes: Collection[str]) -> str:
     """What has to start working before the object can be created. Empty if waiting cannot help."""
     if error.cause and (webhook := error.cause.name_if("WebhookFailed")):
         return f"webhook {webhook} to answer"
     if error.cause and (quota := error.cause.name_if("QuotaNotComputed")):
         return f"Kubernetes to work out the usage of ResourceQuota {entry.ref.namespace}/{quota}"
+    missing_class = error.cause.name_if("PriorityClassMissing") if error.cause else ""
+    if missing_class in new_priority_classes:
+        return f"the API server to notice PriorityClass {missing_class}"
     if error.is_caused_by("ServiceAccountMissing"):
         return f"Kubernetes to create the default ServiceAccount in {entry.ref.namespace}"
     if isinstance(error, NotFoundError) and not isinstance(error, NoSuchObjectError):

@@ -12,9 +12,11 @@ from controller.graph.kinds import is_builtin
 from controller.sandbox import ControlPlane
 from controller.sandbox.plane import CONTROLLERS
 from tests.harness import Api, eventually, finalizers
-from tests.harness.client import DISCOVERY
+from tests.harness.client import DISCOVERY, ApiError
+from tests.harness.objects import unique
 from tests.harness.processes import TEARDOWN, run
 from tests.support.comparing import delete, essence, restore
+from tests.support.props import CONTAINERS
 
 # Events are not saved, and a signing request is skipped, as test_planner.py shows.
 NOT_RESTORED = {"Event", "CertificateSigningRequest"}
@@ -97,3 +99,32 @@ def test_one_object_of_every_built_in_kind_comes_back_as_it_was(tmp_path):
 
         eventually(is_as_it_was, "the objects to equal their originals")
         api.made.clear()  # The whole control plane goes.
+
+
+def test_a_pod_waits_only_for_a_priority_class_that_was_restored_with_it(api, teardown, proxy):
+    name = unique("class")
+    pod = {"spec": {"priorityClassName": name, "containers": CONTAINERS}}
+
+    def is_admitted():
+        try:
+            return api.create("Pod", "bare", **pod)
+        except ApiError:
+            return False
+
+    with pytest.raises(ApiError, match="PriorityClass") as refusal:
+        api.create("Pod", "bare", **pod)
+    api.create("PriorityClass", name, value=1)
+    eventually(is_admitted)
+    delete(teardown, "pod/bare", f"priorityclass/{name}", "-n", api.namespace)
+    lagging_cache = {"message": refusal.value.message, "method": "POST", "path": "/pods$"}
+    last = "--last", "--kubeconfig", proxy.kubeconfig
+
+    with proxy.fail(403, times=2, **lagging_cache) as refused:
+        assert set(restore(teardown, *last)["created"]) == {f"PriorityClass {name}", "Pod bare"}
+        assert len(refused.hits) == 2
+    api.made.append(api.get("PriorityClass", name))
+
+    delete(teardown, "pod/bare", "-n", api.namespace)
+    with proxy.fail(403, **lagging_cache) as refused:
+        assert name in restore(teardown, *last, code=1)["failed"]["Pod bare"]
+        assert len(refused.hits) == 1
