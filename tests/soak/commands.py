@@ -93,7 +93,7 @@ class Commands:
         status = process.popen.poll()
         process.kill()
         del group.processes[name]
-        ending = "killed" if status is None else "that failed" if status else "that succeeded"
+        ending = "killed" if status is None else f"that exited with {status}"
         self._witness.counts[f"commands {ending}"] += 1
         if "Traceback (most recent call last)" in (output := process.log.read_text()):
             self.problems.append(f"{words} crashed: {output}")
