@@ -24,7 +24,7 @@ def open_shop(api, name="shop", kind="Database"):
     return shop, api.create(kind, name, labels={"shop": name})
 
 
-def assert_no_storm(proxy):
+def assert_no_storm(proxy, budget=REQUEST_BUDGET):
     """The requests since `proxy.clear()` stay few, and grow further apart: a storm has no lull."""
     __tracebackhide__ = True
     count, since = 0, time.monotonic()
@@ -33,7 +33,7 @@ def assert_no_storm(proxy):
         nonlocal count, since
         if len(proxy.requests) != count:
             count, since = len(proxy.requests), time.monotonic()
-        return count > REQUEST_BUDGET or time.monotonic() - since > QUIET_SECONDS
+        return count > budget or time.monotonic() - since > QUIET_SECONDS
 
     eventually(lull_or_storm, "a lull in the controller's requests")
-    assert 0 < count <= REQUEST_BUDGET, [(r.method, r.path, r.status) for r in proxy.requests]
+    assert 0 < count <= budget, [(r.method, r.path, r.status) for r in proxy.requests]

@@ -18,7 +18,9 @@ def test_a_recreated_dependent_holds_the_subject_until_it_stays_away(api, proxy,
     api.delete(shop)
     message = api.held(shop, "Contended")["status"]["message"]
     assert f"keeps recreating objects such as Database {api.namespace}/shop" in message
-    assert_no_storm(proxy)
+    # Each return starts a search for kept dependents. The first pause lasts only about as long as
+    # a lull, so the count may include a return or two more.
+    assert_no_storm(proxy, budget=160)
     assert api.exists(shop)
 
     rival.remove()
