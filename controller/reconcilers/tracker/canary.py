@@ -19,7 +19,7 @@ from controller.api import names
 from controller.engine.admission import MANAGED
 from controller.kube.client import Client
 from controller.kube.decoding import meta_of
-from controller.kube.errors import ConflictError, ForbiddenError, NoSuchNamespaceError
+from controller.kube.errors import ForbiddenError, NoSuchNamespaceError
 from controller.kube.objects import Json, Meta
 from controller.kube.resources import LEASES
 from controller.policy import ownership
@@ -42,7 +42,8 @@ class Canary:
     def __init__(self, client: Client, namespace: str, state: TrackerState) -> None:
         self._client, self._state = client, state
         self._key = namespace, ownership.canary_name(state.meta.uid)
-        self._is_probing = False
+        self._probe = ""
+        """The name of the probe that is awaited. It is younger than the canary's latest write."""
 
     async def attach(self, revision: Revision) -> None:
         """Creates the canary, or gives it its reference back so that it goes with the tracker.
@@ -60,10 +61,12 @@ class Canary:
         try:
             lease = await self._client.get(LEASES, *self._key)
             if not lease and not revision.terminating:
+                self._probe = ""
                 lease = await self._client.create(LEASES, {"metadata": metadata})
             elif lease and not ownership.is_owned(meta_of(lease), tracker.uid):
                 # The reference may be missing because the tracker has just been deleted.
                 await self._state.confirm(revision)
+                self._probe = ""
                 lease = await self._update(lease, metadata)
             if lease and not (revision.terminating or _SEEN in meta_of(lease).annotations):
                 await self._probe_collector(metadata)
@@ -84,17 +87,17 @@ class Canary:
     async def _probe_collector(self, canary: Json) -> None:
         """A watch is in order, so once the collector has deleted a younger Lease, whose owner does
         not exist, it has seen the canary."""
-        namespace, name = canary["namespace"], f"{canary['name']}-probe"
-        if not self._is_probing:
+        namespace, name = canary["namespace"], self._probe
+        if not name:
+            name = f"{canary['name']}-probe-{uuid.uuid4().hex[:8]}"
             absent = ownership.reference_to(LEASES, Meta("absent", namespace, str(uuid.uuid4())))
             metadata = canary | {"name": name, "ownerReferences": [absent]}
-            with suppress(ConflictError):
-                await self._client.create(LEASES, {"metadata": metadata})
-            self._is_probing = True
+            await self._client.create(LEASES, {"metadata": metadata})
+            self._probe = name
         for seconds in _POLL_SECONDS:
             await asyncio.sleep(seconds)
             probe = await self._client.get_meta(LEASES, namespace, name)
             if not probe or probe.terminating:
-                self._is_probing = False
+                self._probe = ""
                 return
         raise HeldError(_UNSEEN)

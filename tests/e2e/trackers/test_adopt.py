@@ -288,6 +288,14 @@ def test_cascade_orphan_deletes_nothing_of_a_new_tracker_while_the_collector_lag
             tracker = track(api, adopt=[labelled()], wait=False)
             says(api, tracker, "garbage collector")
             assert owners(api.get(overlooked)) == []
+            # A probe that is older than the canary proves nothing, even if it is being deleted.
+            canary, probe = sorted(canaries(api, tracker), key=lambda e: e["metadata"]["name"])
+            controller.kill()
+            api.delete(api.patch(probe, {"metadata": {"finalizers": SLOW}}))
+            api.delete(canary)
+            controller.start()
+            eventually(lambda: len(canaries(api, tracker)) == 3, "a new canary and a new probe")
+            assert owners(api.get(overlooked)) == []
         api.ready(tracker)
         controller.kill()
         api.delete(tracker, propagation="Orphan")
