@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
-from controller.kube.errors import KubeError
+from controller.kube.errors import ForbiddenError, KubeError
 from controller.kube.item import Item
 from controller.kube.objects import Extractor, GroupKind, Json, Meta, ObjectRef, Resource
 from controller.kube.schema_fields import ANY_FIELDS, Fields
@@ -110,7 +110,8 @@ class ObjectGraph:
         self.silent_groups = frozenset(silent_groups)
         """The API groups whose server is not answering, so that their kinds are unknown."""
         self.unread: dict[Resource, KubeError] = {}
-        """The kinds of which a read has failed."""
+        """The kinds of which a read has failed. Callers often pass over a refusal, so that is the
+        error only if there was no other."""
         self._items: defaultdict[GroupKind, dict[str, dict[str, Item]]] = defaultdict(dict)
         """By kind, namespace and name."""
         self._extracts: defaultdict[Extractor, dict[str, Any]] = defaultdict(dict)
@@ -252,7 +253,8 @@ class ObjectGraph:
     def note_failed(self, read: Read, error: KubeError) -> None:
         self._failed.add(read)
         self._errors.setdefault(read._replace(extractor=None), error)
-        self.unread.setdefault(read.resource, error)
+        if isinstance(self.unread.setdefault(read.resource, error), ForbiddenError):
+            self.unread[read.resource] = error
         self._cache.clear()
 
     def has(self, read: Read) -> bool:

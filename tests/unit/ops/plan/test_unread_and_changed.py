@@ -39,6 +39,15 @@ def test_a_failing_api_server_does_not_make_a_deletion_look_harmless(
     assert [str(hidden) in each.message for each in refusals] == [True] * is_refused
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_refusal_in_one_namespace_does_not_hide_a_failure_in_another(step):
+    graph, secrets = graph_of(), item(obj("Secret", "hidden")).resource
+    for namespace, error in [("a", ForbiddenError(403, "Forbidden", "no")), ("b", BROKEN)][::step]:
+        graph.note_failed(Read(secrets, namespace), error)
+
+    assert graph.unread[secrets] is BROKEN
+
+
 @pytest.mark.parametrize(("kind", "harms"), [("PersistentVolumeClaim", ["data-loss"]), ("Job", [])])
 def test_fix_needs_consent_if_the_server_fails_to_list_claims(kind, harms):
     shop = obj("Shop", "a")
