@@ -122,11 +122,13 @@ def cascade(
     return result
 
 
-def may_take_along(graph: ObjectGraph, item: Item) -> bool:
-    """False if the object would go alone. It costs much less than `cascade`."""
+def may_take_along(graph: ObjectGraph, request: DeleteRequest) -> bool:
+    """False if the object would go alone. It costs less than `cascade`, and reads no more."""
+    item = request.item
+    orphans = (_propagation_under_way(item) or request.propagation) == "Orphan"
     return (
         containment.is_container(item)
-        or bool(ownership.dependents(graph, item))
+        or (not orphans and bool(ownership.dependents(graph, item)))
         or any(deleted_with(graph, item))
     )
 

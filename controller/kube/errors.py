@@ -44,7 +44,7 @@ class KubeError(Exception):
         return self
 
     def with_context(self, context: str) -> Self:
-        """For a request that a reader of the message would not expect."""
+        """Puts `context` before the message, for a request that its reader would not expect."""
         self.args = (f"{context}: {self}",)
         return self
 

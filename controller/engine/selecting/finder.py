@@ -49,7 +49,7 @@ class Finder:
     @property
     def crowded_namespace(self) -> str:
         """A namespace that the step searches along with many other teardowns, if there is one."""
-        return next((each.search.namespace for each in self._sources if each.is_crowded), "")
+        return max((each.search.namespace for each in self._sources if each.is_crowded), default="")
 
     async def selects(self, target: Target) -> bool:
         """Whether the selection that found an object still picks it in this later state."""

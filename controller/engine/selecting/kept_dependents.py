@@ -69,7 +69,7 @@ class KeptDependents:
     async def among(self, targets: Sequence[Target], crowded_namespace: str) -> dict[str, str]:
         """Why each such target stays, by its UID. It reads only if one of them is new to it.
 
-        The teardowns of a crowded namespace share their long lists with no others.
+        Calls that name a `crowded_namespace` share its long lists only with each other.
         """
         uids = [each.meta.uid for each in targets if not each.meta.terminating]
         if not all(uid in self._answers for uid in uids):
@@ -103,8 +103,9 @@ async def holders_of_kept(
 ) -> dict[str, str]:
     """Why each object that would take a kept one along has to stay, by its UID.
 
-    Calls with the same `asker`, such as a policy's name, share their lists and their failures.
-    `rights_of` gives the identity whose rights limit the search, if that is not the cluster's own.
+    Calls with an equal `asker`, which identifies a policy or a tracker, share their lists and their
+    failures. `rights_of` gives the identity whose rights limit the search, if that is not the
+    cluster's own.
     """
 
     async def read(questions: list[_Requests]) -> dict[int, dict[str, str]]:
@@ -160,7 +161,7 @@ async def _read(
 
 
 def _reasons(graph: ObjectGraph, requests: _Requests) -> dict[str, str]:
-    if not any(may_take_along(graph, each.item) for each in requests):
+    if not any(may_take_along(graph, each) for each in requests):
         return {}
     # What is going already cannot be saved by sparing its holder. That includes the subject.
     deletion = cascade(graph, requests, is_cut=lambda edge: names.is_ending(edge.dependent.meta))

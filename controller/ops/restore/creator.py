@@ -36,7 +36,7 @@ class Creator:
     def __init__(
         self, client: Client, patience: float | None, report: Callable[[str], None]
     ) -> None:
-        """`patience` is how many seconds to wait for a CRD or a webhook without any progress."""
+        """`patience` is how many seconds to wait for the cluster without any progress."""
         self._client, self._patience, self._report = client, patience or math.inf, report
         self._deadline: float | None = None
         self._announced: set[str] = set()
@@ -215,7 +215,7 @@ def _awaited(entry: Entry, error: KubeError, new_priority_classes: Collection[st
         return f"webhook {webhook} to answer"
     if error.cause and (quota := error.cause.name_if("QuotaNotComputed")):
         return f"Kubernetes to work out the usage of ResourceQuota {entry.ref.namespace}/{quota}"
-    missing_class = error.cause.name_if("PriorityClassMissing") if error.cause else ""
+    missing_class = error.cause.name_if("PriorityClassMissing") if error.cause else None
     if missing_class in new_priority_classes:
         return f"the API server to notice PriorityClass {missing_class}"
     if error.is_caused_by("ServiceAccountMissing"):

@@ -23,7 +23,8 @@ def test_a_flood_waits_in_line_but_never_behind_subjects_that_are_stuck(
             api.delete(each)
         eventually(lambda: controller.metric("teardown_subjects", state="held") == len(names) + 1)
         eventually(lambda: not controller.metric("workqueue_depth"))
-        assert controller.metric("teardown_tasks") < idle + places + 25
+        # A read in flight has tasks of its own, but the open teardowns stay until the hold ends.
+        eventually(lambda: controller.metric("teardown_tasks") < idle + places + 25)
     api.gone(last)
     assert not api.exists(leftover)
     for name in names:

@@ -67,7 +67,7 @@ def test_a_quick_teardown_costs_no_record_and_few_requests(api, proxy, start_con
     assert api.record(subject) is None
     assert len(proxy.seen(method="DELETE")) == 5
     assert len(proxy.seen(method="PATCH", path="shops")) == 1
-    lists = proxy.seen(method="GET", path=f"/namespaces/{api.namespace}/[a-z]+$", watch=False)
+    lists = proxy.seen(method="GET", path="/(configmaps|secrets|.*claims|.*sets)$", watch=False)
     of_the_step = [each for each in lists if "labelSelector" in each.query]
     assert len(of_the_step) == 2  # before and after
     searched_for_marks = [each.path.rsplit("/", 1)[1] for each in lists if each not in of_the_step]

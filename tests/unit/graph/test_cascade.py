@@ -2,7 +2,8 @@
 
 import pytest
 
-from controller.graph.cascade import DeleteRequest, cascade
+from controller.graph.cascade import DeleteRequest, cascade, may_take_along
+from controller.graph.objects import ObjectGraph
 from controller.graph.spare import holders, spare
 from tests.unit.graph.building import graph_of, item, names, obj, own
 
@@ -25,6 +26,23 @@ def test_dependents_go_in_turn_and_after_their_owner():
     deletion = deleting(graph_of(deployment, replicas, pod, other), deployment, other)
     assert along(deletion) == ["Pod/web-1-a", "ReplicaSet/web-1"]
     assert [each.meta.name for each in deletion.items] == ["web", "web-1", "web-1-a", "other"]
+
+
+@pytest.mark.parametrize("propagation", ["Background", "Foreground", "Orphan"])
+def test_the_shortcut_agrees_with_the_cascade_and_reads_no_more(propagation):
+    owner, service = obj("ConfigMap", "owner"), obj("Service", "web")
+    documents = [owner, obj("Secret", "owned", owners=[owner]), service, obj("Endpoints", "web")]
+    graph = graph_of(*documents, space := obj("Namespace", "shop", namespace=""))
+    unread = ObjectGraph(graph.resources.values())
+
+    for document in (*documents, space):
+        request = DeleteRequest(item(document), propagation)
+        assert may_take_along(graph, request) == bool(cascade(graph, [request]).along)
+        with unread.recording() as of_the_shortcut:
+            may_take_along(unread, request)
+        with unread.recording() as of_the_cascade:
+            cascade(unread, [request])
+        assert of_the_shortcut <= of_the_cascade
 
 
 def test_an_object_goes_only_with_its_last_owner():
