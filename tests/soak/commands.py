@@ -23,9 +23,11 @@ class Commands:
 
     def delete_subject(self, subject):
         witness, (_, namespace, name) = self._witness, key(subject)
+        # What stays may refer to what goes, as the holder of an inventory does.
+        flags = "-n", namespace, "--timeout", "3s", "--allow", "breaks"
         self._stage.announce_deletion(subject)
         while (live := witness.now(subject)) and not terminating(live):
-            yield from self._run("delete", f"shop/{name}", "-n", namespace, "--timeout", "3s")
+            yield from self._run("delete", f"shop/{name}", *flags)
         witness.counts["subjects deleted by the command"] += 1
 
     def delete_sets(self, rng, namespace, goes_on):
