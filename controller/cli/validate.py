@@ -36,11 +36,12 @@ def command(files: tuple[str, ...], recursive: bool, output: str | None) -> None
         raise SystemExit(1 if contents.errors else 0)
     faulty = {each.file for each in contents.errors}
     for each in contents.entries:
-        if each.file not in faulty:
-            click.echo(plain(f"{each.kind} {each.value.name} is valid"))
-            for step in each.value.steps if isinstance(each.value, Policy) else ():
-                for remark in (
-                    ACTIONS[step.action.name].remarks(step) if step.action.deletes else ()
-                ):
-                    click.echo(plain(f"  step {step.name} {remark}"))
+        if each.file in faulty:
+            continue
+        click.echo(plain(f"{each.kind} {each.value.name} is valid"))
+        steps = each.value.steps if isinstance(each.value, Policy) else ()
+        deleting = [step for step in steps if step.action.deletes]
+        for step in deleting:
+            for remark in ACTIONS[step.action.name].remarks(step):
+                click.echo(plain(f"  step {step.name} {remark}"))
     policy_files.report(contents)
