@@ -15,10 +15,11 @@ from controller.engine.target import Target
 from controller.graph.cascade import DeleteRequest, Propagation
 from controller.graph.objects import ObjectGraph, Read
 from controller.graph.relations import deleted_with, ownership
+from controller.graph.relations.containment import CONTAINER_KINDS
 from controller.graph.spare import holders, keeps_its_holders, spare_holders, why_kept
 from controller.kube.errors import ForbiddenError, KubeError, UnknownKindError
 from controller.kube.item import Item
-from controller.kube.objects import CRD, NAMESPACE, GroupKind
+from controller.kube.objects import GroupKind
 from controller.policy.faults import PolicyError
 from controller.policy.known_finalizers import known_finalizers
 from controller.policy.outcome import HeldError
@@ -128,7 +129,10 @@ class KeptObjects:
             graph.note_done(Read(context.resource, *context.subject.key))  # As good as gone.
         if may_read:
             # Containers matter only if they are selected, and other subjects stay.
-            graph.readable = graph.resources.keys() - {NAMESPACE, CRD, context.resource.group_kind}
+            graph.readable = graph.resources.keys() - {
+                *CONTAINER_KINDS,
+                context.resource.group_kind,
+            }
             await reader.ask(lambda graph: [holders(graph, each) for each in items])
             graph.readable = set()
         for error in graph.unread.values():
@@ -167,4 +171,4 @@ class _SelectedGraph(ObjectGraph):
 def _taking_kinds() -> frozenset[GroupKind]:
     """The kinds whose objects can take along one that they do not own."""
     by_finalizer = (rule.kind for rule in known_finalizers() if rule.has_objects)
-    return frozenset({NAMESPACE, CRD, *deleted_with.HOLDER_KINDS, *by_finalizer})
+    return frozenset({*CONTAINER_KINDS, *deleted_with.HOLDER_KINDS, *by_finalizer})

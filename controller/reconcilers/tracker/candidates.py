@@ -12,6 +12,7 @@ from controller.engine.kinds import resolve
 from controller.engine.target import Target
 from controller.graph.keep import mark_of_a_tool
 from controller.graph.locks import outlives_its_holders
+from controller.graph.relations.containment import CONTAINER_KINDS
 from controller.graph.relations.ownership import references
 from controller.kube.client import Query
 from controller.kube.cluster import Cluster
@@ -19,7 +20,7 @@ from controller.kube.concurrency import concurrently
 from controller.kube.errors import NotFoundError
 from controller.kube.informer import LINGER_SECONDS, View
 from controller.kube.lister import Interest
-from controller.kube.objects import CRD, NAMESPACE, GroupKind, Meta
+from controller.kube.objects import GroupKind, Meta
 from controller.kube.offloading import compute
 from controller.kube.store import Index
 from controller.policy.expressions.fields import Projection, projection
@@ -30,9 +31,6 @@ from controller.policy.search import Search
 from controller.policy.selection import KindRef
 from controller.policy.tracker import NO_SUBJECT, Tracker
 from controller.reconcilers.tracker.state import Revision
-
-CONTAINERS = (NAMESPACE, CRD)
-"""The kinds whose deletion deletes other objects."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,7 @@ class CandidateFinder:
         )
         kinds = {each.kind: each for each in named}
         common: set[tuple[Index, Hashable]] = {(by_tracker, revision.uid)}
-        if any(kind in kinds for kind in CONTAINERS):
+        if any(kind in kinds for kind in CONTAINER_KINDS):
             common.add((_if_kept, True))
         self._searches, in_use = {}, set()
 

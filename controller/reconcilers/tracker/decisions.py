@@ -8,13 +8,14 @@ from controller.engine.deleter import Deleter, Result
 from controller.engine.target import Target
 from controller.graph.cascade import DeleteRequest
 from controller.graph.objects import ObjectGraph
+from controller.graph.relations.containment import CONTAINER_KINDS
 from controller.graph.relations.ownership import references
 from controller.graph.spare import keeps_its_holders, spare_holders, why_kept
 from controller.kube.client import Client
 from controller.kube.item import Item
 from controller.kube.objects import CRD, ObjectRef, OwnerReference
 from controller.policy import ownership
-from controller.reconcilers.tracker.candidates import CONTAINERS, CandidateFinder, Candidates
+from controller.reconcilers.tracker.candidates import CandidateFinder, Candidates
 from controller.reconcilers.tracker.state import Revision, TrackerState, is_orphaning, tracker_body
 
 _TRACKER_CRD = ObjectRef(*CRD, "", str(names.TRACKERS))
@@ -71,7 +72,9 @@ class Decider:
         if adopted and not await self._finder.selects(target):
             return TrackerDecision.DISOWN
         # A kind that could not be read may have a kept object inside this Namespace or CRD.
-        may_contain_kept = bool(self._candidates.problems) and target.ref.group_kind in CONTAINERS
+        may_contain_kept = (
+            bool(self._candidates.problems) and target.ref.group_kind in CONTAINER_KINDS
+        )
         if not self._revision.terminating:
             wanted = not (
                 owned or may_contain_kept or meta.terminating
