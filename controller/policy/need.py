@@ -20,7 +20,6 @@ MUTATING_ADMISSION_KINDS = [
 
 
 class Need(NamedTuple):
-    field: str
     kind: KindRef
     verbs: tuple[str, ...]
     namespace: str = ""

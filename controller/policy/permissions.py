@@ -35,32 +35,27 @@ def needs(
     scope = teardown.scope if teardown else None
     deletes = policy.before_delete or policy.expires
     subject_verbs = (*READ, "patch", "delete") if deletes else (*READ, "patch")
-    yield Need("spec.subject", policy.subject, subject_verbs)
+    yield Need(policy.subject, subject_verbs)
     if policy.spec.status_condition and not policy.audits:
-        yield Need("spec.statusCondition", policy.subject, ("patch",), subresource="status")
-    for index, referrer in enumerate(policy.referrers):
-        yield Need(f"spec.inUseBy[{index}]", referrer.kind, ("list", "watch"))
-    with_rules = {
-        "spec.trigger": policy.before_delete,
-        "spec.whileInUse": policy.denies,
-        "spec.expire": policy.expires,
-    }
-    if field := next(filter(with_rules.get, with_rules), None):
+        yield Need(policy.subject, ("patch",), subresource="status")
+    for referrer in policy.referrers:
+        yield Need(referrer.kind, ("list", "watch"))
+    if policy.before_delete or policy.denies or policy.expires:
         for kind in ADMISSION_KINDS:
-            yield Need(field, kind, (*READ, "create", "update", "delete"))
+            yield Need(kind, (*READ, "create", "update", "delete"))
     if policy.spec.guard_at == "Admission":
         for kind in MUTATING_ADMISSION_KINDS:
-            yield Need("spec.guardAt", kind, (*READ, "create", "update", "delete"))
+            yield Need(kind, (*READ, "create", "update", "delete"))
     if account := policy.account:
         namespace, name = known_namespace(account.namespace, scope), known_text(account.name, scope)
-        yield Need("spec.serviceAccount", ACCOUNT, ("impersonate",), namespace, name)
+        yield Need(ACCOUNT, ("impersonate",), namespace, name)
     for step in teardown.steps if teardown else policy.steps:
         if not step.cluster and not policy.audits:
             yield from step.action.controller_needs(step)
         for selection in step.inventories if step.action.reads_other_subjects(step) else ():
             if selection.source:
                 namespace = known_text(selection.source_namespace)
-                yield Need(f"{selection.field}.from", selection.source, ("list",), namespace)
+                yield Need(selection.source, ("list",), namespace)
     for need in _needs_of_steps(policy, teardown, inventory_kinds):
         yield need._replace(by_account=account is not None)
 
@@ -68,8 +63,7 @@ def needs(
 def snapshot_needs(policy: Policy, namespace: str) -> list[Need]:
     """These are apart from the rest because a ClusterRole would grant them in every namespace."""
     verbs = ("list", "create", "delete")
-    need = Need("spec.snapshot", KindRef(SECRET, "v1"), verbs, namespace)
-    return [need] if policy.snapshot else []
+    return [Need(KindRef(SECRET, "v1"), verbs, namespace)] if policy.snapshot else []
 
 
 def _needs_of_steps(
@@ -79,11 +73,11 @@ def _needs_of_steps(
     steps = teardown.steps if teardown else policy.steps
     if policy.snapshot and not policy.snapshot.only_selected:
         namespace = scope.namespace if scope and policy.account else ""
-        yield Need("spec.snapshot", KindRef(ANY_RESOURCE.group_kind), ("get", "list"), namespace)
+        yield Need(KindRef(ANY_RESOURCE.group_kind), ("get", "list"), namespace)
     for key, guest in policy.guests.items():
         if any(step.cluster == key for step in steps):
             namespace, name = known_namespace(guest.namespace, scope), known_text(guest.name, scope)
-            yield Need(f"spec.clusters.{key}", KindRef(SECRET, "v1"), READ, namespace, name)
+            yield Need(KindRef(SECRET, "v1"), READ, namespace, name)
     for step in steps:
         for selection in step.inventories:
             if selection.source:
@@ -91,7 +85,7 @@ def _needs_of_steps(
                 name = known_text(selection.source_name, scope)
                 if teardown and not selection.source_name:
                     name = teardown.scope.variables["subject"]["metadata"]["name"]
-                yield Need(f"{selection.field}.from", selection.source, ("get",), namespace, name)
+                yield Need(selection.source, ("get",), namespace, name)
         if not step.cluster:
             for need in _needs_of_action(step, teardown, kinds, by_account=bool(policy.account)):
                 verbs = tuple(verb for verb in need.verbs if verb in READ or not policy.audits)
@@ -110,12 +104,10 @@ def _needs_of_action(
             everywhere = selection.spec.all_namespaces
             namespace = "" if everywhere else known_namespace(selection.namespace, scope)
             # A watch serves every subject, so only a name that they share can narrow it.
-            yield Need(
-                selection.field, selection.kind, verbs, namespace, known_text(selection.name)
-            )
+            yield Need(selection.kind, verbs, namespace, known_text(selection.name))
         elif teardown:
             for kind, keys in teardown.inventories.get(selection.digest, {}).items():
                 for namespace in sorted({key[0] for key in keys}):
-                    yield Need(selection.field, kind, verbs, namespace)
+                    yield Need(kind, verbs, namespace)
         else:
-            yield from (Need(selection.field, KindRef(each), verbs) for each in kinds)
+            yield from (Need(KindRef(each), verbs) for each in kinds)

@@ -85,18 +85,16 @@ def user_of(spec: TrackerSpec) -> str:
 def needs(tracker: Tracker) -> Iterator[Need]:
     """What a tracker needs beyond the controller's own rights over ResourceTrackers."""
     if account := tracker.spec.service_account:
-        yield Need(
-            "spec.serviceAccount", ACCOUNT, ("impersonate",), account.namespace, account.name
-        )
+        yield Need(ACCOUNT, ("impersonate",), account.namespace, account.name)
     by_account = account is not None
     for selection in tracker.adopt:
         # Not by name: an object that has left the selection must still be found.
         namespace = (selection.namespace and selection.namespace.literal) or ""
         verbs = (*READ, "patch", "delete")
-        yield Need(selection.field, selection.kind, verbs, namespace, by_account=by_account)
+        yield Need(selection.kind, verbs, namespace, by_account=by_account)
     for change in tracker.changes:
         place = change.target.namespace, change.target.name
-        yield Need(change.field, change.kind, (*READ, "patch"), *place, by_account=by_account)
+        yield Need(change.kind, (*READ, "patch"), *place, by_account=by_account)
 
 
 def _selection(spec: api.Selection, field: str) -> KindSelection:

@@ -71,7 +71,7 @@ class Freeze(Action):
     @classmethod
     def controller_needs(cls, step: Step) -> Iterator[Need]:
         for kind in ADMISSION_KINDS:
-            yield Need(step.field, kind, ("get", "create", "update", "delete"))
+            yield Need(kind, ("get", "create", "update", "delete"))
 
     @classmethod
     async def end_superseded(cls, context: Context, writer: StepWriter) -> Outcome:

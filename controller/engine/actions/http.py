@@ -230,7 +230,7 @@ class Http(Action):
     @classmethod
     def other_needs(cls, step: Step, scope: Scope | None) -> Iterator[Need]:
         for ref in filter(None, (header.secret_key_ref for header in step.options.headers)):
-            yield Need(step.field, KindRef(SECRET, "v1"), ("get",), ref.namespace, ref.name)
+            yield Need(KindRef(SECRET, "v1"), ("get",), ref.namespace, ref.name)
 
     def __init__(self, step: Step, context: Context, wake: Callable[..., None]) -> None:
         super().__init__(step, context, wake)

@@ -111,7 +111,7 @@ class Job(Action):
         # The Job's time to live is patched in once its success is in the record.
         verbs = (*READ, "create", "patch") if _TTL in step.options.spec else (*READ, "create")
         kind = KindRef(JOBS.group_kind, JOBS.version)
-        yield Need(step.field, kind, verbs, known_namespace(step.compiled.namespace, scope))
+        yield Need(kind, verbs, known_namespace(step.compiled.namespace, scope))
 
     @classmethod
     async def end_superseded(cls, context: Context, writer: StepWriter) -> Outcome:

@@ -53,7 +53,7 @@ async def test_a_kind_with_no_watch_verb_is_polled_and_needs_no_right_to_watch(
     account = api.service_account("reader", [rule("list", "componentstatuses")])
     async with connect(proxy.kubeconfig_for(account.token)) as cluster:
         resource = await cluster.discovery.resolve(COMPONENT_STATUS)
-        need = Need("spec", KindRef(COMPONENT_STATUS), ("list", "watch", "delete"))
+        need = Need(KindRef(COMPONENT_STATUS), ("list", "watch", "delete"))
         assert [each.verb for each in await lacking(cluster, [need])] == ["delete"]
 
         changes, states = [], []
