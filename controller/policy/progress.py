@@ -104,12 +104,6 @@ class Progress:
     freezes: list[FreezeRef] = field(default_factory=list)
     jobs: list[JobRef] = field(default_factory=list)
 
-    @classmethod
-    def new(cls, policy: Policy) -> "Progress":
-        progress = cls(policy)
-        progress.follow(policy)
-        return progress
-
     def follow(self, policy: Policy) -> None:
         """Takes the policy as it is now. Nothing may be running.
 

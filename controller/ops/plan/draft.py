@@ -81,7 +81,7 @@ def draft(
         for (tracker, uid), each in answers.spared_by_trackers.items()
         if tracker in deletion.going and uid not in listed
     }.values()
-    of_others = others.going_with_containers(graph, brought, deletion)
+    of_others = others.going_with_containers(brought, deletion)
     of_others += others.by_gitops_finalizers(graph, target, deletion, options)
     return DeletionPlan(
         target,

@@ -42,7 +42,7 @@ def in_brought_containers(graph: ObjectGraph, target: ObjectSet) -> list[tuple[I
 
 
 def going_with_containers(
-    graph: ObjectGraph, brought: Sequence[tuple[Item, list[Item]]], deletion: Cascade
+    brought: Sequence[tuple[Item, list[Item]]], deletion: Cascade
 ) -> list[tuple[Item, str]]:
     """Each object once, even if both its Namespace and its CRD go."""
     going = {

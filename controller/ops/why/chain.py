@@ -81,7 +81,7 @@ class _Chain:
         uids = [each.meta.uid for each in self._path]
         if item.meta.uid in uids:
             return _cycle([*self._path[uids.index(item.meta.uid) :], item])
-        explanation = _headline(self._facts, item)
+        explanation = _headline(item)
         if item.meta.uid in self._explained:
             explanation.message += " (see above)"
             return explanation
@@ -173,7 +173,7 @@ class _Chain:
         return [*users, finalizers.foreign(facts, item, finalizer)]
 
 
-def _headline(facts: Facts, item: Item) -> Explanation:
+def _headline(item: Item) -> Explanation:
     if began := clock.deletion_began(item.meta):
         cause, state = CauseName.TERMINATING, f"has been terminating for {age(began)}"
     elif names.is_requested(item.meta):

@@ -105,7 +105,7 @@ class _Walk:
         self, name: str, receiver: Size, parts: list[list[Token]], runs: float, scope: _Scope
     ) -> Size:
         if name in _LOOPS:
-            return self._loop(name, receiver, parts, runs, scope)
+            return self._loop(name, receiver, parts, scope)
         if name in ("bind", "optMap", "optFlatMap"):
             bound = receiver + self._sum(parts[1:-1], runs, scope)
             return self.size(parts[-1], runs, _with(scope, parts[0], bound))
@@ -143,9 +143,7 @@ class _Walk:
         self.cost += result.reading
         return result
 
-    def _loop(
-        self, name: str, items: Size, parts: list[list[Token]], runs: float, scope: _Scope
-    ) -> Size:
+    def _loop(self, name: str, items: Size, parts: list[list[Token]], scope: _Scope) -> Size:
         iterations = min(max(items.values, 1), MAX_ITERATIONS)
         inside = {variable: size * iterations for variable, size in scope.items()}
         body = self._sum(parts[1:], iterations, _with(inside, parts[0], items))

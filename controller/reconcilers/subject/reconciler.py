@@ -2,8 +2,6 @@
 
 from collections.abc import Hashable, Iterator
 
-import structlog
-
 from controller.api import names
 from controller.kube.allowance import TooSlowForLoopError
 from controller.kube.flow import FLOW
@@ -17,8 +15,6 @@ from controller.reconcilers.subject.guarding import guard
 from controller.reconcilers.subject.never_guarded import NeverGuardedSubjects
 from controller.reconcilers.subject.state import SubjectState
 from controller.runtime.limiter import ConcurrencyLimiter
-
-log = structlog.get_logger()
 
 # Enough open teardowns to keep every worker writing while others wait for a shared read.
 _OPEN_PER_WORKER = 128

@@ -5,7 +5,6 @@ from controller.engine.actions import ACTIONS
 from controller.policy import stored_progress
 from controller.policy.outcome import waiting
 from controller.policy.policy import Policy
-from controller.policy.progress import Progress
 from tests.e2e.safety.shops import ORDERS, delete, labelled, spec
 from tests.harness import eventually
 
@@ -106,7 +105,7 @@ def test_a_crowd_does_not_keep_another_namespace_waiting_for_its_search_for_kept
 def test_a_late_step_still_says_what_it_waits_for_when_it_is_restored():
     document = {"metadata": {"name": "test"}, "spec": spec(delete(timeout="1m"))}
     policy = Policy.parse(document, ACTIONS)
-    progress = Progress.new(policy)
+    progress = stored_progress.restore(None, policy)
     progress.start(1000)
     progress.report("maps", waiting("waiting for ConfigMap a: b to go", remaining=1), 1)
     steps = stored_progress.step_statuses(progress, 2000)

@@ -14,14 +14,14 @@ from controller.kube.auth.kubeconfig import load
 from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.objects import GroupKind
+from controller.policy import stored_progress
 from controller.policy.policy import Policy
-from controller.policy.progress import Progress
 from tests.support.policies import delete, owned, part, spec
 
 
 async def run_steps(context):
     """Runs a policy's steps for one subject, until they have all ended or one is blocked."""
-    writer = StepWriter(Progress.new(context.policy))
+    writer = StepWriter(stored_progress.restore(None, context.policy))
     progress, news = writer.progress, asyncio.Event()
     context.inventories = progress.inventories
     runner = StepRunner(context, writer, new_tasks(context.home.spawn), news.set)
