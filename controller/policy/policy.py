@@ -10,6 +10,7 @@ from controller.api import policy as api
 from controller.api.record import KubeconfigRef
 from controller.api.schema import seconds
 from controller.kube.objects import Json, Meta, Resource
+from controller.kube.rbac import account_user
 from controller.policy.expiry import Expiry
 from controller.policy.expressions import formats
 from controller.policy.expressions.fields import Projection, projection, visible
@@ -45,7 +46,7 @@ class Account:
 
     def user(self, scope: Scope) -> str:
         namespace = scope.namespace_from(self.namespace, "spec.serviceAccount")
-        return f"system:serviceaccount:{namespace}:{self.name.text(scope.variables)}"
+        return account_user(namespace, self.name.text(scope.variables))
 
 
 class Guest:

@@ -22,7 +22,7 @@ from controller.kube.objects import (
     Json,
     Meta,
 )
-from controller.kube.rbac import rule_allows
+from controller.kube.rbac import account_user, rule_allows, subject_name
 
 ROLE_KINDS = (ROLE, CLUSTER_ROLE)
 BINDING_KINDS = (ROLE_BINDING, CLUSTER_ROLE_BINDING)
@@ -82,7 +82,7 @@ def candidates(graph: ObjectGraph, namespace: str = "") -> dict[str, Candidate]:
         for kind in OPERATOR_KINDS:
             for item, details in graph.extracts(kind, namespace, workload_details):
                 subjects = (
-                    f"system:serviceaccount:{item.meta.namespace}:{details.account}",
+                    account_user(item.meta.namespace, details.account),
                     f"system:serviceaccounts:{item.meta.namespace}",
                     "system:serviceaccounts",
                     "system:authenticated",
@@ -150,9 +150,7 @@ def _rules_by_subject(graph: ObjectGraph, place: str) -> dict[str, list[AccountR
         # Operators add their kinds to `admin` and `edit`, which many unrelated accounts have.
         is_for_people = role.meta.labels.get("kubernetes.io/bootstrapping") == "rbac-defaults"
         for subject in subjects:
-            name = subject["name"]
-            if subject["kind"] == "ServiceAccount":
-                name = f"system:serviceaccount:{subject.get('namespace') or namespace}:{name}"
+            name = subject_name(subject, namespace)
             is_shared = is_for_people or subject["kind"] == "Group"
             by_subject[name] += [AccountRule(role, binding, rule, is_shared) for rule in rules]
     return by_subject

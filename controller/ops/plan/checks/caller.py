@@ -9,8 +9,8 @@ from controller.kube.cluster import Cluster
 from controller.kube.errors import ApiError
 from controller.kube.item import Item
 from controller.kube.objects import RBAC_GROUP, Json, ObjectRef, Resource
+from controller.kube.rbac import ACCOUNT_PREFIX, subject_name
 
-_ACCOUNT_PREFIX = "system:serviceaccount:"
 _POD_OF_TOKEN = "authentication.kubernetes.io/pod-uid"
 _ACCOUNT_OF_SECRET = "kubernetes.io/service-account.name"
 
@@ -44,8 +44,8 @@ class Caller:
             # Without knowing who the caller is, any binding or role may be theirs.
             return {item.meta.uid for item in items if item.resource.group == RBAC_GROUP}
         needed = await self._bindings_and_roles(user, items)
-        if (name := user.get("username", "")).startswith(_ACCOUNT_PREFIX):
-            namespace, _, account = name.removeprefix(_ACCOUNT_PREFIX).partition(":")
+        if (name := user.get("username", "")).startswith(ACCOUNT_PREFIX):
+            namespace, _, account = name.removeprefix(ACCOUNT_PREFIX).partition(":")
             needed.add(ObjectRef("", "ServiceAccount", namespace, account))
             needed.update(
                 item.ref
@@ -82,9 +82,7 @@ class Caller:
 
 def _names(subject: Json, namespace: str, user: Json) -> bool:
     """Whether a subject of a binding in `namespace` stands for the user."""
-    name = subject["name"]
+    name = subject_name(subject, namespace)
     if subject["kind"] == "Group":
         return name in user.get("groups", ())
-    if subject["kind"] == "ServiceAccount":
-        name = f"{_ACCOUNT_PREFIX}{subject.get('namespace') or namespace}:{name}"
     return bool(name == user.get("username"))

@@ -8,6 +8,7 @@ from controller.engine.access import lacking
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError, KubeError
 from controller.kube.objects import Resource
+from controller.kube.rbac import account_user
 from controller.ops.plan.output import MissingPermission
 
 if TYPE_CHECKING:
@@ -22,22 +23,18 @@ _BINDINGS = Resource(
 )
 
 
-def user_of(namespace: str, name: str) -> str:
-    return f"system:serviceaccount:{namespace}:{name}"
-
-
 async def controller_user(cluster: Cluster) -> str | None:
     """The installed controller's account. For a user who may not look, the default one."""
     try:
         binding = await cluster.client.get(_BINDINGS, "", _BINDING) or {}
         for each in binding.get("subjects") or ():
             if each["kind"] == _ACCOUNTS.kind:
-                return user_of(each["namespace"], each["name"])
+                return account_user(each["namespace"], each["name"])
         if not await cluster.client.get_meta(_ACCOUNTS, *DEFAULT_ACCOUNT):
             return None
     except ForbiddenError:
         pass
-    return user_of(*DEFAULT_ACCOUNT)
+    return account_user(*DEFAULT_ACCOUNT)
 
 
 async def may_impersonate(cluster: Cluster, user: str) -> bool:
