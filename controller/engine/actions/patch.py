@@ -152,7 +152,7 @@ class Patch(Action):
             if SECRET not in (stored.ref.group_kind, self.context.resource.group_kind):
                 before = _document(stored)
                 changes = patching.operations(before, patching.patched(before, missing, ()))
-                dropped = "the change to " + listing([op["path"] for op in changes], len(changes))
+                dropped = "the change to " + listing([op["path"] for op in changes])
         self._reverted.wrote(stored.ref, dropped)
 
     def _note(self, target: Target) -> str:

@@ -1,7 +1,7 @@
 """Which of a release's CRDs may go. Deleting one deletes every object of its kind, anywhere."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 
 from controller.engine.reader import GraphReader
@@ -126,9 +126,10 @@ async def keep_shared_crds(
     if taken and with_crds:
         requests = [DeleteRequest(item) for item in target.members if not is_container(item)]
         made = await reader.ask(lambda graph: cascade(graph, requests, target.absent))
-        if others := [item for item in taken if not made.goes(item)]:
+        if others := sorted(item.ref for item in taken if not made.goes(item)):
             target.warnings.append(
-                f"--with-crds also deletes objects that the release did not make: {_named(others)}."
+                "--with-crds also deletes objects that the release did not make: "
+                f"{listing(others)}."
             )
 
 
@@ -176,7 +177,3 @@ async def _shipped_by_others(
         for history, crds in zip(others, found, strict=True)
         for name in crds
     }
-
-
-def _named(items: Sequence[Item]) -> str:
-    return listing(sorted(item.ref for item in items), len(items))

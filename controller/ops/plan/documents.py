@@ -37,7 +37,7 @@ def document_of(plan: DeletionPlan) -> Plan | SetPlan:
             for e in plan.breaks
         ],
         harms=harms_of(plan),
-        kept=[PlannedObject.of(item.resource, item.meta, why) for item, why in plan.kept],
+        kept=[planned(item, why) for item, why in plan.kept],
         hooks=[
             msgspec.structs.replace(hook.planned, after_layer=layers)
             for hooks, layers in ((target.before, 0), (target.after, plan.first_layer_after_hooks))
@@ -87,7 +87,7 @@ def _of_one_object(plan: DeletionPlan, whole: SetPlan, plans: dict[str, Plan]) -
     """Whatever the policies of other objects would do is folded into the named object's plan."""
     own = plans.pop(plan.members[0].meta.uid)
     by_other_steps = [
-        PlannedObject.of(item.resource, item.meta, f"by the steps of {plans[subject].subject}")
+        planned(item, f"by the steps of {plans[subject].subject}")
         for item in plan.by_steps
         if (subject := plan.subject_of[item.meta.uid]) in plans
     ]

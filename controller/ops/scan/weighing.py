@@ -1,7 +1,7 @@
 """Gives each object one finding, with what speaks against deleting it and what would go along."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -9,7 +9,6 @@ from controller.graph.objects import ObjectGraph
 from controller.graph.relations import containment, ownership
 from controller.graph.relations.refers_to.index import referrers
 from controller.kube.item import Item
-from controller.kube.objects import ObjectRef
 from controller.ops.scan import marks
 from controller.ops.scan.findings import CheckResult, FindingCause, Leak
 from controller.ops.scan.uses import USED_BY_NAME, UserIndex
@@ -57,10 +56,10 @@ def weighed(graph: ObjectGraph, users: UserIndex, found: CheckResult) -> list[Le
         ):
             if staying := {c[-1].ref for c in chains if going.isdisjoint(_uids(c))}:
                 leak.is_needed = True
-                leak.doubt(f"{words} {_listed(staying)}.")
+                leak.doubt(f"{words} {listing(sorted(staying))}.")
         dependents = ownership.dependents(graph, leak.item)
         if owned := [each.ref for each in dependents if each.meta.uid not in leaks]:
-            leak.evidence.append(f"It owns {_listed(owned)}.")
+            leak.evidence.append(f"It owns {listing(sorted(owned))}.")
     return sorted(leaks.values(), key=lambda leak: (_ORDER.index(leak.cause), leak.item.ref))
 
 
@@ -116,8 +115,3 @@ def _still_proven(leaks: dict[str, Leak], needed_by: Callable[[str], list[_Chain
 
 def _uids(chain: _Chain) -> list[str]:
     return [each.meta.uid for each in chain]
-
-
-def _listed(refs: Iterable[ObjectRef]) -> str:
-    ordered = sorted(refs)
-    return listing(ordered)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from controller.api import names
 from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE, GroupKind, Json
-from controller.kube.resources import ADMISSION_POLICIES, NAMESPACES
+from controller.kube.resources import ADMISSION_POLICIES
 from controller.ops.why.facts import Facts
 from controller.policy.selector import Requirement
 
@@ -80,9 +80,9 @@ def _applies(facts: Facts, hook: Json, write: Write) -> bool:
     selector = hook.get("namespaceSelector")
     if item.ref.group_kind == NAMESPACE:
         return _selects(selector, item)
-    if not selector or not item.meta.namespace:
+    if not selector:
         return True
-    namespace = facts.graph.get(NAMESPACES.ref("", item.meta.namespace))
+    namespace = facts.namespace_of(item)
     return not namespace or _selects(selector, namespace)
 
 

@@ -89,7 +89,7 @@ def add_to_plan(refused: RefusedDeletes, plan: DeletionPlan) -> None:
         ]
         plan.notes.append(
             "An admission rule lets these go only with their Namespace, so they are left to that: "
-            f"{listing(sorted(left.values()), len(left))}."
+            f"{listing(sorted(left.values()))}."
         )
 
 

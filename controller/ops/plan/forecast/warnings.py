@@ -90,8 +90,7 @@ def _claims_that_stay(graph: ObjectGraph, plan: DeletionPlan) -> Iterator[str]:
 
 
 def _named(items: Iterable[Item]) -> str:
-    names = sorted(str(each.ref) for each in items)
-    return listing(names)
+    return listing(sorted(str(each.ref) for each in items))
 
 
 WARNINGS = (
