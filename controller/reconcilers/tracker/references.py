@@ -24,7 +24,7 @@ async def find_references(
     kinds = [
         each
         for each in cluster.discovery
-        if each.kind != "Event"  # The garbage collector ignores Events too.
+        if each.can_linger
         and Place(each.api_version, each.kind) not in recorded
         and each.verbs.issuperset(VERBS_TO_FIND)
     ]

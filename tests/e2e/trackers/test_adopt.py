@@ -125,6 +125,16 @@ def test_a_tracker_stays_until_what_it_alone_owns_is_gone(api, controller, witne
     assert owners(api.get(kept)) == []
 
 
+def test_a_custom_kind_named_event_is_searched_like_any_other(api, controller):
+    api.install_crd("Event")
+    tracker = track(api, adopt=[labelled()])
+    kept = api.create("Event.example.com", "kept", owner=tracker, annotations=KEEP)
+
+    remove(api, tracker)
+
+    assert owners(api.get(kept)) == []
+
+
 def test_two_trackers_that_go_together_do_not_leave_an_object_to_each_other(api, controller):
     both = api.create("ConfigMap", "both", labels=A, finalizers=SLOW)
     trackers = [track(api, name, adopt=[labelled()]) for name in "ab"]
