@@ -22,7 +22,7 @@ class Cluster:
         self.informers = Informers(spawn)
         self.lister = Lister(spawn, self.informers, self.client.transport.is_writing)
         self.shared_reads: SharedReads[Any, Any] = SharedReads(
-            spawn, is_writing=self.client.transport.is_writing
+            spawn, is_writing=self.client.transport.is_writing, expects_bursts=True
         )
         """For readings of many kinds. A topic must include the client's user."""
 

@@ -34,8 +34,12 @@ class SharedReads(Generic[Q, A]):
         capacity: int = 0,
         is_writing: Callable[[], bool] = lambda: True,
         rest_bounds: tuple[float, float] = _REST_BOUNDS,
+        expects_bursts: bool = False,
     ) -> None:
+        """With `expects_bursts`, the rest after a slow read lasts even while nobody asks. The first
+        caller of the next burst then waits for the others, instead of having a read to itself."""
         self._is_writing, self._rest_bounds = is_writing, rest_bounds
+        self._expects_bursts = expects_bursts
         self._spawn, self._weigh, self._capacity = spawn, weigh, capacity
         self._waiting: dict[Hashable, deque[tuple[Q, asyncio.Future[A]]]] = {}
         self._tasks: dict[Hashable, asyncio.Task[Any]] = {}
@@ -78,6 +82,7 @@ class SharedReads(Generic[Q, A]):
         now = last_asked = time.monotonic()
         deadline = now + _clamp(took * _REST_FACTOR, self._rest_bounds)
         before = weight = 0
+        awaits_burst = self._expects_bursts and took > _LULL_BOUNDS[1]
         while now < deadline:
             weight += sum(self._weigh(question) for question, _ in islice(waiting, before, None))
             if weight > self._capacity:
@@ -87,6 +92,8 @@ class SharedReads(Generic[Q, A]):
             now = time.monotonic()
             if len(waiting) > before:
                 last_asked = now
+            elif awaits_burst and not waiting:
+                continue
             elif not self._is_writing() or now - last_asked >= _clamp(took, _LULL_BOUNDS):
                 return
 

@@ -144,11 +144,13 @@ async def _read(
     def answers(graph: ObjectGraph) -> dict[int, dict[str, str]]:
         return {id(each): _reasons(graph, each) for each in questions}
 
+    found = None
     with suppress(TimeoutError):
         async with asyncio.timeout(_NEIGHBOUR_SECONDS):
-            await reader.ask(answers)
+            found = await reader.ask(answers)
     graph.neighbours = set()
-    found = await reader.ask(answers)
+    if found is None:
+        found = await reader.ask(answers)
     if rights_of and (kept := list(graph.kept.values())):
         graph.gettable = await _allowed(rights_of, "get", graph)
         await reader.ask(lambda graph: [holders(graph, each) for each in kept])
