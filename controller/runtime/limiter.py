@@ -2,15 +2,23 @@
 
 The rest of a flood stays in the cache, in line, where namespaces take turns. A teardown gives up
 its place as soon as it has recorded that it waits for something else, so stuck subjects keep no
-other out for long.
+other out for long. Places become free in bursts, though, and seconds apart. So there are some
+extra ones, for the namespaces that have no part in the flood.
 """
 
 from collections import Counter
 from collections.abc import Callable, Hashable
 from operator import attrgetter
+from typing import TypeVar
 
 from controller.kube.objects import ObjectRef
 from controller.runtime.fair_queue import FairQueue, remove
+
+K = TypeVar("K", bound=Hashable)
+
+_PLACES_PER_EXTRA = 16
+# A namespace gets an extra place only while it has fewer teardowns open than this.
+_FEW = 4
 
 
 class ConcurrencyLimiter:
@@ -19,6 +27,7 @@ class ConcurrencyLimiter:
         self._places, self._call = places, call
         self._admitted: dict[ObjectRef, Hashable] = {}
         self._taken: Counter[Hashable] = Counter()
+        self._taken_in_namespace: Counter[tuple[Hashable, str]] = Counter()
         self._lines: dict[Hashable, FairQueue[ObjectRef]] = {}
 
     def __contains__(self, ref: ObjectRef) -> bool:
@@ -28,22 +37,34 @@ class ConcurrencyLimiter:
         """If false, the object waits in line. Call `leave` once it no longer needs its place."""
         if ref in self._admitted:
             return True
-        if self._taken[flow] >= self._places:
+        is_in_line = flow in self._lines and ref in self._lines[flow].members
+        if is_in_line or not self._has_room(flow, ref.namespace):
             self._lines.setdefault(flow, FairQueue(attrgetter("namespace"))).push(ref)
             return False
         self._admitted[ref] = flow
         self._taken[flow] += 1
+        self._taken_in_namespace[flow, ref.namespace] += 1
         return True
 
     def leave(self, ref: ObjectRef) -> None:
         flow = self._admitted[ref]
         remove(self._admitted, ref)
-        self._taken[flow] -= 1
+        _count_down(self._taken, flow)
+        _count_down(self._taken_in_namespace, (flow, ref.namespace))
         while flow in self._lines and self._taken[flow] < self._places:
             following, *_ = self._lines[flow].pop()
             if not self._lines[flow]:
                 del self._lines[flow]
             self.admit(following, flow)
             self._call(following)
-        if not self._taken[flow]:
-            del self._taken[flow]
+
+    def _has_room(self, flow: Hashable, namespace: str) -> bool:
+        is_quiet = self._taken_in_namespace[flow, namespace] < _FEW
+        extra = self._places // _PLACES_PER_EXTRA if is_quiet else 0
+        return self._taken[flow] < self._places + extra
+
+
+def _count_down(counts: Counter[K], key: K) -> None:
+    counts[key] -= 1
+    if not counts[key]:
+        remove(counts, key)

@@ -45,6 +45,25 @@ def test_a_flood_in_one_namespace_does_not_put_another_at_the_end_of_the_line():
     assert called == [flood[1], other]
 
 
+def test_a_few_extra_places_are_only_for_namespaces_with_few_teardowns():
+    called = []
+    limiter = ConcurrencyLimiter(96, called.append)
+
+    def admitted(namespace, count):
+        refs = [ObjectRef("", "Shop", namespace, str(n)) for n in range(count)]
+        return [ref for ref in refs if limiter.admit(ref, None)]
+
+    flood, quiet, late = admitted("flooded", 100), admitted("quiet", 5), admitted("late", 5)
+    assert list(map(len, (flood, quiet, late))) == [96, 4, 2]
+    for ref in (*quiet, *late):
+        limiter.leave(ref)
+    assert not called
+    assert len(admitted("later", 1)) == 1
+    limiter.leave(flood[0])
+    limiter.leave(flood[1])
+    assert called == [ObjectRef("", "Shop", "flooded", "96")]
+
+
 async def test_flows_take_turns_at_a_semaphore_and_a_cancelled_waiter_loses_no_place():
     semaphore, served = FairSemaphore(1), []
 
