@@ -33,8 +33,8 @@ T = TypeVar("T")
 # Up to this many objects of one kind are read one by one, since their collection may be huge.
 _FEW_OBJECTS = 8
 _PAGE_BYTES = 4 << 20
-# This many custom resources are about as large as a usual CRD.
-_CHEAPER_THAN_SCHEMA = 20
+# This many custom resources cost a server about as much to list as a usual CRD does to get.
+_CHEAPER_THAN_SCHEMA = 3
 # Most lists are short, so round trips decide how long hundreds of kinds take. But each further
 # connection costs about 5 ms of processor time, so we open only as many as keep us busy
 # for one round trip.
