@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from controller.kube.errors import KubeError, UnreachableError
 from controller.kube.informer import Spawn
@@ -24,6 +24,12 @@ _REST_BOUNDS = (0.5, 20.0)
 # A pause between questions as long as the last read, within these bounds, ends the gathering.
 # With no write in flight nobody else is about to ask, so the shortest pause will do.
 _LULL_BOUNDS = (0.01, 0.25)
+
+
+class _Caller(NamedTuple, Generic[Q, A]):
+    question: Q
+    read: Callable[[list[Q]], Awaitable[A]]
+    answer: asyncio.Future[A]
 
 
 class SharedReads(Generic[Q, A]):
@@ -41,7 +47,7 @@ class SharedReads(Generic[Q, A]):
         self._is_writing, self._rest_bounds = is_writing, rest_bounds
         self._expects_bursts = expects_bursts
         self._spawn, self._weigh, self._capacity = spawn, weigh, capacity
-        self._waiting: dict[Hashable, deque[tuple[Q, asyncio.Future[A]]]] = {}
+        self._waiting: dict[Hashable, deque[_Caller[Q, A]]] = {}
         self._tasks: dict[Hashable, asyncio.Task[Any]] = {}
 
     async def ask(self, topic: Hashable, question: Q, read: Callable[[list[Q]], Awaitable[A]]) -> A:
@@ -49,28 +55,29 @@ class SharedReads(Generic[Q, A]):
         answer: asyncio.Future[A] = asyncio.get_running_loop().create_future()
         if topic not in self._waiting:
             self._waiting[topic] = deque()
-            self._tasks[topic] = self._spawn(self._serve(topic, read))
-        self._waiting[topic].append((question, answer))
+            self._tasks[topic] = self._spawn(self._serve(topic))
+        self._waiting[topic].append(_Caller(question, read, answer))
         return await answer
 
     def stop(self) -> None:
         for task in self._tasks.values():
             task.cancel()
 
-    async def _serve(self, topic: Hashable, read: Callable[[list[Q]], Awaitable[A]]) -> None:
+    async def _serve(self, topic: Hashable) -> None:
         waiting = self._waiting[topic]
-        batch: list[tuple[Q, asyncio.Future[A]]] = []
+        batch: list[_Caller[Q, A]] = []
         try:
             while batch := self._take(waiting):
                 started = time.monotonic()
                 try:
-                    result = await read([question for question, _ in batch])
+                    # An earlier caller's `read` may use what that caller has since closed.
+                    result = await batch[0].read([each.question for each in batch])
                 except KubeError as error:
                     _fail(batch, error)
                 else:
-                    for _, answer in batch:
-                        if not answer.done():
-                            answer.set_result(result)
+                    for each in batch:
+                        if not each.answer.done():
+                            each.answer.set_result(result)
                     del result
                 batch = []
                 await self._gather(waiting, time.monotonic() - started)
@@ -78,13 +85,13 @@ class SharedReads(Generic[Q, A]):
             _fail([*batch, *waiting], UnreachableError("the connection was closed"))
             del self._waiting[topic], self._tasks[topic]
 
-    async def _gather(self, waiting: deque[Any], took: float) -> None:
+    async def _gather(self, waiting: deque[_Caller[Q, A]], took: float) -> None:
         now = last_asked = time.monotonic()
         deadline = now + _clamp(took * _REST_FACTOR, self._rest_bounds)
         before = weight = 0
         awaits_burst = self._expects_bursts and took > _LULL_BOUNDS[1]
         while now < deadline:
-            weight += sum(self._weigh(question) for question, _ in islice(waiting, before, None))
+            weight += sum(self._weigh(each.question) for each in islice(waiting, before, None))
             if weight > self._capacity:
                 return  # The next read is full, so resting would save none.
             before = len(waiting)
@@ -97,22 +104,19 @@ class SharedReads(Generic[Q, A]):
             elif not self._is_writing() or now - last_asked >= _clamp(took, _LULL_BOUNDS):
                 return
 
-    def _take(
-        self, waiting: deque[tuple[Q, asyncio.Future[A]]]
-    ) -> list[tuple[Q, asyncio.Future[A]]]:
+    def _take(self, waiting: deque[_Caller[Q, A]]) -> list[_Caller[Q, A]]:
         batch, weight = [], 0
         while waiting and weight <= self._capacity:
-            question, answer = waiting.popleft()
-            if not answer.done():
-                batch.append((question, answer))
-                weight += self._weigh(question)
+            if not (caller := waiting.popleft()).answer.done():
+                batch.append(caller)
+                weight += self._weigh(caller.question)
         return batch
 
 
-def _fail(batch: list[tuple[Q, asyncio.Future[A]]], error: KubeError) -> None:
-    for _, answer in batch:
-        if not answer.done():
-            answer.set_exception(error)
+def _fail(batch: list[_Caller[Q, A]], error: KubeError) -> None:
+    for each in batch:
+        if not each.answer.done():
+            each.answer.set_exception(error)
 
 
 def _clamp(value: float, bounds: tuple[float, float]) -> float:

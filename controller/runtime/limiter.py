@@ -9,7 +9,7 @@ extra ones, for the namespaces that have no part in the flood.
 from collections import Counter
 from collections.abc import Callable, Hashable
 from operator import attrgetter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from controller.kube.objects import ObjectRef
 from controller.runtime.fair_queue import FairQueue, remove
@@ -21,12 +21,19 @@ _PLACES_PER_EXTRA = 16
 _FEW = 4
 
 
+class _Pool(NamedTuple):
+    """A flow's usual places go to those in line. Its extra ones go only to newcomers."""
+
+    flow: Hashable
+    is_extra: bool
+
+
 class ConcurrencyLimiter:
     def __init__(self, places: int, call: Callable[[ObjectRef], None]) -> None:
         """Each flow has this many `places`. `call` is told whose turn has come."""
         self._places, self._call = places, call
-        self._admitted: dict[ObjectRef, Hashable] = {}
-        self._taken: Counter[Hashable] = Counter()
+        self._admitted: dict[ObjectRef, _Pool] = {}
+        self._taken: Counter[_Pool] = Counter()
         self._taken_in_namespace: Counter[tuple[Hashable, str]] = Counter()
         self._lines: dict[Hashable, FairQueue[ObjectRef]] = {}
 
@@ -38,30 +45,34 @@ class ConcurrencyLimiter:
         if ref in self._admitted:
             return True
         is_in_line = flow in self._lines and ref in self._lines[flow].members
-        if is_in_line or not self._has_room(flow, ref.namespace):
+        if is_in_line or not (pool := self._pool_with_room(flow, ref.namespace)):
             self._lines.setdefault(flow, FairQueue(attrgetter("namespace"))).push(ref)
             return False
-        self._admitted[ref] = flow
-        self._taken[flow] += 1
+        self._admitted[ref] = pool
+        self._taken[pool] += 1
         self._taken_in_namespace[flow, ref.namespace] += 1
         return True
 
     def leave(self, ref: ObjectRef) -> None:
-        flow = self._admitted[ref]
+        flow, is_extra = pool = self._admitted[ref]
         remove(self._admitted, ref)
-        _count_down(self._taken, flow)
+        _count_down(self._taken, pool)
         _count_down(self._taken_in_namespace, (flow, ref.namespace))
-        while flow in self._lines and self._taken[flow] < self._places:
+        if flow in self._lines and not is_extra:
             following, *_ = self._lines[flow].pop()
             if not self._lines[flow]:
                 del self._lines[flow]
             self.admit(following, flow)
             self._call(following)
 
-    def _has_room(self, flow: Hashable, namespace: str) -> bool:
+    def _pool_with_room(self, flow: Hashable, namespace: str) -> _Pool | None:
+        usual, extra = _Pool(flow, is_extra=False), _Pool(flow, is_extra=True)
+        if self._taken[usual] < self._places:
+            return usual
         is_quiet = self._taken_in_namespace[flow, namespace] < _FEW
-        extra = self._places // _PLACES_PER_EXTRA if is_quiet else 0
-        return self._taken[flow] < self._places + extra
+        return (
+            extra if is_quiet and self._taken[extra] < self._places // _PLACES_PER_EXTRA else None
+        )
 
 
 def _count_down(counts: Counter[K], key: K) -> None:

@@ -53,3 +53,14 @@ async def test_a_lone_caller_waits_briefly_and_only_after_a_slow_read(
     (first, _), (second, _) = await reads_for([0, 1.5], read_seconds=read_seconds, **options)
     assert first == 0
     assert second - 1.5 <= longest_wait
+
+
+@on_virtual_time
+async def test_the_read_of_a_caller_that_has_left_is_not_used_again():
+    shared = sharing.SharedReads(asyncio.create_task, expects_bursts=True)
+
+    def read_of(caller):
+        return lambda _: asyncio.sleep(1, caller)
+
+    assert [await shared.ask("topic", None, read_of(each)) for each in "ab"] == ["a", "b"]
+    shared.stop()

@@ -60,7 +60,6 @@ def test_a_few_extra_places_are_only_for_namespaces_with_few_teardowns():
     assert not called
     assert len(admitted("later", 1)) == 1
     limiter.leave(flood[0])
-    limiter.leave(flood[1])
     assert called == [ObjectRef("", "Shop", "flooded", "96")]
 
 
