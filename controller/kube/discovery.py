@@ -1,6 +1,6 @@
 """Which kinds a cluster serves. A group that did not answer is unknown, never empty."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 
 from msgspec.structs import replace
@@ -44,6 +44,15 @@ class Discovery:
                 f"cannot tell whether {kind} is served: the API server is not ready (see /readyz)"
             )
         return None
+
+    def is_complete(self, except_for: Collection[str] = ()) -> bool:
+        """Whether the kinds of every API group are known, apart from these groups."""
+        return self._complete and not self.stale.keys() - except_for
+
+    def require_complete(self, except_for: Collection[str] = ()) -> None:
+        """Raises `UnknownKindError`, with the cause, unless `is_complete`."""
+        if not self.is_complete(except_for):
+            self.lookup(GroupKind(min(self.stale.keys() - except_for, default=""), "any kind"))
 
     async def resolve(self, kind: GroupKind, version: str = "") -> Resource | None:
         """Like `lookup`, but asks the server before saying that something is not served."""

@@ -19,7 +19,7 @@ from controller.engine.reader import GraphReader
 from controller.engine.selecting.kept_objects import requests_of
 from controller.engine.target import Target
 from controller.graph.cascade import DeleteRequest, cascade, may_take_along
-from controller.graph.kinds import is_builtin
+from controller.graph.kinds import METRICS_GROUPS, is_builtin
 from controller.graph.objects import ObjectGraph, Read
 from controller.graph.relations.containment import CONTAINER_KINDS, kind_defined_by
 from controller.graph.spare import holders, keeps_its_holders, kept_along
@@ -43,6 +43,7 @@ from controller.kube.objects import (
     Meta,
     Resource,
 )
+from controller.kube.resources import API_SERVICES
 from controller.policy.steps import Step
 
 _Requests = Sequence[DeleteRequest]
@@ -136,6 +137,8 @@ async def _read(
     requests = [request for each in questions for request in each]
     if any(each.item.resource.group_kind in CONTAINER_KINDS for each in requests):
         await cluster.discovery.refresh()
+    if any(each.item.resource.group_kind == NAMESPACE for each in requests):
+        cluster.discovery.require_complete(except_for=METRICS_GROUPS | _losing_their_api(requests))
     reader = GraphReader(cluster)
     graph = reader.graph = _PartialGraph(reader.graph, requests)
     if rights_of:
@@ -160,6 +163,12 @@ async def _read(
         if graph.must_be_read(resource) and not isinstance(error, ForbiddenError):
             raise error.with_context(f"cannot read {resource}, to look for kept objects and owners")
     return found
+
+
+def _losing_their_api(requests: _Requests) -> set[str]:
+    """The API groups whose APIService is to be deleted too, and so may never answer again."""
+    services = (e.item for e in requests if e.item.resource.group_kind == API_SERVICES.group_kind)
+    return {each.meta.name.partition(".")[2] for each in services}
 
 
 def _reasons(graph: ObjectGraph, requests: _Requests) -> dict[str, str]:

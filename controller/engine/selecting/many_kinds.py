@@ -10,7 +10,7 @@ from controller.graph.order.emptying import deleted_directly
 from controller.graph.relations import ownership
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
-from controller.kube.objects import NAMESPACE, RBAC_GROUP, GroupKind, Resource
+from controller.kube.objects import NAMESPACE, RBAC_GROUP, Resource
 from controller.policy.selection import KindsSelection
 from controller.policy.steps import Step
 
@@ -18,8 +18,7 @@ from controller.policy.steps import Step
 async def served(cluster: Cluster, selection: KindsSelection, step: Step) -> list[Resource]:
     """Raises `UnknownKindError` while discovery is incomplete."""
     await cluster.discovery.refresh()
-    for group in cluster.discovery.stale or [""]:
-        cluster.discovery.lookup(GroupKind(group, "any kind"))
+    cluster.discovery.require_complete()
     # A tenant's account or a guest's kubeconfig may have its rights from a binding in there.
     spares_rights = bool(cluster.client.user or step.cluster)
     return [

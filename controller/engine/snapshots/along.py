@@ -18,7 +18,7 @@ from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
 from controller.kube.informer import Spawn
 from controller.kube.item import Item
-from controller.kube.objects import NAMESPACE, GroupKind
+from controller.kube.objects import NAMESPACE
 from controller.kube.sharing import SharedReads
 from controller.policy.outcome import listing
 
@@ -50,8 +50,7 @@ class AlongFinder:
 
 async def _read(cluster: Cluster, questions: list[_Requests]) -> _Reading:
     await cluster.discovery.refresh()
-    for group in sorted(cluster.discovery.stale.keys() - METRICS_GROUPS) or [""]:
-        cluster.discovery.lookup(GroupKind(group, "any kind"))  # Raises if kinds may be missing.
+    cluster.discovery.require_complete(except_for=METRICS_GROUPS)
     reader = GraphReader(cluster)
     along = await reader.ask(lambda graph: {id(each): may_go(graph, each) for each in questions})
     return _Reading(reader.graph, along)

@@ -17,6 +17,7 @@ from controller.engine.actions.base import ActionPlan
 from controller.engine.actions.recreation import Recreation
 from controller.engine.selecting.kept_dependents import spared_by_tracker
 from controller.engine.target import Target
+from controller.graph.kinds import METRICS_GROUPS
 from controller.kube.cluster import Cluster
 from controller.kube.item import Item
 from controller.kube.objects import Json
@@ -56,7 +57,8 @@ class Adoption:
         self._recreation = Recreation("stop whatever creates them")
         self._places = set(body_of(state.meta).status.kinds)
         self._prepared: Revision | None = None
-        self._deleted_since_search = False
+        self._search_is_outdated = False
+        """Whether something has been deleted since the search of all kinds, or an API was down."""
 
     async def reconcile(
         self, tracker: Tracker, revision: Revision, wake: Callable[..., None]
@@ -78,7 +80,7 @@ class Adoption:
                 decider.spare(holders)
                 plan = await self._plan(decider, candidates)
             describe = partial(ActionPlan([plan.awaited]).describe, note=deleter.note)
-            self._deleted_since_search = self._deleted_since_search or bool(plan.awaited)
+            self._search_is_outdated = self._search_is_outdated or bool(plan.awaited)
             if plan.due:
                 if plan.deleting and (
                     pause := self._recreation.before_deleting(plan.deleting, [plan.awaited])
@@ -96,9 +98,12 @@ class Adoption:
                 return READY.but(message=_notes(candidates, plan))
             elif pause := self._recreation.settling():
                 return pause
-            elif not self._deleted_since_search or not await self._search_all_kinds(
-                account, revision
-            ):
+            elif self._search_is_outdated and await self._search_all_kinds(account, revision):
+                continue
+            elif self._search_is_outdated and not state.orphaning:
+                # Only now, since the tracker may itself have owned the APIService that is down.
+                account.discovery.require_complete(except_for=METRICS_GROUPS)
+            else:
                 return READY
 
     def close(self) -> None:
@@ -159,9 +164,11 @@ class Adoption:
 
     async def _search_all_kinds(self, account: Cluster, revision: Revision) -> bool:
         """Returns whether there are references to the tracker in a place not yet recorded."""
+        await account.discovery.refresh()
+        is_complete = account.discovery.is_complete(except_for=METRICS_GROUPS)
         found, self.searched_every_kind = await find_references(account, revision.uid, self._places)
         await self._record_places(revision, self._places.union(found))
-        self._deleted_since_search = False
+        self._search_is_outdated = not is_complete
         return bool(found)
 
     async def _record_places(self, revision: Revision, places: Iterable[Place]) -> None:

@@ -74,7 +74,8 @@ class TargetEditor:
         while target := self._undo_log.target or (wanted[0].target if wanted else None):
             kind = KindRef.of(target.api_version, target.kind)
             # Restoring compares before it writes, so it can follow a kind to its next version.
-            resource = await resolve(self._home, kind, "target", exact=bool(wanted))
+            is_exact = bool(wanted) and wanted[0].target == target
+            resource = await resolve(self._home, kind, "target", exact=is_exact)
             document = resource and await self._client(self._name).get(resource, *target.ref.key)
             uid = document["metadata"]["uid"] if document else None
             if not (stale := [each for each in self._own() if each.uid != uid]):
@@ -116,6 +117,11 @@ class TargetEditor:
     async def _begin(
         self, resource: Resource, target: TargetRef, document: Json, change: WantedChange
     ) -> None:
+        if resource.api_version != target.api_version:
+            raise PatchError(
+                f"other changes to this object were made in {target.api_version}, which is no "
+                "longer served; remove them, and then add them again"
+            )
         if change.target != target:
             raise PatchError(f"other changes to this object use {target.api_version}; use that too")
         entry = undo.plan_apply(document, self._undo_log.entries, self._name, change.change)

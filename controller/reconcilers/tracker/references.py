@@ -18,9 +18,8 @@ async def find_references(
     """Lists every kind that the identity may list, watch and delete in all namespaces.
 
     Returns the unrecorded kinds in which an object refers to the tracker, and whether the
-    identity's rights covered every kind.
+    identity's rights covered every kind. The caller refreshes discovery.
     """
-    await cluster.discovery.refresh()
     kinds = [
         each
         for each in cluster.discovery

@@ -19,6 +19,7 @@ from tests.harness import (
     finalizers,
     rule,
 )
+from tests.support.staging import dead_api_service
 
 A = {"shop": "a"}
 SLOW = ["example.com/slow"]
@@ -133,6 +134,33 @@ def test_a_custom_kind_named_event_is_searched_like_any_other(api, controller):
     remove(api, tracker)
 
     assert owners(api.get(kept)) == []
+
+
+def test_an_api_that_is_down_holds_a_tracker_unless_that_owns_it(api, controller):
+    plain = api.create("ConfigMap", "plain", labels=A)
+    held, owning = track(api, adopt=[labelled()]), track(api, "b", adopt=[labelled("b")])
+    with dead_api_service(api) as service:
+        api.delete(held)
+        says(api, held, "APIService v1.metrics.example.com is not answering")
+        assert not api.exists(plain)
+        owner = {key: owning[key] for key in ("apiVersion", "kind")}
+        owner |= {key: owning["metadata"][key] for key in ("name", "uid")}
+        api.patch(service, {"metadata": {"ownerReferences": [owner]}})
+        remove(api, owning)
+        assert not api.exists(service)
+    api.gone(held)
+
+
+def test_a_namespace_stays_while_an_api_that_may_have_kept_objects_is_down(api, controller):
+    namespace = api.get("Namespace", api.new_namespace(labels=A))
+    tracker = track(api, adopt=[labelled(kind="Namespace")])
+    owned_by(api, namespace, "a")
+    with dead_api_service(api):
+        api.delete(tracker)
+        says(api, tracker, "APIService v1.metrics.example.com is not answering")
+        assert "deletionTimestamp" not in api.get(namespace)["metadata"]
+    api.gone(tracker)
+    assert not api.exists(namespace)
 
 
 def test_two_trackers_that_go_together_do_not_leave_an_object_to_each_other(api, controller):

@@ -263,3 +263,23 @@ def test_a_settled_tracker_writes_nothing_after_a_restart(api, proxy, proxied, g
     proxied.start()
     track(api, "later", adopt=[labelled("b")], changes=[change(adopted, {"data": {"a": "b"}})])
     assert not proxy.seen(method="PATCH", path="/resourcetrackers/a|/gateways")
+
+
+def test_a_tracker_follows_its_target_to_the_next_api_version(api, controller):
+    crd = api.install_crd("Route", version="v1beta1")
+    route = api.create("Route", "shared", spec=ORIGINAL)
+    tracker = track(api, changes=[mine(route)])
+    (old,) = crd["spec"]["versions"]
+    versions = [old | {"served": False, "storage": False}, old | {"name": "v1"}]
+    api.patch(crd, {"spec": {"versions": versions}})
+    moved = route | {"apiVersion": "example.com/v1"}
+    path = f"/apis/example.com/v1/namespaces/{api.namespace}/routes/shared"
+    eventually(lambda: "routes" in str(api.request("GET", "/apis/example.com/v1")))
+
+    api.patch(tracker, {"spec": {"changes": [mine(moved, "b")]}})
+
+    routes = [{"name": "base"}, {"name": "b"}]
+    changed = ORIGINAL | {"tls": "b", "routes": routes}
+    eventually(lambda: api.request("GET", path)["spec"] == changed)
+    remove(api, tracker)
+    assert api.request("GET", path)["spec"] == ORIGINAL
