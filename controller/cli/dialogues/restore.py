@@ -78,6 +78,7 @@ class RestoreCommand:
                 snapshot = await sources.last()
             else:
                 snapshot = await sources.from_file(Path("/dev/stdin" if file == "-" else file))
+            snapshot.note_late_start()
             return await without_separate_deletions(cluster, snapshot, sources.notes)
 
         return self._with_sources(read)

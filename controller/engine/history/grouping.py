@@ -21,7 +21,9 @@ from controller.kube.objects import (
     IP_ADDRESS,
     JOB,
     POD,
+    RBAC_GROUP,
     SECRET,
+    SERVICE_ACCOUNT,
     SIGNING_REQUEST,
     VOLUME_ATTACHMENT,
     GroupKind,
@@ -41,6 +43,9 @@ _BOOKKEEPING = frozenset(
         names.RECORDS.group_kind,
     }
 )
+# Helm replaces a hook at each upgrade. But a Namespace, a claim or a Secret may be a hook only so
+# that it is created first, and may then come to hold data.
+_USUAL_HOOKS = frozenset({JOB, POD, CONFIG_MAP, SERVICE_ACCOUNT})
 _REGISTERED_FOR_A_CRD = "kube-aggregator.kubernetes.io/automanaged"
 _CLOCK_SKEW = 1.0  # Between two API servers, whose timestamps have whole seconds.
 
@@ -91,7 +96,7 @@ def is_routine(deleted: DeletedObject) -> bool:
         or (kind == SECRET and names.TRASH_LABEL in meta.labels)
         or (kind.group == ADMISSION_POLICIES.group and MANAGED.items() <= meta.labels.items())
         or ownership.is_made_by_controller(kind, meta)
-        or helm.is_hook(meta)
+        or (helm.is_hook(meta) and (kind in _USUAL_HOOKS or kind.group == RBAC_GROUP))
         or (helm.is_superseded(kind, meta) and not deleted.uninstalls)
         or (kind in (POD, JOB) and has_finished(kind, decoding.document(deleted.saved.raw)))
     )

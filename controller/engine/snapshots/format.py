@@ -17,7 +17,14 @@ import msgspec
 from controller.api.record import Reason
 from controller.api.schema import Report
 from controller.kube import clock
-from controller.kube.objects import GroupKind, Meta, ObjectRef, Resource, is_path_segment
+from controller.kube.objects import (
+    GroupKind,
+    Meta,
+    ObjectRef,
+    OwnerReference,
+    Resource,
+    is_path_segment,
+)
 from controller.policy.outcome import HeldError, blocked
 
 VERSION = 1
@@ -108,6 +115,11 @@ class Saved(NamedTuple):
     @property
     def lacks_values(self) -> bool:
         return WITHOUT_VALUES in self.meta.annotations and not self.encrypted
+
+    def with_owners(self, references: Iterable[OwnerReference]) -> "Saved":
+        document = msgspec.json.decode(self.raw)
+        document["metadata"]["ownerReferences"] = list(references)
+        return parse_object(msgspec.json.encode(document))
 
     def __repr__(self) -> str:
         return f"Saved({self.ref})"

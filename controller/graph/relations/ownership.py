@@ -50,6 +50,8 @@ def is_made_by_controller(kind: GroupKind, meta: Meta) -> bool:
     """
     if not (owner := controller_of(meta)):
         return False
+    if kind == JOB and meta.annotations.get("cronjob.kubernetes.io/instantiate") == "manual":
+        return False  # `kubectl create job --from` names the CronJob as the controller.
     has_random_name = bool(meta.generate_name) and kind not in (CLAIM, SECRET)
     return kind == POD or has_random_name or owner.kind in _MADE_BY.get(kind, ())
 

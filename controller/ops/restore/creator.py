@@ -105,6 +105,8 @@ class Creator:
                 settle_as_existing(entry, live)
                 if entry.state == State.EXISTS and is_default_account(entry):
                     await self._add_settings(entry, document, live)
+                elif entry.state == State.EXISTS and entry.ref.group_kind == CLAIM:
+                    await volumes.check_successor(self._client, entry)
                 return
             except ApiError as error:
                 is_service = entry.ref.group_kind == SERVICE

@@ -6,7 +6,9 @@ from controller.api import names
 from controller.engine.history.grouping import PastDeletion
 from controller.engine.history.timeline import DeletedObject
 from controller.engine.snapshots.format import Saved, SnapshotError, names_of
+from controller.engine.snapshots.in_secrets import StoredSnapshot
 from controller.engine.snapshots.in_trash import TrashedDeletion
+from controller.graph.relations.containment import CONTAINER_KINDS
 from controller.kube import decoding
 from controller.kube.cluster import Cluster
 from controller.kube.errors import ForbiddenError
@@ -116,12 +118,15 @@ class _Finder:
         is_recorded = deletion or any(each.sources[0].deleted_uid for each in holders)
         stopped = [each for each in planned if is_recorded and named.meta.uid in each.unreached]
         planned = [each for each in planned if all(each is not other for other in stopped)]
+        complete = [await self._sources.whole(each) for each in planned]
+        # One that found the object terminating has only what was left by then.
+        is_enough = any(_saw_the_start(each, named) for each in complete)
         whole = Snapshot([])
-        if deletion and not planned:
+        if deletion and not is_enough:
             if deletion not in self._used:
                 self._used[deletion] = await self._recent.save(deletion, self._sources)
             whole.merge(self._used[deletion])
-        if not planned:
+        if not is_enough:
             # The history may have lost the object that the deletion began with.
             root = deletion and deletion.root.saved.meta.uid
             for each in holders:
@@ -129,11 +134,12 @@ class _Finder:
                 if uid not in ("", root) or each in trashed:
                     whole.merge(each)
                     whole.unseen[uid] = still_unseen(whole.unseen[uid], each.unseen[uid])
-        for each in planned:
-            whole.merge(await self._sources.whole(each))
+        for each in complete:
+            whole.merge(each)
         for each in stopped:
             begun = await self._sources.whole(each)
             whole.merge(without(begun, begun.unreached))
+        whole.note_late_start()
         for source in (each.sources[0] for each in holders):
             if not source.deleted_uid and source not in whole.sources:
                 self._sources.notes.append(
@@ -204,6 +210,15 @@ class _Finder:
 
 def _copies_of(saved: Saved, snapshot: Snapshot) -> list[Saved]:
     return [each for each in snapshot.objects.values() if each.meta.uid == saved.meta.uid]
+
+
+def _saw_the_start(snapshot: Snapshot, named: Saved) -> bool:
+    """A policy's steps run only once their subject is terminating, but no container waits for
+    them before it deletes its objects."""
+    if not all(each.meta.terminating for each in _copies_of(named, snapshot)):
+        return True
+    has_policy = any(isinstance(each.place, StoredSnapshot) for each in snapshot.sources)
+    return has_policy and named.ref.group_kind not in CONTAINER_KINDS
 
 
 def _served(cluster: Cluster, wanted: Wanted) -> Resource | None:

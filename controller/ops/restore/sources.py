@@ -101,10 +101,15 @@ class Snapshot:
         return self.pending | self.dropped
 
     def add(self, objects: Iterable[Saved]) -> None:
-        """Of two objects with one name, the first stays."""
+        """Of two objects with one name, the first stays, unless only the second was deleted by a
+        command."""
         for each in objects:
             key = each.meta.annotations.get(OF_CLUSTER), each.ref
-            if key not in self.objects or _is_better(each, self.objects[key]):
+            first = self.objects.get(key)
+            replaces = (
+                first and first.meta.uid in self.dropped and each.meta.uid not in self.dropped
+            )
+            if not first or replaces or _is_better(each, first):
                 self.objects[key] = each
 
     def merge(self, other: "Snapshot") -> None:
@@ -120,6 +125,16 @@ class Snapshot:
         self.unseen = other.unseen | self.unseen
         self.reread += other.reread
         self.copies += other.copies
+
+    def note_late_start(self) -> None:
+        """A Namespace or CRD that was saved only once it was terminating had been losing its
+        objects before. The history and the trash say for themselves what they lack."""
+        if any(each.deleted_uid for each in self.sources):
+            return
+        for each in self.objects.values():
+            if each.meta.terminating and is_container(Item(self.resource(each), each.meta)):
+                cause = f"{each.ref} was already being deleted when the snapshot was saved"
+                self.unseen.setdefault(each.meta.uid, {})[EVERY_KIND] = cause
 
     def find(self, wanted: Wanted) -> list[Saved]:
         """Discovery cannot tell the kind, because its CRD may be among what was deleted."""

@@ -42,7 +42,16 @@ def match(graph: ObjectGraph, by_ref: Mapping[ObjectRef, Entry]) -> list[Entry]:
             contents.append(_bind(graph, entry, by_ref))
         elif entry.state == State.EXISTS and entry.live_uid != entry.meta.uid:
             live = graph.get(entry.ref)
-            if name := _content_name((graph.document(live) if live else None) or {}):
+            document = (graph.document(live) if live else None) or {}
+            is_taken_anew = "persistentVolumeClaimName" in document.get("spec", {}).get(
+                "source", ()
+            )
+            if is_taken_anew and (name := _content_name(entry.document())):
+                entry.lose(
+                    f"a new {entry.ref.kind} has its name, but not its data, which was in "
+                    f"{CONTENTS.ref('', name)}"
+                )
+            elif name := _content_name(document):
                 kept_volumes.plan(entry, graph.get(CONTENTS.ref("", name)))
     return [each for each in contents if each]
 

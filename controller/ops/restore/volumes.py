@@ -34,8 +34,27 @@ def match(graph: ObjectGraph, by_ref: Mapping[ObjectRef, Entry]) -> None:
             _bind(graph, claim, VOLUMES.ref("", name), by_ref)
         elif name and claim.state == State.EXISTS and claim.live_uid != claim.meta.uid:
             live = graph.get(claim.ref)
-            if live and binds.volume_name(graph, live) == name:
+            if not live or (now := binds.volume_name(graph, live)) is None:
+                continue
+            if now == name:
                 kept_volumes.plan(claim, graph.get(VOLUMES.ref("", name)))
+            else:
+                _note_replaced(claim, name)
+
+
+async def check_successor(client: Client, claim: Entry) -> None:
+    """For a claim that something else has created since the plan, as a StatefulSet does."""
+    if name := claim.spec().get("volumeName"):
+        live = await client.get(claim.resource, *claim.meta.key)
+        if not live or live["spec"].get("volumeName") != name:
+            _note_replaced(claim, name)
+
+
+def _note_replaced(claim: Entry, volume_name: str) -> None:
+    claim.lose(
+        f"a new claim has its name, but not its data, which was on PersistentVolume {volume_name}; "
+        "if that was retained, delete the new claim and run the same command again"
+    )
 
 
 def _bind(

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from controller.engine.snapshots import collect
 from controller.engine.snapshots.format import Ciphertext, Saved, SnapshotError, parse_object
+from controller.graph.relations import ownership
 from controller.ops.snapshots import files
 
 if TYPE_CHECKING:
@@ -69,7 +70,9 @@ class SnapshotKey:
             # Otherwise whoever can edit the file could have a Secret created where they read it.
             if (whole := parse_object(raw)).ref != saved.ref:
                 raise SnapshotError(f"it was encrypted as {whole.ref}, and cannot be renamed")
-            return whole
+            # A later save may have put back an owner that the deletion had taken off.
+            lacks_owners = ownership.owner_uids(whole.meta) < ownership.owner_uids(saved.meta)
+            return whole.with_owners(ownership.references(saved.meta)) if lacks_owners else whole
         raise SnapshotError(
             f"it is encrypted, and {cause}; set ${KEY_VARIABLE} to the key that it was saved with"
         )

@@ -2,8 +2,9 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -66,6 +67,11 @@ def write(
     with ExitStack() as stack:
         saved: Iterable[Saved] = ()
         pending, dropped = set(run.pending), set[str]()
+
+        @cache
+        def begun() -> set[str]:
+            return _uids_in(earlier).difference(pending, dropped, left_out) if earlier else set()
+
         if earlier:
             new = pending - _uids_in(earlier) if run.is_whole_plan else set()
             first, objects = stack.enter_context(files.reading(earlier))
@@ -76,7 +82,7 @@ def write(
             replace(header, pending=sorted(pending), dropped=sorted(dropped))
         )
         with files.writing(path) as stream:
-            stream.writelines(map(encoder.add, _merged(saved, fresh)))
+            stream.writelines(map(encoder.add, _merged(saved, fresh, begun)))
             stream.write(encoder.finish())
 
 
@@ -93,16 +99,33 @@ def _still_pending(earlier: Header, run: RunProgress, new: set[str]) -> tuple[se
     return (before - dropped) | new, dropped
 
 
-def _merged(saved: Iterable[Saved], fresh: FreshCopies) -> Iterator[bytes]:
+def _merged(
+    saved: Iterable[Saved], fresh: FreshCopies, begun: Callable[[], set[str]]
+) -> Iterator[bytes]:
     """Each object keeps its place, because `restore` takes the first of two with one name."""
     unused = dict(fresh.versions)
     for each in saved:
         if unused.pop(each.meta.uid, None) is not None:
             copy = snapshot.parse_object(fresh.read(each.meta.uid))
-            yield copy.raw if is_better(copy, each) else each.raw
+            yield (_keeping_owners(copy, each, begun) if is_better(copy, each) else each).raw
         else:
             yield each.raw
     yield from map(fresh.read, unused)
+
+
+def _keeping_owners(copy: Saved, saved: Saved, begun: Callable[[], set[str]]) -> Saved:
+    """When one of several owners goes, the garbage collector takes its reference off the object.
+    That is no edit. `begun` gives the UIDs of the objects that this deletion has reached."""
+    now = {each.uid: each for each in ownership.references(copy.meta)}
+    has_controller = ownership.controller_of(copy.meta)
+    references = [
+        now.pop(each.uid, each)
+        for each in ownership.references(saved.meta)
+        if each.uid in now or (each.uid in begun() and not (each.controller and has_controller))
+    ]
+    references += now.values()
+    is_unchanged = len(references) == len(ownership.references(copy.meta))
+    return copy if is_unchanged else copy.with_owners(references)
 
 
 def is_better(copy: Saved, saved: Saved) -> bool:

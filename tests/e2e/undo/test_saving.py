@@ -14,6 +14,7 @@ from tests.harness import rule
 from tests.harness.processes import TEARDOWN, run
 from tests.support.comparing import assert_restored, delete, essences, restore
 from tests.support.connecting import connect
+from tests.support.props import CLAIM_SPEC
 from tests.support.staging import OTHER, Running
 
 
@@ -209,3 +210,61 @@ def test_what_an_operator_deletes_during_a_run_that_stops_short_is_restored(api,
 
     restore(teardown, "--last")
     assert api.names("Secret", name) == ["password"]
+
+
+def test_an_object_comes_back_with_the_owner_that_went_before_it(api, teardown):
+    ours = {"labels": {"app": "a"}}
+    shop = api.create("Shop", "first", **ours)
+    slow = api.create("Shop", "slow", finalizers=[OTHER], **ours)
+    menu = api.create("ConfigMap", "menu", **ours)
+    references = [
+        {key: each[key] for key in ("apiVersion", "kind")}
+        | {key: each["metadata"][key] for key in ("name", "uid")}
+        for each in (shop, menu)
+    ]
+    owned = [
+        api.patch(api.create(kind, "owned"), {"metadata": {"ownerReferences": references}})
+        for kind in ("Secret", "ConfigMap")
+    ]
+    originals = essences(api, owned)
+
+    target = "shops,configmaps", "-l", "app=a", "-n", api.namespace
+    with Running(api, "delete", *target, "--yes") as command:
+        for each in owned:
+            api.until(each, lambda live: len(live["metadata"]["ownerReferences"]) == 1)
+        api.terminating(slow)
+        api.drop_finalizer(slow)
+        assert command.ends() == 0, command.output
+
+    restore(teardown, "--last")
+    assert_restored(api, owned, originals)
+    api.made += [api.get(each) for each in (shop, slow, menu)]
+
+
+def test_a_job_that_was_made_by_hand_from_a_cron_job_comes_back(api, kubectl, teardown):
+    for words in (
+        ("cronjob", "nightly", "--image=none", "--schedule=0 0 * * *"),
+        ("job", "once", "--from=cronjob/nightly"),
+    ):
+        assert kubectl("create", *words, "-n", api.namespace).returncode == 0
+    api.made.append(api.get("CronJob", "nightly"))
+    assert api.get("Job", "once")["metadata"]["ownerReferences"][0]["controller"]
+    delete(teardown, "job", "once", "-n", api.namespace)
+
+    assert list(restore(teardown, "--last")["created"]) == ["Job once"]
+
+
+def test_a_claim_that_is_created_during_the_restore_is_not_taken_for_the_saved_one(
+    api, proxy, teardown
+):
+    api.create("PersistentVolumeClaim", "data", spec=CLAIM_SPEC | {"volumeName": "disk"})
+    delete(teardown, "pvc", "data", "-n", api.namespace, "--allow", "all")
+    proxy.before(
+        lambda _: api.create("PersistentVolumeClaim", "data", spec=CLAIM_SPEC),
+        method="POST",
+        path="/persistentvolumeclaims$",
+        times=1,
+    )
+
+    notes = restore(teardown, "--last", "--kubeconfig", proxy.kubeconfig, code=1)
+    assert "a new claim has its name" in notes["existing"]["PersistentVolumeClaim data"]

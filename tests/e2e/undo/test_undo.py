@@ -108,6 +108,25 @@ def test_a_namespace_that_is_still_terminating_comes_back_with_its_volume(
     assert "No command or policy" in teardown("restore", "--last").stderr
 
 
+def test_a_command_that_joins_a_namespaces_deletion_does_not_hide_its_beginning(api, teardown):
+    name = api.new_namespace()
+    slow = api.create("Shop", "slow", namespace=name, finalizers=[OTHER])
+    menu = api.create("ConfigMap", "menu", namespace=name)
+    api.delete("Namespace", name)
+    api.gone(menu)
+    api.terminating(slow)
+    with Running(api, "delete", "namespace", name, "--yes") as command:
+        command.says("To undo this")
+        api.drop_finalizer(slow)
+        assert command.ends() == 0, command.output
+
+    from_the_file = teardown("restore", "--last", "--dry-run")
+    assert "was already being deleted when the snapshot was saved" in succeeds(from_the_file)
+    restore(teardown, "namespace", name)
+    assert api.exists("ConfigMap", "menu", namespace=name)
+    assert api.exists("Shop", "slow", namespace=name)
+
+
 def test_it_waits_for_what_the_garbage_collector_takes_after_a_namespace():
     with ControlPlane(controllers=()) as plane, closing(Api(plane)) as api:
         namespace = api.get("Namespace", api.namespace)

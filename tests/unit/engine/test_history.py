@@ -130,6 +130,15 @@ def test_churn_is_left_out_but_not_what_an_operator_owns():
     ]
 
 
+def test_a_helm_hook_is_churn_only_if_its_kind_holds_no_data():
+    events, hook = Events(), {"helm.sh/hook": "pre-install"}
+    for kind in ("Job", "ServiceAccount", "Secret", "PersistentVolumeClaim"):
+        events.remove(obj(kind, "hook", annotations=hook))
+
+    found = dict(events.deletions())
+    assert set(found) == {"Secret shop/hook", "PersistentVolumeClaim shop/hook"}
+
+
 def test_an_uninstall_has_its_records_as_they_were_and_nothing_that_an_upgrade_removed():
     events, newest = Events(), record(2, "deployed")
     kept = OF_RELEASE | {"helm.sh/resource-policy": "keep"}

@@ -113,6 +113,30 @@ def test_a_claim_is_lost_only_if_its_data_is(policy, source, annotations, has_da
     assert bool(plan(volume).lost) != has_data
 
 
+@pytest.mark.parametrize(("volume_name", "is_lost"), [("disk", False), ("b", True), ("", True)])
+def test_a_new_claim_of_the_same_name_is_no_substitute_for_the_data(volume_name, is_lost):
+    claim, volume = bound("Retain")
+    new = successor(claim, spec={"volumeName": volume_name})
+    (entry,) = plan(claim, live=[volume, new]).entries
+    assert (entry.state, entry.is_lost) == (State.EXISTS, is_lost)
+    assert ("PersistentVolume disk" in str(entry)) == is_lost
+
+
+@pytest.mark.parametrize(
+    ("source", "is_lost"),
+    [({"persistentVolumeClaimName": "data"}, True), ({"volumeSnapshotContentName": "a"}, False)],
+)
+def test_nor_is_a_volume_snapshot_that_was_taken_anew(source, is_lost):
+    saved = obj(
+        "VolumeSnapshot.snapshot.storage.k8s.io",
+        "nightly",
+        spec={"source": {"persistentVolumeClaimName": "data"}},
+        status={"boundVolumeSnapshotContentName": "a"},
+    )
+    (entry,) = plan(saved, live=[successor(saved, spec={"source": source}, status={})]).entries
+    assert (entry.state, entry.is_lost) == (State.EXISTS, is_lost)
+
+
 def test_only_the_claim_that_a_volume_was_retained_for_gives_it_its_policy_back():
     claim, volume = bound("Retain")
     assert not plan(claim, live=[volume]).entries[0].kept_volume

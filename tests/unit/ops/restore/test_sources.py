@@ -8,7 +8,7 @@ import pytest
 
 from controller.api import names
 from controller.engine.history.grouping import separate_deletions
-from controller.engine.history.reader import Gap, History
+from controller.engine.history.reader import EVERY_KIND, Gap, History
 from controller.engine.snapshots import format as snapshot
 from controller.engine.snapshots.format import ClusterIdentity, Header, names_of
 from controller.kube import clock
@@ -134,3 +134,28 @@ async def test_a_requested_teardown_keeps_its_snapshot_however_long_its_steps_to
     namespace["metadata"]["annotations"] = marks
 
     assert await restored(deletion(namespace, age=60)) == {"shop", "menu"}
+
+
+async def test_a_snapshot_that_found_the_namespace_terminating_hides_no_other_source():
+    namespace, left = obj("Namespace", "shop"), obj("ConfigMap", "left")
+    terminating = {"deletionTimestamp": clock.stamp(time.time() - 60)}
+    save(namespace | {"metadata": namespace["metadata"] | terminating}, left, age=30)
+
+    (unseen,) = (await found(Events())).unseen.values()
+    assert "already being deleted" in unseen[EVERY_KIND]
+
+    whole = await found(deletion(namespace, obj("ConfigMap", "went-first"), age=60))
+    assert {each.ref.name for each in whole.objects.values()} == {"shop", "left", "went-first"}
+    assert not any(whole.unseen.values())
+
+
+async def test_of_two_namesakes_the_one_that_the_command_deleted_comes_back():
+    first, second = obj("Secret", "keys"), obj("Secret", "keys")
+    first["metadata"]["uid"], second["metadata"]["uid"] = "first", "second"
+    save(obj("Namespace", "shop"), first, second, age=60, dropped=["first"])
+    ((path, _),) = files.headers()
+    sources = Sources(None, "")
+    sources.cluster = HERE
+
+    uids = {each.meta.uid for each in sources._read_file(path).objects.values()}
+    assert uids & {"first", "second"} == {"second"}
