@@ -9,6 +9,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -48,15 +49,17 @@ class SharedReads(Generic[Q, A]):
         self._expects_bursts = expects_bursts
         self._spawn, self._weigh, self._capacity = spawn, weigh, capacity
         self._waiting: dict[Hashable, deque[_Caller[Q, A]]] = {}
+        self._asked: dict[Hashable, asyncio.Event] = {}
         self._tasks: dict[Hashable, asyncio.Task[Any]] = {}
 
     async def ask(self, topic: Hashable, question: Q, read: Callable[[list[Q]], Awaitable[A]]) -> A:
         """Callers with an equal `topic` must pass an equivalent `read`, and share its result."""
         answer: asyncio.Future[A] = asyncio.get_running_loop().create_future()
         if topic not in self._waiting:
-            self._waiting[topic] = deque()
+            self._waiting[topic], self._asked[topic] = deque(), asyncio.Event()
             self._tasks[topic] = self._spawn(self._serve(topic))
         self._waiting[topic].append(_Caller(question, read, answer))
+        self._asked[topic].set()
         return await answer
 
     def stop(self) -> None:
@@ -80,16 +83,21 @@ class SharedReads(Generic[Q, A]):
                             each.answer.set_result(result)
                     del result
                 batch = []
-                await self._gather(waiting, time.monotonic() - started)
+                await self._gather(topic, time.monotonic() - started)
         finally:
             _fail([*batch, *waiting], UnreachableError("the connection was closed"))
-            del self._waiting[topic], self._tasks[topic]
+            del self._waiting[topic], self._asked[topic], self._tasks[topic]
 
-    async def _gather(self, waiting: deque[_Caller[Q, A]], took: float) -> None:
+    async def _gather(self, topic: Hashable, took: float) -> None:
+        waiting, rest = self._waiting[topic], _clamp(took * _REST_FACTOR, self._rest_bounds)
+        deadline = time.monotonic() + rest
+        if self._expects_bursts and took > _LULL_BOUNDS[1] and not waiting:
+            self._asked[topic].clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(rest):
+                    await self._asked[topic].wait()
         now = last_asked = time.monotonic()
-        deadline = now + _clamp(took * _REST_FACTOR, self._rest_bounds)
         before = weight = 0
-        awaits_burst = self._expects_bursts and took > _LULL_BOUNDS[1]
         while now < deadline:
             weight += sum(self._weigh(each.question) for each in islice(waiting, before, None))
             if weight > self._capacity:
@@ -99,8 +107,6 @@ class SharedReads(Generic[Q, A]):
             now = time.monotonic()
             if len(waiting) > before:
                 last_asked = now
-            elif awaits_burst and not waiting:
-                continue
             elif not self._is_writing() or now - last_asked >= _clamp(took, _LULL_BOUNDS):
                 return
 

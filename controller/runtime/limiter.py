@@ -54,11 +54,12 @@ class ConcurrencyLimiter:
         return True
 
     def leave(self, ref: ObjectRef) -> None:
-        flow, is_extra = pool = self._admitted[ref]
+        flow, _ = pool = self._admitted[ref]
         remove(self._admitted, ref)
         _count_down(self._taken, pool)
         _count_down(self._taken_in_namespace, (flow, ref.namespace))
-        if flow in self._lines and not is_extra:
+        # The next in line may since have got a place in another flow, and then takes none here.
+        while flow in self._lines and self._taken[_Pool(flow, is_extra=False)] < self._places:
             following, *_ = self._lines[flow].pop()
             if not self._lines[flow]:
                 del self._lines[flow]

@@ -92,3 +92,15 @@ async def test_one_flow_leaves_some_places_of_a_semaphore_to_the_others():
     await asyncio.sleep(0)
     assert (sum(each.done() for each in flood), semaphore.free) == (15, 2)
     flood[-1].cancel()
+
+
+def test_one_that_has_moved_to_another_flow_does_not_use_up_a_turn():
+    called = []
+    limiter = ConcurrencyLimiter(1, called.append)
+    first, moved, last = (ObjectRef("", "Shop", "team", name) for name in "abc")
+    for ref in (first, moved, last):
+        limiter.admit(ref, "old")
+    assert limiter.admit(moved, "new")
+    limiter.leave(first)
+    assert last in called
+    assert last in limiter
