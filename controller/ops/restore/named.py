@@ -213,8 +213,11 @@ def _copies_of(saved: Saved, snapshot: Snapshot) -> list[Saved]:
 
 
 def _saw_the_start(snapshot: Snapshot, named: Saved) -> bool:
-    """A policy's steps run only once their subject is terminating, but no container waits for
-    them before it deletes its objects."""
+    """Whether the snapshot was saved before anything went with the object.
+
+    A policy saves its subject once that is terminating, which is early enough for all but a
+    Namespace or CRD. Those do not wait for the policy before they delete their objects.
+    """
     if not all(each.meta.terminating for each in _copies_of(named, snapshot)):
         return True
     has_policy = any(isinstance(each.place, StoredSnapshot) for each in snapshot.sources)

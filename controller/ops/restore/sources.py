@@ -84,6 +84,8 @@ class Snapshot:
     kinds: dict[str, list[str]] = field(default_factory=dict)
     objects: dict[object, Saved] = field(default_factory=dict)
     """One for each cluster and name."""
+    namesakes: dict[str, Saved] = field(default_factory=dict)
+    """By UID, those that lost their place in `objects` to another of the same name."""
     went_with: dict[str, set[str]] = field(default_factory=dict)
     """By UID, what is known to have been deleted because of an object, whatever their relation."""
     unseen: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -101,16 +103,23 @@ class Snapshot:
         return self.pending | self.dropped
 
     def add(self, objects: Iterable[Saved]) -> None:
-        """Of two objects with one name, the first stays, unless only the second was deleted by a
-        command."""
+        """Of two objects with one name the first stays, since the second may have appeared only
+        because that was being deleted. The exception is if a command deleted only the second."""
         for each in objects:
-            key = each.meta.annotations.get(OF_CLUSTER), each.ref
-            first = self.objects.get(key)
-            replaces = (
-                first and first.meta.uid in self.dropped and each.meta.uid not in self.dropped
-            )
-            if not first or replaces or _is_better(each, first):
+            first = self.objects.get(key := _key(each))
+            if not first or (first.meta.uid == each.meta.uid and _is_better(each, first)):
                 self.objects[key] = each
+            elif first.meta.uid == each.meta.uid:
+                continue
+            elif first.meta.uid in self.dropped and each.meta.uid not in self.unreached:
+                self.objects[key], self.namesakes[first.meta.uid] = each, first
+            else:
+                self.namesakes[each.meta.uid] = each
+
+    def prefer(self, uid: str) -> None:
+        """Of the objects that have its name, only the one with this UID is to be restored."""
+        if chosen := self.namesakes.pop(uid, None):
+            self.objects[_key(chosen)] = chosen
 
     def merge(self, other: "Snapshot") -> None:
         self.sources += (each for each in other.sources if each not in self.sources)
@@ -152,10 +161,12 @@ class Snapshot:
         return Resource(ref.group, version, ref.kind, plural, bool(ref.namespace))
 
 
+def _key(saved: Saved) -> object:
+    return saved.meta.annotations.get(OF_CLUSTER), saved.ref
+
+
 def _is_better(later: Saved, earlier: Saved) -> bool:
-    """A namesake with another UID only appeared because the original was being deleted."""
-    if later.meta.uid != earlier.meta.uid:
-        return False
+    """Of two copies of one object."""
     is_intact = not (names.is_ending(later.meta) or later.lacks_values)
     if is_intact and names.is_ending(earlier.meta):
         # A deletion adds one to the generation. A copy from further back lacks edits.
@@ -247,6 +258,8 @@ class Sources:
                     raise
                 self.notes.append(f"A snapshot is left out: {error}.")
                 continue
+            for each in wanted:
+                snapshot.prefer(each.uid)
             if held := {each: saved for each in wanted if (saved := snapshot.find(each))}:
                 found.append(snapshot)
                 missing -= {w for w in held if any(w.uid in ("", s.meta.uid) for s in held[w])}

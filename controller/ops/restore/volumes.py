@@ -36,25 +36,65 @@ def match(graph: ObjectGraph, by_ref: Mapping[ObjectRef, Entry]) -> None:
             live = graph.get(claim.ref)
             if not live or (now := binds.volume_name(graph, live)) is None:
                 continue
+            ref = VOLUMES.ref("", name)
             if now == name:
-                kept_volumes.plan(claim, graph.get(VOLUMES.ref("", name)))
+                kept_volumes.plan(claim, graph.get(ref))
+            elif ref in by_ref and by_ref[ref].state == State.PLANNED:
+                _note_successor(claim, now, is_reserved=True, problem="")
             else:
-                _note_replaced(claim, name)
+                volume = graph.get(ref)
+                details = graph.extract(volume, binds.volume_details) if volume else None
+                _judge_successor(claim, now, volume, details, is_known=graph.is_known(ref))
 
 
 async def check_successor(client: Client, claim: Entry) -> None:
     """For a claim that something else has created since the plan, as a StatefulSet does."""
-    if name := claim.spec().get("volumeName"):
-        live = await client.get(claim.resource, *claim.meta.key)
-        if not live or live["spec"].get("volumeName") != name:
-            _note_replaced(claim, name)
+    if not (name := claim.spec().get("volumeName")):
+        return
+    volume, details, is_known = None, None, True
+    try:
+        # The volume is read first, so that a binding in between shows on the claim.
+        if document := await client.get(VOLUMES, "", name):
+            volume = Item(VOLUMES, meta_of(document))
+            details = binds.volume_details(document, volume.meta)
+    except ForbiddenError:
+        is_known = False
+    live = await client.get(claim.resource, *claim.meta.key)
+    if (bound_to := live["spec"].get("volumeName", "") if live else "") != name:
+        _judge_successor(claim, bound_to, volume, details, is_known=is_known)
 
 
-def _note_replaced(claim: Entry, volume_name: str) -> None:
-    claim.lose(
-        f"a new claim has its name, but not its data, which was on PersistentVolume {volume_name}; "
-        "if that was retained, delete the new claim and run the same command again"
+def _judge_successor(
+    claim: Entry,
+    bound_to: str,
+    volume: Item | None,
+    details: binds.VolumeDetails | None,
+    *,
+    is_known: bool,
+) -> None:
+    """A new claim has the saved one's name, and is `bound_to` another volume or to none yet."""
+    problem = _why_unusable(volume, details, claim) if is_known else "cannot be read"
+    is_reserved = bool(
+        volume
+        and details
+        and not volume.meta.terminating
+        and details.claim == claim.meta.key
+        and details.claim_uid in ("", claim.live_uid)
     )
+    _note_successor(claim, bound_to, is_reserved=is_reserved, problem=problem)
+
+
+def _note_successor(claim: Entry, bound_to: str, *, is_reserved: bool, problem: str) -> None:
+    ref = VOLUMES.ref("", claim.spec()["volumeName"])
+    if is_reserved and not bound_to:
+        claim.notes.append(f"it is not bound yet, and {ref} is reserved for it")
+    elif problem:
+        claim.lose(f"a new claim has its name, but not its data, and {ref} {problem}")
+    else:
+        claim.lose(
+            f"a new claim has its name, but not its data, which is on {ref}; if the new claim's "
+            "own data may go, delete that claim and run the same command again"
+        )
 
 
 def _bind(

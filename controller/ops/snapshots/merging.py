@@ -102,7 +102,7 @@ def _still_pending(earlier: Header, run: RunProgress, new: set[str]) -> tuple[se
 def _merged(
     saved: Iterable[Saved], fresh: FreshCopies, begun: Callable[[], set[str]]
 ) -> Iterator[bytes]:
-    """Each object keeps its place, because `restore` takes the first of two with one name."""
+    """Each object keeps its place, because `restore` prefers the first of two with one name."""
     unused = dict(fresh.versions)
     for each in saved:
         if unused.pop(each.meta.uid, None) is not None:

@@ -101,7 +101,8 @@ class Adoption:
             elif self._search_is_outdated and await self._search_all_kinds(account, revision):
                 continue
             elif self._search_is_outdated and not state.orphaning:
-                # Only now, since the tracker may itself have owned the APIService that is down.
+                # An API is down, and this raises with its name. It comes last, since the tracker
+                # may itself have owned that APIService.
                 account.discovery.require_complete(except_for=METRICS_GROUPS)
             else:
                 return READY

@@ -231,3 +231,20 @@ def test_an_owner_is_kept_only_if_it_is_restored_or_still_there():
     references = documents.creatable(entry)["metadata"]["ownerReferences"]
     assert [each["uid"] for each in references] == ["new", staying["metadata"]["uid"]]
     assert entry.notes == ["its owner Shop c is gone, and is dropped"]
+
+
+def test_a_new_claim_is_to_be_deleted_only_if_that_brings_the_old_data_back():
+    claim, volume = bound("Retain")
+    new = successor(claim, spec={"volumeName": "other"})
+    assert "delete that claim" in str(plan(claim, live=[volume, new]).entries[0])
+    (without_volume,) = plan(claim, live=[new]).entries
+    assert without_volume.is_lost
+    assert "delete that claim" not in str(without_volume)
+
+
+@pytest.mark.parametrize("uid", ["", "later"])
+def test_a_new_claim_that_is_about_to_be_bound_to_the_old_volume_has_lost_nothing(uid):
+    claim, volume = bound("Retain")
+    volume["spec"]["claimRef"]["uid"] = uid
+    (entry,) = plan(claim, live=[volume, successor(claim, spec={})]).entries
+    assert (entry.state, entry.is_lost) == (State.EXISTS, False)

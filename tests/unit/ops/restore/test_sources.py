@@ -153,9 +153,9 @@ async def test_of_two_namesakes_the_one_that_the_command_deleted_comes_back():
     first, second = obj("Secret", "keys"), obj("Secret", "keys")
     first["metadata"]["uid"], second["metadata"]["uid"] = "first", "second"
     save(obj("Namespace", "shop"), first, second, age=60, dropped=["first"])
-    ((path, _),) = files.headers()
     sources = Sources(None, "")
-    sources.cluster = HERE
+    sources.cluster, sources._listed = HERE, [_file(*each) for each in files.headers()]
 
-    uids = {each.meta.uid for each in sources._read_file(path).objects.values()}
-    assert uids & {"first", "second"} == {"second"}
+    for asked, chosen in (("", "second"), ("first", "first")):
+        (held,) = await sources.holding([wanted := Wanted("secret", "shop", "keys", asked)])
+        assert [each.meta.uid for each in held.find(wanted)] == [chosen]
