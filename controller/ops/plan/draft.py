@@ -13,6 +13,7 @@ from controller.graph.order.emptying import deleted_directly
 from controller.graph.order.layers import corrected_layers
 from controller.graph.order.ordering import CycleError, MalformedAnnotationError, order
 from controller.graph.relations import containment, ownership
+from controller.graph.spare import why_kept
 from controller.kube.item import Item
 from controller.kube.objects import NAMESPACE, ObjectRef
 from controller.ops.plan import others
@@ -75,6 +76,9 @@ def draft(
     if (corrected := corrected_layers(graph, layers, deletion, answers.own_access)) != layers:
         layers, deletion = corrected, follow(corrected)
 
+    if kept and options.dependents:
+        reason = "it goes only with another object, which is kept"
+        kept += (Kept(item, why_kept(item) or reason) for item in target.going_along)
     listed = {each.item.meta.uid for each in kept}
     kept += {
         uid: each

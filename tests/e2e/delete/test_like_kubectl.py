@@ -391,6 +391,22 @@ def test_force_reaches_a_pod_that_would_go_along_with_its_owner(scene):
     assert (result.exit_code, api.exists(pod)) == (0, False)
 
 
+def test_all_names_what_stays_because_its_owner_is_kept(scene):
+    api, namespace = scene.api, scene.api.new_namespace()
+    kept = api.create(
+        "ConfigMap", "kept", namespace=namespace, labels={"teardown.dev/keep": "true"}
+    )
+    plain = api.create("ConfigMap", "plain", namespace=namespace)
+    for name, owner in (("stays", kept), ("goes", plain)):
+        api.create("Secret", name, namespace=namespace, owner=owner)
+
+    result = scene.teardown("delete", "cm,secrets", "--all", "-n", namespace, "--yes", "-o", "json")
+
+    assert result.exit_code == 0
+    assert {each["name"] for each in json.loads(result.stdout)["kept"]} == {"kept", "stays"}
+    assert api.names("Secret", namespace) == ["stays"]
+
+
 def test_orphaning_changes_the_plan_and_no_flag_stands_for_allow(scene):
     scene.reset()
     api, words = scene.api, ("deploy/web", "cm/mounted", "-o", "json")

@@ -43,6 +43,8 @@ class ObjectSet:
     """Names the target in a sentence, such as "Helm release team-a/shop"."""
     members: list[Item] = field(default_factory=list)
     """Live objects, in any order. The planner orders them and applies their keep marks."""
+    going_along: list[Item] = field(default_factory=list)
+    """What was selected too, but needs no DELETE because a member takes it along."""
     named: bool = False
     """Whether the user named each member, in which case a keep mark only causes a warning."""
     typed: set[ObjectRef] = field(default_factory=set)

@@ -86,6 +86,8 @@ def leave_out_what_comes_back(target: ObjectSet) -> None:
     needs_own_delete = target.propagation == "Orphan" or target.grace_seconds is not None
     going = set() if needs_own_delete else {item.meta.uid for item in members}
     target.members = deleted_directly(members, going)
+    direct = {item.meta.uid for item in target.members}
+    target.going_along = [item for item in members if item.meta.uid not in direct]
 
 
 def _is_always_there(item: Item) -> bool:
