@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from controller.api.record import Reason
 from controller.engine.reader import GraphReader
 from controller.graph.keep import keep_mark
-from controller.graph.relations.binds import STORAGE
 from controller.graph.relations.helm import (
     RESOURCE_POLICY,
     ReleaseName,
@@ -18,10 +17,11 @@ from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import KubeError
 from controller.kube.item import Item
-from controller.kube.objects import CRD, NAMESPACE, ObjectRef
+from controller.kube.objects import CRD
 from controller.ops.helm.hooks import (
     BEFORE_CREATION,
     FAILED,
+    HOLDS_DATA,
     PURGED,
     WAY_OUT,
     HelmHook,
@@ -36,8 +36,6 @@ from controller.policy.outcome import explain, listing
 
 UNTRUSTED = "UntrustedHook"
 _PRE_DELETE, _POST_DELETE = _EVENTS = "pre-delete", "post-delete"
-# No snapshot has the object that a hook replaces, let alone what these hold.
-_HOLDS_DATA = {NAMESPACE, *STORAGE, *(each.claim for each in STORAGE.values())}
 # The server's own limit for the part of a generated name that it is given.
 _LONGEST_PREFIX = 58
 
@@ -47,26 +45,25 @@ class HookPlanner:
         self, target: ObjectSet, name: ReleaseName, release: Release, record: Item
     ) -> None:
         self._target, self._name, self._release, self._record = target, name, release, record
-        self._planned: set[ObjectRef] = set()
+        self._planned: list[HelmHook] = []
 
     def skip(self) -> None:
         if count := sum(len(self._release.hooks_for(event)) for event in _EVENTS):
             self._target.notes.append(f"--no-hooks skips the release's delete hooks: {count:,}.")
 
     async def plan(self, cluster: Cluster, *, trusted: bool, purge: bool) -> None:
-        planned: list[HelmHook] = []
+        planned = self._planned
         for event, hooks in zip(_EVENTS, (self._target.before, self._target.after), strict=True):
             for hook in self._event(cluster, event).hooks:
                 hooks.append(hook)
                 planned.append(hook)
-                self._planned.add(hook.ref)
                 if not (trusted or self.is_at_home(hook.key[0])):
                     self._refuse_as_untrusted(hook)
                 if not hook.event.finished:
                     await self._check_name_is_free(cluster, hook)
         for hook in planned if purge else ():
             kind, meta = hook.resource.group_kind, meta_of(hook.manifest.document())
-            if kind not in _HOLDS_DATA and not keep_mark(meta, kind):
+            if kind not in HOLDS_DATA and not keep_mark(meta, kind):
                 hook.policies |= {PURGED}
                 planned[-1].event.purges.append(hook)
 
@@ -81,12 +78,20 @@ class HookPlanner:
         """
         found = await look_up(reader, self._name, [*self._release.hook_objects(), *older])
         live = [i for i, _ in found.live if is_hook(i.meta) and not release_of(i.meta)]
-        self._target.hook_objects = {item.ref for item in live} | self._planned
-        if unread := [item.ref for item, _ in found.forbidden if item.ref not in self._planned]:
+        planned = {hook.ref for hook in self._planned}
+        self._target.hook_objects = {item.ref for item in live} | planned
+        if unread := [item.ref for item, _ in found.forbidden if item.ref not in planned]:
             self._target.notes.append(
                 f"Hooks may have left what you may not read: {listing(unread)}."
             )
-        return sorted((i for i in live if i.ref not in self._planned), key=lambda i: i.ref)
+        return sorted((i for i in live if not self._is_taken_care_of(i)), key=lambda i: i.ref)
+
+    def _is_taken_care_of(self, item: Item) -> bool:
+        """Nothing replaces or deletes what Helm created for a hook before it was interrupted."""
+        return any(
+            hook.ref == item.ref and (not hook.event.finished or hook.was_created_here(item.meta))
+            for hook in self._planned
+        )
 
     def _event(self, cluster: Cluster, name: str) -> HookEvent:
         event = HookEvent(name, self._record, self._has_finished(name))
@@ -142,7 +147,7 @@ class HookPlanner:
             return
         elif not (is_member or is_a_hook):
             cause = "no hook made that object"
-        elif hook.resource.group_kind in _HOLDS_DATA and hook.policies - {FAILED}:
+        elif hook.resource.group_kind in HOLDS_DATA and hook.policies - {FAILED}:
             cause = "its data would be lost"
         else:
             hook.replaces = existing.uid

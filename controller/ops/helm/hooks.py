@@ -14,6 +14,7 @@ from itertools import count
 from controller.api.record import Reason
 from controller.graph.keep import keep_mark
 from controller.graph.kinds import default_propagation
+from controller.graph.relations.binds import STORAGE
 from controller.graph.relations.helm import without_resource_policy
 from controller.kube import clock, editing
 from controller.kube.client import Client
@@ -21,7 +22,7 @@ from controller.kube.cluster import Cluster
 from controller.kube.decoding import meta_of
 from controller.kube.errors import ApiError, ForbiddenError, NoSuchNamespaceError, NotFoundError
 from controller.kube.item import Item
-from controller.kube.objects import CRD, POD, Json, Key, Meta, ObjectRef, Resource
+from controller.kube.objects import CRD, NAMESPACE, POD, Json, Key, Meta, ObjectRef, Resource
 from controller.kube.resources import JOBS
 from controller.kube.retry import Backoff
 from controller.kube.status import redact
@@ -34,6 +35,8 @@ BEFORE_CREATION, SUCCEEDED, FAILED = "before-hook-creation", "hook-succeeded", "
 PURGED = "--purge"
 """Stands for a policy that deletes a hook's object once the hooks of both events have run."""
 WAY_OUT = "pass --no-hooks to delete the release without its hooks"
+HOLDS_DATA = {NAMESPACE, *STORAGE, *(each.claim for each in STORAGE.values())}
+"""A hook replaces none of these, since no snapshot has what they hold."""
 
 _STAMP = "teardown.dev/helm-hook"
 _TTL = "ttlSecondsAfterFinished"
@@ -160,7 +163,8 @@ class HelmHook:
                 raise self._held("cannot be created, because another object has taken its name")
             if mark := self.foreign_mark(meta):
                 raise self._held(f"cannot be replaced, because it is marked to be kept ({mark})")
-            if meta.uid == self.replaces and BEFORE_CREATION not in self.policies:
+            has_data = self.resource.group_kind in HOLDS_DATA and not meta.terminating
+            if has_data or (meta.uid == self.replaces and BEFORE_CREATION not in self.policies):
                 return await self._update(client, meta, report)
             await self._delete(client, meta, report)
         try:

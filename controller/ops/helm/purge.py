@@ -210,4 +210,5 @@ def _why_namespace_stays(
         return f"it also holds {listing([item.ref for item in others])}"
     if unread := sorted({*map(str, graph.unlisted(namespace.meta.name)), *graph.silent_groups}):
         return f"its objects cannot be listed ({listing(unread)})"
-    return ""
+    spared = spared_members(graph, [DeleteRequest(namespace)], [], PlanOptions())
+    return spared[0].reason if spared else ""

@@ -20,7 +20,7 @@ DRIVERS = (SECRETS, CONFIG_MAPS)
 
 _RECORD_NAME = re.compile(r"sh\.helm\.release\.v1\.(.+)\.v([0-9]+)")
 _RELEASE_NAME = re.compile(r"(?=.{1,53}\Z)[a-z0-9]([-.a-z0-9]*[a-z0-9])?")
-# Helm has already deleted whatever only such a revision had.
+# Helm has normally deleted whatever only such a revision had.
 _CLEANED_UP = ("superseded", "uninstalled")
 
 

@@ -15,7 +15,7 @@ from controller.kube.objects import CRD, NAMESPACE, Resource
 from controller.ops.helm import crds, purge, storage
 from controller.ops.helm.hook_planning import HookPlanner
 from controller.ops.helm.keep_history import keep_records
-from controller.ops.helm.members import add_members, look_up
+from controller.ops.helm.members import Lookup, add_members, look_up
 from controller.ops.helm.release import DamagedRecordError, Release, ReleaseManifest
 from controller.ops.plan.targets.object_set import Kept, ObjectSet
 from controller.policy.outcome import listing, refusal
@@ -76,6 +76,7 @@ async def _from_records(
     rendered += await _of_older(client, history.in_effect[1:], Release.objects, target.warnings)
     add_members(target, name, await look_up(reader, name, rendered))
     await _check_namespace(client, target, name, history.name, release)
+    await _add_unpruned(target, reader, name, history, purge=options.purge)
     if is_uninstalled and not options.purge:
         reason = "Helm has already uninstalled the release; --purge deletes what is left"
         target.kept += (Kept(item, reason) for item in target.members)
@@ -124,6 +125,31 @@ async def _from_records(
             "Helm has not finished installing, upgrading or rolling back this release. If it is "
             "still at work, it may create more objects."
         )
+
+
+async def _add_unpruned(
+    target: ObjectSet,
+    reader: GraphReader,
+    name: ReleaseName,
+    history: storage.ReleaseHistory,
+    *,
+    purge: bool,
+) -> None:
+    """A rollback after a failed upgrade can leave an object that only a superseded revision has.
+    But somebody may also have taken it out of the chart on purpose, and kept it."""
+    superseded = [each for each in reversed(history.records) if each not in history.in_effect]
+    manifests = await _of_older(reader.cluster.client, superseded, Release.objects, target.warnings)
+    listed = {item.ref for item in (*target.members, *(each.item for each in target.kept))}
+    found = [
+        (item, manifest)
+        for item, manifest in (await look_up(reader, name, manifests)).live
+        if item.ref not in listed and release_of(item.meta) == name
+    ]
+    if purge:
+        add_members(target, name, Lookup(found))
+    else:
+        reason = "only a superseded revision has it; --purge includes such objects"
+        target.kept += (Kept(item, reason) for item, _ in found)
 
 
 async def _without_records(
@@ -257,8 +283,10 @@ async def _of_older(
         try:
             found += objects(await storage.read(client, record))
         except DamagedRecordError as error:
-            warnings.append(
+            warning = (
                 f"Objects that only revision {record.revision} has will stay: {record.item.ref} "
                 f"cannot be read, because {error}."
             )
+            if warning not in warnings:
+                warnings.append(warning)
     return found

@@ -1,7 +1,15 @@
 """`--purge`: a StatefulSet's claims, the objects of hooks, and the Namespace."""
 
 from tests.harness import eventually, rule
-from tests.support.charts import KEEP, RECORD, config_map, deployment, hook, stateful_set
+from tests.support.charts import (
+    KEEP,
+    RECORD,
+    config_map,
+    deployment,
+    hook,
+    rewrite_record,
+    stateful_set,
+)
 
 
 def names(objects):
@@ -111,3 +119,43 @@ def test_a_release_without_a_record_is_found_by_its_annotations(api, helm, on_re
 
     assert {"db", "data-db-0", "abroad", api.namespace} <= names(report["deleted"])
     assert api.exists("ConfigMap", "namesake", namespace=elsewhere)
+
+
+def test_a_marked_namespace_stays_even_if_it_would_go_after_the_hooks(api, helm, on_release):
+    helm.install("shop", config_map("after", annotations=hook("post-delete")))
+    storage = api.new_namespace()
+    rewrite_record(api, lambda _: None, to=storage)
+    api.annotate("Namespace", api.namespace, {"teardown.dev/keep": "true"})
+
+    report = on_release(
+        "delete", "--purge", "--storage-namespace", storage, "--trust-hooks", "--yes"
+    )
+
+    assert reasons(report) == {api.namespace: "teardown.dev/keep: true"}
+    assert "deletionTimestamp" not in api.get("Namespace", api.namespace)["metadata"]
+
+
+def test_what_a_hook_left_before_helm_was_interrupted_goes(api, helm, on_release):
+    def interrupt(release):
+        release["info"]["status"] = "uninstalling"
+        release["hooks"][0]["last_run"]["phase"] = "Succeeded"
+
+    helm.install("shop", config_map("before", annotations=hook("pre-delete")))
+    rewrite_record(api, interrupt)
+    api.create("ConfigMap", "before", annotations=hook("pre-delete"))
+    api.create("ConfigMap", "by-hand")
+
+    assert "before" in names(on_release("delete", "--purge", "--yes")["deleted"])
+    assert not api.exists("ConfigMap", "before")
+
+
+def test_an_object_of_a_superseded_revision_is_named_and_goes_only_with_purge(
+    api, helm, on_release
+):
+    helm.install("shop", config_map("settings"), config_map("old"))
+    annotations = api.get("ConfigMap", "old")["metadata"]["annotations"]
+    helm.install("shop", config_map("settings"))
+    api.create("ConfigMap", "old", annotations=annotations)
+
+    assert "only a superseded revision" in reasons(on_release("plan"))["old"]
+    assert "old" in names(on_release("delete", "--purge", "--yes")["deleted"])

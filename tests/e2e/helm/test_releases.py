@@ -24,6 +24,7 @@ from tests.support.charts import (
     rewrite_record,
 )
 from tests.support.comparing import assert_restored, essences, restore
+from tests.support.props import CLAIM_SPEC
 from tests.support.scanning import scan, verdicts
 from tests.support.staging import OTHER, Running
 
@@ -301,3 +302,15 @@ def test_helm_rolls_back_a_release_whose_history_was_kept(api, tmp_path, teardow
     assert history[-1]["description"] == "On leave"
     helm("rollback", "shop", "1", env=env)
     assert api.get("ConfigMap", "settings")["data"] == {"password": PASSWORD}
+
+
+def test_a_claim_that_is_a_hook_of_both_events_keeps_its_data_between_them(api, helm, on_release):
+    both = hook("pre-delete,post-delete")
+    helm.install(
+        "shop", manifest("PersistentVolumeClaim", "backup", annotations=both, spec=CLAIM_SPEC)
+    )
+    with Running(api, "delete", "--helm", "shop", "-n", api.namespace, "--yes") as command:
+        assert command.ends() == 0, command.output
+
+    assert command.output.count("Created PersistentVolumeClaim") == 1
+    assert "Updated PersistentVolumeClaim" in command.output
