@@ -33,18 +33,23 @@ def match(graph: ObjectGraph, by_ref: Mapping[ObjectRef, Entry]) -> None:
         if name and claim.state == State.PLANNED:
             _bind(graph, claim, VOLUMES.ref("", name), by_ref)
         elif name and claim.state == State.EXISTS and claim.live_uid != claim.meta.uid:
-            live = graph.get(claim.ref)
-            if not live or (now := binds.volume_name(graph, live)) is None:
-                continue
-            ref = VOLUMES.ref("", name)
-            if now == name:
-                kept_volumes.plan(claim, graph.get(ref))
-            elif ref in by_ref and by_ref[ref].state == State.PLANNED:
-                _note_successor(claim, now, is_reserved=True, problem="")
-            else:
-                volume = graph.get(ref)
-                details = graph.extract(volume, binds.volume_details) if volume else None
-                _judge_successor(claim, now, volume, details, is_known=graph.is_known(ref))
+            _match_successor(graph, claim, VOLUMES.ref("", name), by_ref)
+
+
+def _match_successor(
+    graph: ObjectGraph, claim: Entry, ref: ObjectRef, by_ref: Mapping[ObjectRef, Entry]
+) -> None:
+    live = graph.get(claim.ref)
+    if not live or (bound_to := binds.volume_name(graph, live)) is None:
+        return
+    volume = graph.get(ref)
+    if bound_to == ref.name:
+        kept_volumes.plan(claim, volume)
+    elif ref in by_ref and by_ref[ref].state == State.PLANNED:
+        _note_successor(claim, bound_to, is_reserved=True, problem="")
+    else:
+        details = graph.extract(volume, binds.volume_details) if volume else None
+        _judge_successor(claim, bound_to, volume, details, is_known=graph.is_known(ref))
 
 
 async def check_successor(client: Client, claim: Entry) -> None:
