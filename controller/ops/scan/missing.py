@@ -80,13 +80,14 @@ def volumes(graph: ObjectGraph, namespace: str) -> Iterator[Leak]:
         if volume.phase in ("Released", "Failed"):
             name = f" {'/'.join(volume.claim)}" if volume.claim else ""
             evidence = [f"Its phase is {volume.phase}, so its claim{name} has been deleted."]
-            if volume.own_policy != volume.reclaim_policy:
+            if in_trash := volume.own_policy != volume.reclaim_policy:
                 evidence.append("It is in the trash, which deletes it once its TTL is over.")
             elif (policy := volume.reclaim_policy) == "Retain":
                 evidence.append("Its storage is retained, and outlasts even this object.")
             else:
                 evidence.append(f"Its reclaim policy is {policy}, which has not been carried out.")
-            yield Leak(item, FindingCause.VOLUME_RELEASED, evidence, proven=True)
+            cause = FindingCause.VOLUME_RELEASED
+            yield Leak(item, cause, evidence, proven=not in_trash, is_needed=in_trash)
 
 
 def _referrers(

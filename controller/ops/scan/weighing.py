@@ -5,10 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
+from controller.graph.builtin_references import references_in
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations import containment, ownership
+from controller.graph.relations.operates.rights import BINDING_KINDS
 from controller.graph.relations.refers_to.index import referrers
 from controller.kube.item import Item
+from controller.kube.objects import SERVICE_ACCOUNT
 from controller.ops.scan import marks
 from controller.ops.scan.findings import CheckResult, FindingCause, Leak
 from controller.ops.scan.uses import USED_BY_NAME, UserIndex
@@ -66,9 +69,15 @@ def weighed(graph: ObjectGraph, users: UserIndex, found: CheckResult) -> list[Le
 def _other_users(graph: ObjectGraph, leak: Leak) -> list[Item]:
     """The index has the mentions of only a few kinds, but a custom resource or a variable may name
     any. Finding those reads every custom resource again, so it is done only to test a proof."""
-    if not leak.proven or leak.item.resource.group_kind in USED_BY_NAME:
+    kind = leak.item.resource.group_kind
+    if not leak.proven or kind in USED_BY_NAME:
         return []
-    return [edge.dependent for edge in referrers(graph, leak.item)]
+    users = [edge.dependent for edge in referrers(graph, leak.item)]
+    if kind in BINDING_KINDS and leak.cause in _OWNER_GONE:
+        # Nothing names a binding, but its accounts have their rights from it.
+        accounts = references_in(kind, graph.document(leak.item) or {}, to=SERVICE_ACCOUNT)
+        users += filter(None, (graph.get(each.target) for each in accounts))
+    return users
 
 
 def _is_reported(leak: Leak) -> bool:

@@ -51,7 +51,8 @@ def inspect(facts: Facts, config: Json) -> Backend:
             return Backend(name, evidence, True, remedies.start(workload) if is_stopped else None)
     kinds = (SERVICE, *backs.BACKEND_KINDS)
     is_unknown = any(graph.failure(kind, ref.namespace) for kind in kinds)
-    return Backend(name, evidence, is_unknown or bool(selected))
+    # A server outside the cluster has an endpoint, but no workload.
+    return Backend(name, evidence, is_unknown or bool(selected or _endpoints(facts, ref)))
 
 
 def lacks_endpoints(facts: Facts, config: Json) -> bool:
@@ -63,13 +64,19 @@ def lacks_endpoints(facts: Facts, config: Json) -> bool:
         return not facts.is_unreadable(ref)
     if document.get("spec", {}).get("type") == "ExternalName":
         return False
-    slices = facts.graph.documents(ENDPOINT_SLICE, ref.namespace)
+    endpoints = _endpoints(facts, ref)
     return not facts.graph.failure(ENDPOINT_SLICE, ref.namespace) and not any(
-        endpoint.get("conditions", {}).get("ready", True)
-        for item, each in slices
-        if item.meta.labels.get("kubernetes.io/service-name") == ref.name
-        for endpoint in each.get("endpoints") or ()
+        each.get("conditions", {}).get("ready", True) for each in endpoints
     )
+
+
+def _endpoints(facts: Facts, service: ObjectRef) -> list[Json]:
+    return [
+        endpoint
+        for item, each in facts.graph.documents(ENDPOINT_SLICE, service.namespace)
+        if item.meta.labels.get("kubernetes.io/service-name") == service.name
+        for endpoint in each.get("endpoints") or ()
+    ]
 
 
 def _service_of(reference: Json) -> ObjectRef:

@@ -16,6 +16,7 @@ from controller.ops.why.remedies import DeleteObject, Impact, Scale
 
 _CONTAINERS = (NAMESPACE, CRD, NODE)
 _SCALABLE = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
+_CLAIM_RETENTION = "persistentVolumeClaimRetentionPolicy"
 _API_SERVER_SERVICE = ObjectRef("", "Service", "default", "kubernetes")
 
 
@@ -55,6 +56,12 @@ def _way_to_remove(facts: Facts, item: Item, otherwise: Sentence) -> Sentence:
     if not is_workload(top.ref.group_kind):
         return f"change or delete {top.ref}, which would create {item.ref} again", *otherwise
     if top.resource.kind in _SCALABLE and item.ref.group_kind == POD:
+        retention = facts.document(top.ref).get("spec", {}).get(_CLAIM_RETENTION) or {}
+        if retention.get("whenScaled") == "Delete":
+            return (
+                f"change {top.ref}, which would replace a deleted Pod; scaling it down would "
+                f"delete its claims, unless you first set {_CLAIM_RETENTION}.whenScaled to Retain",
+            )
         summary, consequence = f"scale {top.ref} to 0", "All of its Pods stop."
         stop = Scale(top, Impact.DISRUPTIVE, summary, consequence, replicas=0)
         return f"change or stop {top.ref}, which would replace a deleted Pod: ", stop

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from controller.api import names
 from controller.graph.objects import Read
 from controller.kube.errors import ForbiddenError
 from tests.harness import rule
@@ -307,6 +308,24 @@ def test_a_doubt_about_a_user_is_a_doubt_about_all_that_it_needs():
     scaler = obj("HorizontalPodAutoscaler", "web", spec={"scaleTargetRef": target})
     findings = scan_graph(graph_of(*documents, scaler))["findings"]
     assert [(f["confidence"], f["next"].split()[1]) for f in findings] == [("Likely", "plan")] * 4
+
+
+def test_the_rights_of_an_account_that_is_still_used_are_no_proven_leak():
+    rights = obj("ServiceAccount", "web"), *granted("web", namespace="shop")
+    left = [annotated(each, of_release("gone")) for each in rights]
+    assert list(found(*left).values()) == ["ReleaseGone Proven"] * 3
+
+    user = workload("other", serviceAccountName="web")
+    assert list(found(*left, user).values()) == ["ReleaseGone Likely"] * 3
+
+
+def test_a_volume_in_the_trash_is_no_proven_leak():
+    volume = bound_claim(policy="Retain")[1] | {"status": {"phase": "Released"}}
+    assert list(found(volume).values()) == ["VolumeReleased Proven"]
+
+    in_trash = annotated(volume, {names.RETAINED_FOR_TRASH: ""})
+    (finding,) = scan_graph(graph_of(in_trash))["findings"]
+    assert (finding["confidence"], finding["next"].split()[1]) == ("Likely", "plan")
 
 
 def test_custom_resources_are_reported_once_their_operator_is_gone():

@@ -10,6 +10,7 @@ from controller.api.record import Reason
 from controller.engine.install_files import manifests_dir
 from controller.kube import clock
 from controller.kube.objects import GroupKind, note_served
+from controller.ops.why import backends
 from controller.ops.why.chain import explain
 from controller.ops.why.explanation import CauseName
 from controller.ops.why.facts import Facts
@@ -113,6 +114,25 @@ def test_a_pod_that_would_be_replaced_is_stopped_through_its_workload():
     _, advice = why(claim_in_use()[0], web, *pods_of(web))
     assert "kubectl scale deployments.apps web -n shop --replicas=0" in advice
     assert "kubectl delete" not in advice
+
+
+@pytest.mark.parametrize("policy", ["Retain", "Delete"])
+def test_a_stateful_set_is_not_scaled_down_if_that_deletes_its_claims(policy):
+    db = workload("db", kind="StatefulSet", volumes=mounting())
+    db["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenScaled": policy}
+    pod = obj("Pod", "db-0", owners=[db], spec={"volumes": mounting(), "nodeName": "one"})
+    _, advice = why(claim_in_use()[0], db, pod)
+    assert ("--replicas=0" in advice) == (policy == "Retain")
+    assert ("whenScaled" in advice) == (policy == "Delete")
+
+
+@pytest.mark.parametrize("endpoints", [[], [{"conditions": {"ready": False}}]])
+def test_a_server_outside_the_cluster_may_recover_while_it_has_an_endpoint(endpoints):
+    labels = {"kubernetes.io/service-name": "api"}
+    listed = obj("EndpointSlice", "api-1", labels=labels, endpoints=endpoints)
+    facts = Facts(graph_of(obj("Service", "api", spec={}), listed))
+    backend = backends.inspect(facts, {"service": {"namespace": "shop", "name": "api"}})
+    assert backend.may_recover == bool(endpoints)
 
 
 def test_it_follows_a_crd_to_its_remaining_objects():
