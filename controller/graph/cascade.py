@@ -86,10 +86,15 @@ def cascade(
     requests: Iterable[DeleteRequest],
     absent: Collection[ObjectRef] = (),
     is_cut: Callable[[Edge], bool] = lambda _: False,
+    *,
+    other_owners_stay: bool = True,
 ) -> Cascade:
     """`absent` names objects that an earlier attempt may have deleted, ahead of what they owned.
 
     `is_cut` accepts the relations that the caller will end first, as by retaining a volume.
+
+    Turn `other_owners_stay` off if someone else may be deleting those at the same time, as another
+    teardown may. An object then counts as going with any one of its owners.
     """
     result, tie_breaker = Cascade(requests), count()
     queue: list[tuple[Moment, bool, int, Going]] = []
@@ -116,7 +121,7 @@ def cascade(
         going = heapq.heappop(queue)[-1]
         if not result.goes(going.item):
             result.going[going.item.meta.uid] = going
-            for edge in _taken_along(graph, going, result):
+            for edge in _taken_along(graph, going, result, other_owners_stay):
                 if not is_cut(edge):
                     take(edge, going)
     return result
@@ -133,10 +138,16 @@ def may_take_along(graph: ObjectGraph, request: DeleteRequest) -> bool:
     )
 
 
-def _taken_along(graph: ObjectGraph, going: Going, so_far: Cascade) -> Iterator[Edge]:
+def _taken_along(
+    graph: ObjectGraph, going: Going, so_far: Cascade, other_owners_stay: bool
+) -> Iterator[Edge]:
     holder = going.item
+
+    def is_going(uid: str) -> bool:
+        return uid in so_far.going or not other_owners_stay
+
     for item in ownership.dependents(graph, holder) if going.propagation != "Orphan" else ():
-        if ownership.is_collected(graph, item, so_far.going.__contains__):
+        if ownership.is_collected(graph, item, is_going):
             yield ownership.owner_edge(item, holder)
             for uid in sorted(ownership.owner_uids(item.meta) - {holder.meta.uid}):
                 if (other := so_far.going.get(uid)) and other.propagation != "Orphan":

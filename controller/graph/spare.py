@@ -83,14 +83,20 @@ def spare(deletion: Cascade, also_kept: Iterable[Item] = ()) -> dict[str, str]:
 
 
 def spare_holders(
-    graph: ObjectGraph, requests: Iterable[DeleteRequest], kept: Sequence[Item]
+    graph: ObjectGraph,
+    requests: Iterable[DeleteRequest],
+    kept: Sequence[Item],
+    *,
+    other_owners_stay: bool = False,
 ) -> dict[str, str]:
     """What `spare` says of the requests that could take one of `kept` along.
 
-    It works upwards from those few objects, so the other requests cost nothing.
+    It works upwards from those few objects, so the other requests cost nothing. Teardowns run side
+    by side, so by default it counts on no other owner to stay.
     """
     above = {edge.dependency.meta.uid for item in kept for edge in holders(graph, item)}
-    return spare(cascade(graph, (each for each in requests if each.item.meta.uid in above)), kept)
+    risky = (each for each in requests if each.item.meta.uid in above)
+    return spare(cascade(graph, risky, other_owners_stay=other_owners_stay), kept)
 
 
 def holders(graph: ObjectGraph, item: Item, *, to_lock: bool = False) -> list[Edge]:

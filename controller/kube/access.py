@@ -6,7 +6,7 @@ from typing import NamedTuple
 from controller.kube.client import Client
 from controller.kube.concurrency import concurrently
 from controller.kube.objects import NAMESPACE, Json, Resource
-from controller.kube.rbac import rule_allows
+from controller.kube.rbac import ACCOUNT_PREFIX, rule_allows
 
 _GROUP = "authorization.k8s.io"
 _ACCESS_REVIEWS = Resource(
@@ -74,8 +74,28 @@ async def unlisted(
 
     It costs one request, but an authorizer other than RBAC may allow what it cannot list.
     """
-    review = await client.create(
-        _RULES_REVIEWS, {"spec": {"namespace": namespace or _NO_NAMESPACE}}
-    )
-    rules = review["status"].get("resourceRules") or []
+    return _not_granted(wanted, await _review_rules(client, namespace))
+
+
+async def likely_denied(
+    client: Client, wanted: Sequence[Permission], namespace: str = ""
+) -> list[Permission]:
+    """Like `unlisted`, but empty for a user who may have rights that the server cannot list, as
+    from a cloud's IAM. A service account is taken to have all of its rights from RBAC."""
+    review = await _review_rules(client, namespace)
+    if review.get("incomplete"):
+        user = (await whoami(client))["username"]
+        if not user.startswith(ACCOUNT_PREFIX):
+            return []
+    return _not_granted(wanted, review)
+
+
+async def _review_rules(client: Client, namespace: str) -> Json:
+    spec = {"namespace": namespace or _NO_NAMESPACE}
+    status: Json = (await client.create(_RULES_REVIEWS, {"spec": spec}))["status"]
+    return status
+
+
+def _not_granted(wanted: Sequence[Permission], review: Json) -> list[Permission]:
+    rules = review.get("resourceRules") or []
     return [each for each in wanted if not any(map(each.is_granted_by, rules))]

@@ -37,7 +37,7 @@ class Finder:
     async def find(
         self, *, live: bool, only: Callable[[Target], bool] | None = None
     ) -> list[Target]:
-        """`only` is asked before any `where`, which costs more."""
+        """`only` is asked in place of any `where`, which costs more and may fail."""
         try:
             return await self._find(live, only)
         except NotFoundError:
@@ -97,7 +97,7 @@ class Finder:
                 target = Target(search.resource, meta, ref, search, source.projection, cache)
                 if only and not only(target):
                     continue
-                if not search.where or await _passes_where(target, scope):
+                if only or not search.where or await _passes_where(target, scope):
                     targets[identity] = target
                 elif search.where in self._reported_wheres:
                     rejected[identity] = target

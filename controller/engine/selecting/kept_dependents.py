@@ -23,7 +23,7 @@ from controller.graph.kinds import METRICS_GROUPS, is_builtin
 from controller.graph.objects import ObjectGraph, Read
 from controller.graph.relations.containment import CONTAINER_KINDS, kind_defined_by
 from controller.graph.spare import holders, keeps_its_holders, kept_along
-from controller.kube.access import Permission, unlisted
+from controller.kube.access import Permission, likely_denied
 from controller.kube.client import Client
 from controller.kube.cluster import Cluster
 from controller.kube.concurrency import concurrently
@@ -124,9 +124,7 @@ async def spared_by_tracker(
     rights_of: Callable[[], Awaitable[Client | None]] | None = None,
 ) -> dict[str, str]:
     """`holders_of_kept` for the objects that a tracker is about to delete."""
-    # What is spared loses its reference, so the tracker must not count as an owner that stays.
-    letting_go = DeleteRequest(Item(names.TRACKERS, Meta(tracker.name, "", tracker.uid)), "Orphan")
-    requests = [letting_go, *map(DeleteRequest, owned)]
+    requests = list(map(DeleteRequest, owned))
     return await holders_of_kept(cluster, f"tracker {tracker.name}", requests, rights_of)
 
 
@@ -175,7 +173,12 @@ def _reasons(graph: ObjectGraph, requests: _Requests) -> dict[str, str]:
     if not any(may_take_along(graph, each) for each in requests):
         return {}
     # What is going already cannot be saved by sparing its holder. That includes the subject.
-    deletion = cascade(graph, requests, is_cut=lambda edge: names.is_ending(edge.dependent.meta))
+    deletion = cascade(
+        graph,
+        requests,
+        is_cut=lambda edge: names.is_ending(edge.dependent.meta),
+        other_owners_stay=False,
+    )
     return {
         edge.dependency.meta.uid: f"deleting it would delete {item.ref}, which is kept"
         for item in kept_along(deletion)
@@ -190,7 +193,7 @@ async def _allowed(client: Client, verb: str, graph: "_PartialGraph") -> dict[st
     every = set(graph.resources)
 
     async def allowed_in(namespace: str) -> set[GroupKind]:
-        lacking = await unlisted(client, wanted, namespace)
+        lacking = await likely_denied(client, wanted, namespace)
         return every - {each.resource.group_kind for each in lacking}
 
     allowed = {"": await allowed_in("")}
@@ -218,7 +221,7 @@ class _PartialGraph(ObjectGraph):
         self._searched = {*_HOLD_DATA, *(each.group_kind for each in defined)}
         if any(each.group_kind == SERVICE for each in kinds):
             self._searched.add(ENDPOINTS)
-        self._spans_namespaces = any(not e.namespaced and e.group_kind != NAMESPACE for e in kinds)
+        self._spans_namespaces = any(not each.namespaced for each in kinds)
         self.namespaces = {*self._emptied, *(item.meta.namespace for item in items)} - {""}
         self.neighbours = {each.group for each in (*custom, *defined)}
         """The API groups whose kinds are searched too, if they answer."""

@@ -62,13 +62,16 @@ class KeptObjects:
         selected: _Selected = {self._step: targets}
         for step in others:
             selected[step] = await self._find(step, progress, only_kept=False)
-        return await self._holders(marked, selected, found, may_read=True) | own
+        return await self._holders(marked, selected, found, other_owners_stay=False) | own
 
     async def holders_of(
         self, staying: Sequence[Target], targets: Sequence[Target], found: Sequence[Target]
     ) -> dict[str, str]:
-        """The targets that would take along an object which the step leaves for its own reasons."""
-        return await self._holders(staying, {self._step: targets}, found, may_read=False)
+        """The targets that would take along an object which the step leaves for its own reasons.
+
+        A shared object may have an owner from each of its subjects, and is to go with the last.
+        """
+        return await self._holders(staying, {self._step: targets}, found, other_owners_stay=True)
 
     def close(self) -> None:
         while self._finders:
@@ -115,9 +118,9 @@ class KeptObjects:
         selected: _Selected,
         found: Sequence[Target],
         *,
-        may_read: bool,
+        other_owners_stay: bool,
     ) -> dict[str, str]:
-        seen = [*found, *(each for targets in selected.values() for each in targets)]
+        seen = [*kept, *found, *(each for targets in selected.values() for each in targets)]
         if _taking_kinds().isdisjoint(each.ref.group_kind for each in seen):
             kept = [each for each in kept if ownership.owner_uids(each.meta)]
         if not kept:
@@ -127,14 +130,10 @@ class KeptObjects:
         graph = reader.graph = _SelectedGraph(reader.graph, seen)
         if not self._step.cluster:
             graph.note_done(Read(context.resource, *context.subject.key))  # As good as gone.
-        if may_read:
-            # Containers matter only if they are selected, and other subjects stay.
-            graph.readable = graph.resources.keys() - {
-                *CONTAINER_KINDS,
-                context.resource.group_kind,
-            }
-            await reader.ask(lambda graph: [holders(graph, each) for each in items])
-            graph.readable = set()
+        # Containers matter only if they are selected, and other subjects are not followed.
+        graph.readable = graph.resources.keys() - {*CONTAINER_KINDS, context.resource.group_kind}
+        await reader.ask(lambda graph: [holders(graph, each) for each in items])
+        graph.readable = set()
         for error in graph.unread.values():
             if not isinstance(error, ForbiddenError):  # No role is expected to allow these reads.
                 raise error
@@ -144,7 +143,7 @@ class KeptObjects:
             if step.action.deletes
             for request in requests_of(step, targets)
         ]
-        return spare_holders(graph, requests, items)
+        return spare_holders(graph, requests, items, other_owners_stay=other_owners_stay)
 
 
 def requests_of(step: Step, targets: Iterable[Target]) -> list[DeleteRequest]:

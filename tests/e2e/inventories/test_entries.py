@@ -2,6 +2,7 @@
 
 import json
 
+from tests.e2e.delete.test_consent import bound_claim
 from tests.e2e.inventories.objects import (
     IN_ORDER,
     deleting,
@@ -159,3 +160,14 @@ def test_a_namespace_stays_for_an_object_that_where_rejects(api, controller):
     assert "deletionTimestamp" not in api.get(used)["metadata"]
     assert api.exists(theirs)
     assert not api.exists(unused)
+
+
+def test_a_claim_stays_for_a_volume_that_where_rejects(api, controller):
+    claim, disk = bound_claim(api, "theirs")
+    api.policy(deleting(where="object.kind != 'PersistentVolume'"))
+    plain = api.create("ConfigMap", "plain")
+
+    api.gone(doomed_shop(api, claim, api.get("PersistentVolume", disk), plain))
+
+    assert "deletionTimestamp" not in api.get(claim)["metadata"]
+    assert not api.exists(plain)

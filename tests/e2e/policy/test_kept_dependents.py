@@ -2,6 +2,9 @@
 
 import asyncio
 import json
+import threading
+from contextlib import closing, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -9,8 +12,10 @@ from controller.engine.selecting import kept_dependents
 from controller.graph.cascade import DeleteRequest
 from controller.kube.item import Item
 from controller.kube.objects import GroupKind
+from controller.kube.resources import CONFIG_MAPS
+from controller.sandbox import ControlPlane
 from tests.e2e.delete.test_consent import bound_claim
-from tests.harness import eventually, rule
+from tests.harness import Api, eventually, rule
 from tests.support.connecting import connect
 from tests.support.props import GUEST, kubeconfig_secret
 from tests.support.staging import DATABASES, shops
@@ -26,6 +31,33 @@ def deleting(name, *kinds):
         for kind in kinds
     ]
     return {"name": name, "delete": {"objects": objects}}
+
+
+@contextmanager
+def allowing_webhook(directory):
+    """An authorizer on loopback that allows everything. Yields the API server's flags for it."""
+
+    class Allow(BaseHTTPRequestHandler):
+        def do_POST(self):
+            review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(review | {"status": {"allowed": True}}).encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Allow) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = {"server": f"http://127.0.0.1:{server.server_port}"}
+        config = {
+            "clusters": [{"name": "a", "cluster": address}],
+            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+            "current-context": "a",
+        }
+        (file := directory / "authorizer.json").write_text(json.dumps(config))
+        try:
+            yield ["--authorization-mode=Webhook", f"--authorization-webhook-config-file={file}"]
+        finally:
+            server.shutdown()
 
 
 def test_both_stay_whichever_step_selects_the_child_and_the_plan_says_so(api, controller, teardown):
@@ -58,7 +90,8 @@ def test_both_stay_whichever_step_selects_the_child_and_the_plan_says_so(api, co
     token_type = "kubernetes.io/service-account-token"
     staying.append(kept("Secret", "token", annotations=of_robot, type=token_type))
     going = [plain := parent("plain"), api.create("ConfigMap", "child", labels=OURS, owner=plain)]
-    going.append(one_of_two := parent("one-of-two"))
+    # Another teardown could be deleting the second owner at the same time.
+    staying.append(one_of_two := parent("one-of-two"))
     staying.append(co_owned := kept("ConfigMap", "co-owned", owner=one_of_two))
     other = api.create("Order", "other-owner")
     reference = {"apiVersion": other["apiVersion"], "kind": "Order", "name": "other-owner"}
@@ -92,6 +125,59 @@ def test_a_step_holds_while_a_later_ones_keep_marks_cannot_be_read(api, start_co
     api.gone(shop)
     assert api.exists(parent)
     assert api.exists(child)
+
+
+def test_a_later_steps_failing_expression_does_not_hide_its_keep_marks(api, controller):
+    children = deleting("children", "Service")
+    children["delete"]["objects"][0]["where"] = "object.metadata.annotations['tier'] == 'a'"
+    api.policy(shops(steps=[deleting("parents", "Database"), children]))
+    shop = api.guarded(api.create("Shop", "a"))
+    parent, plain = (api.create("Database", name, labels=OURS) for name in ("parent", "plain"))
+    fields = {"labels": OURS, "spec": {"clusterIP": "None"}}
+    api.create("Service", "child", annotations=KEEP, owner=parent, **fields)
+    api.create("Service", "unmarked", **fields)
+
+    api.delete(shop)
+
+    api.held(shop, "InvalidExpression")
+    assert (api.exists(parent), api.exists(plain)) == (True, False)
+
+
+def test_two_teardowns_do_not_each_count_on_the_others_owner(api, controller):
+    api.policy(shops())
+    subjects = [api.guarded(api.create("Shop", name)) for name in "ab"]
+    owners = [api.create("Database", name, labels={"shop": name}) for name in "ab"]
+    references = [
+        {key: each[key] for key in ("apiVersion", "kind")}
+        | {key: each["metadata"][key] for key in ("name", "uid")}
+        for each in owners
+    ]
+    secret = api.create("Secret", "password", annotations=KEEP)
+    api.patch(secret, {"metadata": {"ownerReferences": references}})
+
+    for each in subjects:
+        api.delete(each)
+    for each in subjects:
+        api.gone(each)
+
+    assert api.names("Database") == ["a", "b"]
+
+
+@pytest.mark.server
+async def test_a_mark_counts_for_a_user_whose_rights_come_from_a_webhook(tmp_path):
+    with (
+        allowing_webhook(tmp_path) as flags,
+        ControlPlane(controllers=(), apiserver_flags=flags) as plane,
+        closing(Api(plane)) as api,
+    ):
+        anchor = api.create("ConfigMap", "anchor")
+        api.create("Secret", "password", annotations=KEEP, owner=anchor)
+        async with connect(plane.kubeconfig) as cluster:
+            await cluster.discovery.refresh()
+            requests = [DeleteRequest(Item.of(CONFIG_MAPS, anchor))]
+            found = await kept_dependents.holders_of_kept(cluster.as_user("iam"), "test", requests)
+
+    assert list(found) == [anchor["metadata"]["uid"]]
 
 
 def test_a_mark_counts_on_what_no_step_selects(api, controller, teardown):
@@ -196,6 +282,19 @@ def test_a_mark_counts_below_plain_kinds_and_below_those_that_cannot_be_listed(a
 
     api.gone(shop)
     assert [api.exists(each) for each in (near, far, role, plain)] == [True, True, True, False]
+
+
+def test_a_namespace_stays_for_a_kept_object_that_it_owns_elsewhere(api, controller):
+    selection = {**DATABASES, "apiVersion": "v1", "kind": "Namespace"}
+    api.policy(shops(steps=[{"name": "all", "delete": {"objects": [selection]}}]))
+    shop = api.guarded(api.create("Shop", "a"))
+    owner = api.get("Namespace", api.new_namespace(labels=OURS))
+    api.create("Secret", "password", annotations=KEEP, owner=owner)
+
+    api.delete(shop)
+
+    api.gone(shop)
+    assert "deletionTimestamp" not in api.get(owner)["metadata"]
 
 
 def test_a_mark_counts_in_a_guest_and_on_endpoints(api, guest_api, controller):
