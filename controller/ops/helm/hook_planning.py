@@ -87,7 +87,8 @@ class HookPlanner:
         return sorted((i for i in live if not self._is_taken_care_of(i)), key=lambda i: i.ref)
 
     def _is_taken_care_of(self, item: Item) -> bool:
-        """Nothing replaces or deletes what Helm created for a hook before it was interrupted."""
+        """Whether a delete hook will replace or delete it. None does if Helm made it and was then
+        interrupted."""
         return any(
             hook.ref == item.ref and (not hook.event.finished or hook.was_created_here(item.meta))
             for hook in self._planned

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from controller.engine.reader import GraphReader
 from controller.graph.relations.helm import ReleaseName, release_of
+from controller.graph.spare import why_kept
 from controller.kube.client import Client
 from controller.kube.errors import ForbiddenError, NoSuchObjectError, UnusableNameError
 from controller.kube.item import Item
@@ -76,7 +77,9 @@ async def _from_records(
     rendered += await _of_older(client, history.in_effect[1:], Release.objects, target.warnings)
     add_members(target, name, await look_up(reader, name, rendered))
     await _check_namespace(client, target, name, history.name, release)
-    await _add_unpruned(target, reader, name, history, purge=options.purge)
+    unpruned = await _find_unpruned(target, reader, name, history)
+    if options.purge:
+        add_members(target, name, unpruned)
     if is_uninstalled and not options.purge:
         reason = "Helm has already uninstalled the release; --purge deletes what is left"
         target.kept += (Kept(item, reason) for item in target.members)
@@ -89,6 +92,8 @@ async def _from_records(
         crds.override_resource_policy(target, name)
         await crds.name_crds_of_subcharts(target, reader, history.name, release)
     await crds.keep_shared_crds(target, reader, name, history.name, with_crds=with_crds)
+    if not options.purge:
+        target.kept += _left_without_purge(unpruned, target)
 
     hooks = HookPlanner(target, name, release, history.newest.item)
     if options.no_hooks:
@@ -127,14 +132,9 @@ async def _from_records(
         )
 
 
-async def _add_unpruned(
-    target: ObjectSet,
-    reader: GraphReader,
-    name: ReleaseName,
-    history: storage.ReleaseHistory,
-    *,
-    purge: bool,
-) -> None:
+async def _find_unpruned(
+    target: ObjectSet, reader: GraphReader, name: ReleaseName, history: storage.ReleaseHistory
+) -> Lookup:
     """A rollback after a failed upgrade can leave an object that only a superseded revision has.
     But somebody may also have taken it out of the chart on purpose, and kept it."""
     superseded = [each for each in reversed(history.records) if each not in history.in_effect]
@@ -145,11 +145,17 @@ async def _add_unpruned(
         for item, manifest in (await look_up(reader, name, manifests)).live
         if item.ref not in listed and release_of(item.meta) == name
     ]
-    if purge:
-        add_members(target, name, Lookup(found))
-    else:
-        reason = "only a superseded revision has it; --purge includes such objects"
-        target.kept += (Kept(item, reason) for item, _ in found)
+    return Lookup(found)
+
+
+def _left_without_purge(unpruned: Lookup, target: ObjectSet) -> list[Kept]:
+    listed = {item.ref for item in (*target.members, *(each.item for each in target.kept))}
+    kept = []
+    for item, manifest in unpruned.live:
+        hint = "" if manifest.is_kept or why_kept(item) else "; --purge deletes it"
+        if item.ref not in listed:
+            kept.append(Kept(item, f"only a superseded revision has it{hint}"))
+    return kept
 
 
 async def _without_records(

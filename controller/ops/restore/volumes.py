@@ -42,14 +42,14 @@ def _match_successor(
     live = graph.get(claim.ref)
     if not live or (bound_to := binds.volume_name(graph, live)) is None:
         return
-    volume = graph.get(ref)
-    if bound_to == ref.name:
-        kept_volumes.plan(claim, volume)
-    elif ref in by_ref and by_ref[ref].state == State.PLANNED:
-        _note_successor(claim, bound_to, is_reserved=True, problem="")
+    if (saved := by_ref.get(ref)) and saved.state == State.PLANNED:
+        # It is created again, and reserved for a claim of this name.
+        details = binds.volume_details(saved.document(), saved.meta)._replace(claim_uid="")
+        _judge_successor(claim, bound_to, saved.item, details)
     else:
-        details = graph.extract(volume, binds.volume_details) if volume else None
-        _judge_successor(claim, bound_to, volume, details, is_known=graph.is_known(ref))
+        volume = graph.get(ref)
+        live_details = graph.extract(volume, binds.volume_details) if volume else None
+        _judge_successor(claim, bound_to, volume, live_details, is_known=graph.is_known(ref))
 
 
 async def check_successor(client: Client, claim: Entry) -> None:
@@ -65,8 +65,8 @@ async def check_successor(client: Client, claim: Entry) -> None:
     except ForbiddenError:
         is_known = False
     live = await client.get(claim.resource, *claim.meta.key)
-    if (bound_to := live["spec"].get("volumeName", "") if live else "") != name:
-        _judge_successor(claim, bound_to, volume, details, is_known=is_known)
+    bound_to = live["spec"].get("volumeName", "") if live else ""
+    _judge_successor(claim, bound_to, volume, details, is_known=is_known)
 
 
 def _judge_successor(
@@ -75,25 +75,24 @@ def _judge_successor(
     volume: Item | None,
     details: binds.VolumeDetails | None,
     *,
-    is_known: bool,
+    is_known: bool = True,
 ) -> None:
-    """A new claim has the saved one's name, and is `bound_to` another volume or to none yet."""
-    problem = _why_unusable(volume, details, claim) if is_known else "cannot be read"
-    is_reserved = bool(
+    """A new claim has the saved one's name. `bound_to` names its volume, if it has one yet, and
+    `volume` is the one that the saved claim had."""
+    ref = VOLUMES.ref("", claim.spec()["volumeName"])
+    is_reserved = (
         volume
         and details
         and not volume.meta.terminating
         and details.claim == claim.meta.key
         and details.claim_uid in ("", claim.live_uid)
     )
-    _note_successor(claim, bound_to, is_reserved=is_reserved, problem=problem)
-
-
-def _note_successor(claim: Entry, bound_to: str, *, is_reserved: bool, problem: str) -> None:
-    ref = VOLUMES.ref("", claim.spec()["volumeName"])
-    if is_reserved and not bound_to:
+    if bound_to == ref.name:
+        kept_volumes.plan(claim, volume)
+    elif is_reserved and not bound_to:
         claim.notes.append(f"it is not bound yet, and {ref} is reserved for it")
-    elif problem:
+        kept_volumes.plan(claim, volume)
+    elif problem := _why_unusable(volume, details, claim) if is_known else "cannot be read":
         claim.lose(f"a new claim has its name, but not its data, and {ref} {problem}")
     else:
         claim.lose(

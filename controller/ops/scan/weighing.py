@@ -40,7 +40,9 @@ def weighed(graph: ObjectGraph, users: UserIndex, found: CheckResult) -> list[Le
         direct = [*users.of(leak.item), *_other_users(graph, leak)]
         of_users = ([user, *ownership.owner_chain(graph, user)] for user in direct)
         users_of[uid] = [chain for chain in of_users if uid not in _uids(chain)]
-        if is_owner_gone and any(is_taken_over(chain[-1]) for chain in users_of[uid]):
+        # That a GitOps tool manages an account does not mean that it wants every binding of it.
+        is_binding = leak.item.resource.group_kind in BINDING_KINDS
+        if is_owner_gone and not is_binding and any(is_taken_over(c[-1]) for c in users_of[uid]):
             continue
         leaks[uid] = leak = replace(leak, evidence=[*leak.evidence])
         if is_owner_gone and is_taken_over(leak.item):

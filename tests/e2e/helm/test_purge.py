@@ -7,6 +7,7 @@ from tests.support.charts import (
     config_map,
     deployment,
     hook,
+    new_crd,
     rewrite_record,
     stateful_set,
 )
@@ -147,6 +148,18 @@ def test_what_a_hook_left_before_helm_was_interrupted_goes(api, helm, on_release
 
     assert "before" in names(on_release("delete", "--purge", "--yes")["deleted"])
     assert not api.exists("ConfigMap", "before")
+
+
+def test_with_crds_leaves_a_crd_that_an_upgrade_took_out_of_the_chart(api, helm, on_release):
+    crd = new_crd("Retired")
+    crd["metadata"]["annotations"] = KEEP
+    helm.install("shop", config_map("settings"), crd)
+    helm.install("shop", config_map("settings"))
+
+    kept = reasons(on_release("delete", "--with-crds", "--yes"))
+
+    assert kept == {crd["metadata"]["name"]: "only a superseded revision has it"}
+    assert api.exists(crd)
 
 
 def test_an_object_of_a_superseded_revision_is_named_and_goes_only_with_purge(

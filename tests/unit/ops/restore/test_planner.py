@@ -248,3 +248,6 @@ def test_a_new_claim_that_is_about_to_be_bound_to_the_old_volume_has_lost_nothin
     volume["spec"]["claimRef"]["uid"] = uid
     (entry,) = plan(claim, live=[volume, successor(claim, spec={})]).entries
     assert (entry.state, entry.is_lost) == (State.EXISTS, False)
+
+    volume["metadata"] |= retaining("Delete", claim["metadata"]["uid"])
+    assert plan(claim, live=[volume, successor(claim, spec={})]).entries[0].kept_volume

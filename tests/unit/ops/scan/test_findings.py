@@ -319,6 +319,12 @@ def test_the_rights_of_an_account_that_is_still_used_are_no_proven_leak():
     assert list(found(*left, user).values()) == ["ReleaseGone Likely"] * 3
 
 
+def test_a_leaked_binding_is_reported_though_gitops_manages_its_account():
+    account = obj("ServiceAccount", "web", annotations=FROM_ARGO)
+    left = annotated(binding("left", "web"), of_release("gone"))
+    assert found(account, left) == {"RoleBinding left": "ReleaseGone Likely"}
+
+
 def test_a_volume_in_the_trash_is_no_proven_leak():
     volume = bound_claim(policy="Retain")[1] | {"status": {"phase": "Released"}}
     assert list(found(volume).values()) == ["VolumeReleased Proven"]
