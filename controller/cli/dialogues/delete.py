@@ -135,7 +135,9 @@ class DeleteCommand:
         if plan.refusals:
             show_harms()
             raise failure(f"{plan.refusals[0].message.rstrip('.')}. {_NOTHING_DELETED}")
-        if self.dry_run or not (plan.layers or plan.target.before or plan.target.after):
+        # What an earlier run has deleted may have left dependents to wait for.
+        has_work = plan.layers or plan.target.before or plan.target.after
+        if self.dry_run or not (has_work or (plan.along and self.wait)):
             show_harms()
             self._has_passed = True
             self.targets.fail_if_absent(plan.target.absent)

@@ -45,7 +45,7 @@ def draft(
 ) -> DeletionPlan:
     previews, refusals = answers.previews, list(target.refusals)
     options = options._replace(disowned=frozenset(answers.spared_by_trackers))
-    brought = others.in_brought_containers(graph, target)
+    brought = others.in_brought_containers(graph, target, _kept_by_marks(graph, target, options))
     kept = [] if OTHERS in options.allowed else list(others.containers_to_keep(graph, brought))
     members = _without(target.members, [each.item for each in kept])
     kept[:0] = target.kept
@@ -103,6 +103,15 @@ def draft(
         warnings=list(target.warnings),
         notes=list(target.notes),
     )
+
+
+def _kept_by_marks(graph: ObjectGraph, target: ObjectSet, options: PlanOptions) -> set[str]:
+    """The UIDs of the members that stay, whatever becomes of a file's Namespaces and CRDs."""
+    if target.named or not others.brought_containers(target, target.members):
+        return set()
+    requests = target.requests(i for i in target.members if not containment.is_container(i))
+    spared = spared_members(graph, requests, target.kept, options, target.despite_resource_policy)
+    return {each.item.meta.uid for each in spared}
 
 
 def _without(items: Sequence[Item], excluded: Sequence[Item]) -> list[Item]:

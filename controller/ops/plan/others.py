@@ -2,6 +2,7 @@
 chart brought, and those that the finalizer of a GitOps tool deletes."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 
 from controller.graph import spare
 from controller.graph.cascade import Cascade, DeleteRequest, cascade
@@ -21,8 +22,14 @@ def brought_containers(target: ObjectSet, members: Sequence[Item]) -> list[Item]
     return [i for i in members if i.resource.group_kind in target.brings and not i.meta.terminating]
 
 
-def in_brought_containers(graph: ObjectGraph, target: ObjectSet) -> list[tuple[Item, list[Item]]]:
-    """Each such container, with the work in it that the target neither lists nor takes along."""
+def in_brought_containers(
+    graph: ObjectGraph, target: ObjectSet, staying: Collection[str]
+) -> list[tuple[Item, list[Item]]]:
+    """Each such container, with the work in it that the target neither lists nor takes along.
+
+    `staying` has the UIDs of the members that are kept, and so take nothing along. What a GitOps
+    tool has deployed does not become the target's by going with that tool's object.
+    """
     contents = [
         (container, containment.contents(graph, container))
         for container in brought_containers(target, target.members)
@@ -31,9 +38,18 @@ def in_brought_containers(graph: ObjectGraph, target: ObjectSet) -> list[tuple[I
         return []
     listed = [i for i in (*target.members, *target.last) if not containment.is_container(i)]
     listed += (item for _, items in contents for item in items if item.ref in target.hook_objects)
-    own = cascade(graph, map(DeleteRequest, listed), target.absent)
+
+    def is_deployed(edge: Edge) -> bool:
+        return bool(edge.finalizer and finalizers.gitops_rules(graph, edge.dependency))
+
+    @cache
+    def deletion_without(uids: frozenset[str]) -> Cascade:
+        requests = (DeleteRequest(item) for item in listed if item.meta.uid not in uids)
+        return cascade(graph, requests, target.absent, is_deployed)
 
     def of_others(items: list[Item]) -> list[Item]:
+        # A kept member in this container is the target's own, and keeps the container by its mark.
+        own = deletion_without(frozenset(staying).difference(item.meta.uid for item in items))
         found = (item for item in items if is_someones_work(item) and not own.goes(item))
         # Whoever reads the first few should see a Deployment, and not its Pods.
         return sorted(found, key=lambda item: (bool(ownership.owner_uids(item.meta)), item.ref))

@@ -120,6 +120,26 @@ def test_what_goes_along_is_gone_before_a_new_crd_even_after_an_interruption(api
     seen.assert_order(owned, crd)
 
 
+@pytest.mark.parametrize("by_name", [False, True])
+def test_a_rerun_waits_for_a_dependent_whose_owner_has_gone(api, teardown, tmp_path, by_name):
+    owner = api.create("ConfigMap", "owner")
+    held = api.create("Secret", "held", owner=owner, finalizers=["example.com/hold"])
+    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "owner"}}
+    (file := tmp_path / "app.json").write_text(json.dumps(manifest))
+    target = ("configmap", "owner", "--ignore-not-found") if by_name else ("-f", file)
+    words = "delete", *target, "-n", api.namespace, "--yes"
+
+    assert teardown(*words, "--timeout=1s").returncode == 3
+    api.gone(owner)
+    api.terminating(held)
+    again = teardown(*words, "--timeout=1s")
+    assert (again.returncode, f"Secret {api.namespace}/held" in again.stderr) == (3, True)
+    assert teardown(*words, "--wait=false").returncode == 0
+
+    api.drop_finalizer(held, "example.com/hold")
+    assert teardown(*words).returncode == 0
+
+
 def test_if_the_final_delete_would_be_refused_nothing_is_touched(api, teardown):
     name = api.new_namespace(labels={"locked": "true"})
     shop = api.create("Shop", "a", namespace=name)

@@ -303,6 +303,21 @@ def test_what_a_gitops_finalizer_deletes_is_a_harm_unless_its_object_is_chosen()
     assert shown(graph_of(without_finalizer, web), from_file(without_finalizer)).goes_along == []
 
 
+def test_a_files_namespace_does_not_excuse_what_its_application_deployed_there():
+    web, namespace = workload("web"), obj("Namespace", "shop")
+    store = application(web)
+    document = shown(graph_of(namespace, store, web), from_file(namespace, store))
+    assert harms(document) == [("others", "Deployment shop/web")]
+
+
+def test_what_a_kept_member_owns_keeps_the_files_namespace():
+    namespace = obj("Namespace", "shop")
+    for marks, staying in (({}, set()), (KEEP, {"owner", "shop"})):
+        owner = obj("ClusterRole", "owner", labels=marks)
+        graph = graph_of(namespace, owner, obj("Database", "orders", owners=[owner]))
+        assert {each.name for each in shown(graph, from_file(namespace, owner)).kept} == staying
+
+
 def test_a_gitops_finalizer_that_reaches_another_cluster_or_cannot_be_judged_is_a_harm():
     remote, unclear = application(server="https://example.com"), application() | {"spec": {}}
     for each in (remote, unclear):
