@@ -112,7 +112,7 @@ class Policy:
             faults.append(PolicyError("spec.whileInUse", "this has no effect without `inUseBy`"))
         if spec.on_timeout != "Hold" and not spec.timeout:
             faults.append(PolicyError("spec.onTimeout", "this has no effect without `timeout`"))
-        self.selector = faults.attempt(_subject_selector, spec.subject) or Selector()
+        self.selector = faults.attempt(subject_selector, spec.subject) or Selector()
         self.when = faults.attempt(optional_test, spec.subject.when, "spec.subject.when", SUBJECT)
         self.expiry = faults.attempt(Expiry, spec.expire, self.when) if spec.expire else None
         self.expires = bool(spec.expire) and not self.audits
@@ -177,5 +177,5 @@ def decode_spec(spec: Any, model: type[T]) -> T:
         raise InvalidPolicyError([PolicyError("spec", str(error))]) from None
 
 
-def _subject_selector(subject: api.Subject) -> Selector:
+def subject_selector(subject: api.Subject) -> Selector:
     return SelectorTemplate(subject.label_selector, "spec.subject.labelSelector", ()).bind({})

@@ -101,18 +101,21 @@ async def holders_of_kept(
     asker: Hashable,
     requests: _Requests,
     rights_of: Callable[[], Awaitable[Client | None]] | None = None,
+    *,
+    every_kind: bool = False,
 ) -> dict[str, str]:
     """Why each object that would take a kept one along has to stay, by its UID.
 
     Calls with an equal `asker`, which identifies a policy or a tracker, share their lists and their
     failures. `rights_of` gives the identity whose rights limit the search, if that is not the
-    cluster's own.
+    cluster's own. With `every_kind`, the search below an owner covers all API groups.
     """
 
     async def read(questions: list[_Requests]) -> dict[int, dict[str, str]]:
-        return await _read(cluster, await rights_of() if rights_of else cluster.client, questions)
+        client = await rights_of() if rights_of else cluster.client
+        return await _read(cluster, client, questions, every_kind=every_kind)
 
-    topic = "kept dependents", asker, cluster.client.user
+    topic = "kept dependents", asker, cluster.client.user, every_kind
     answers: dict[int, dict[str, str]] = await cluster.shared_reads.ask(topic, requests, read)
     return answers[id(requests)]
 
@@ -129,7 +132,7 @@ async def spared_by_tracker(
 
 
 async def _read(
-    cluster: Cluster, rights_of: Client | None, questions: list[_Requests]
+    cluster: Cluster, rights_of: Client | None, questions: list[_Requests], *, every_kind: bool
 ) -> dict[int, dict[str, str]]:
     """The answers, by the identity of each question."""
     requests = [request for each in questions for request in each]
@@ -139,6 +142,9 @@ async def _read(
         cluster.discovery.require_complete(except_for=METRICS_GROUPS | _losing_their_api(requests))
     reader = GraphReader(cluster)
     graph = reader.graph = _PartialGraph(reader.graph, requests)
+    # A Namespace is searched whole in any case, and this would add all of the cluster.
+    if every_kind and any(each.item.resource.group_kind != NAMESPACE for each in requests):
+        graph.neighbours = {kind.group for kind in graph.resources}
     if rights_of:
         graph.listable = await _allowed(rights_of, "list", graph)
 

@@ -8,6 +8,7 @@ far deadline costs neither a request nor any memory beyond its annotations.
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
@@ -32,10 +33,10 @@ from controller.kube.offloading import compute
 from controller.policy import expiry
 from controller.policy.faults import PolicyError
 from controller.policy.outcome import FINISHED, Outcome, waiting
-from controller.policy.policy import Policy
+from controller.policy.policy import Policy, subject_selector
 from controller.reconcilers.registry import PolicyEntry
 from controller.reconcilers.services import Services
-from controller.reconcilers.subject.governing import EntryMatch
+from controller.reconcilers.subject.governing import EntryMatch, unready_match
 
 log = structlog.get_logger()
 
@@ -73,7 +74,7 @@ class Expiration:
             return None
         again_in = cause = None
         try:
-            if expiring := self._expiring(subject, matches):
+            if expiring := self._expiring(resource, subject, matches):
                 again_in = await self._advance(resource, subject, expiring)
         except _SearchingError:
             return None
@@ -120,7 +121,9 @@ class Expiration:
             if not count % _SUBJECTS_PER_TURN:
                 await asyncio.sleep(0)
 
-    def _expiring(self, subject: Meta, matches: Sequence[EntryMatch]) -> list[EntryMatch]:
+    def _expiring(
+        self, resource: Resource, subject: Meta, matches: Sequence[EntryMatch]
+    ) -> list[EntryMatch]:
         """The subject's policies that have `expire`. Empty unless every one of them can act."""
         if subject.terminating or any(match.holds(subject) for match in matches):
             return []
@@ -133,7 +136,29 @@ class Expiration:
         able = [
             m for m in found if m.match.governs and m.entry.expiry_reserved and not m.entry.paused
         ]
-        return able if len(able) == len(entries) else []
+        if not able or len(able) < len(entries):
+            return []
+        return able if self._others_have_declined(resource, subject, matches) else []
+
+    def _others_have_declined(
+        self, resource: Resource, subject: Meta, matches: Sequence[EntryMatch]
+    ) -> bool:
+        """A policy that has yet to guard the subject may give it a later deadline."""
+        kind, verdicts = resource.group_kind, {each.entry: each for each in matches}
+        for entry in self._services.registry.ours():
+            is_other = entry.finalizer not in subject.finalizers and not entry.meta.terminating
+            if not (is_other and entry.expires and entry.subject_kind == kind):
+                continue
+            found = verdicts.get(entry) or unready_match(entry, kind)
+            if not _may_select(entry, subject) or (found and found.match.governs is False):
+                continue
+            if found and (found.match.fault or found.match.governs):
+                why = found.match.fault.message if found.match.fault else "it has not guarded it"
+                raise _NotExpiringError(
+                    f"policy {entry.name} may give it a later deadline, but {why}"
+                )
+            return False
+        return True
 
     async def _advance(
         self, resource: Resource, subject: Meta, expiring: Sequence[EntryMatch]
@@ -193,7 +218,9 @@ class Expiration:
         services = self._services
 
         async def search() -> Outcome:
-            found = await holders_of_kept(services.home, policy, [DeleteRequest(subject)])
+            found = await holders_of_kept(
+                services.home, policy, [DeleteRequest(subject)], every_kind=True
+            )
             if not (reason := found.get(meta.uid)):
                 return FINISHED
             self._kept[meta.uid] = reason, time.monotonic() + _KEPT_LASTS_SECONDS
@@ -240,6 +267,13 @@ class Expiration:
             raise failure.error
         if deleter.result(subject.uid) == Result.IN_USE:
             raise _NotExpiringError("the deadline has passed, but the object is still in use")
+
+
+def _may_select(entry: PolicyEntry, subject: Meta) -> bool:
+    """By its labels, which even a policy that is not valid can often tell."""
+    with suppress(PolicyError):
+        return not entry.spec or subject_selector(entry.spec.subject).matches(subject.labels)
+    return True
 
 
 async def _latest_deadline(

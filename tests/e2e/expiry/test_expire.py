@@ -147,6 +147,35 @@ def test_a_namespace_does_not_expire_while_it_has_a_kept_object(api, controller)
     assert "deletionTimestamp" not in api.get(kept)["metadata"]
 
 
+def test_a_mark_in_another_api_group_stops_an_expiry(api, controller):
+    kept, plain = (api.create("Shop", name) for name in ("kept", "plain"))
+    api.create("ServiceAccount", "robot", owner=kept, annotations={"teardown.dev/keep": "true"})
+
+    api.policy(spec(expire={"after": "0s", "notice": "1ms"}))
+
+    api.gone(plain)
+    assert "robot, which is kept" in event(api, kept, "NotExpiring")["message"]
+    assert "deletionTimestamp" not in api.get(kept)["metadata"]
+
+
+@pytest.mark.parametrize("fault", ["when", "invalid"])
+def test_a_policy_that_cannot_judge_a_subject_may_give_it_longer(api, controller, fault):
+    both, plain = api.create("Shop", "both", labels=PREVIEW), api.create("Shop", "plain")
+    when = "subject.metadata.annotations['tier'] == 'a'" if fault == "when" else "1 +"
+    longer = spec(subject=OPTED_IN | {"when": when}, expire={"after": "720h"})
+    api.ready(api.policy(longer, "longer", wait=False), "True" if fault == "when" else "False")
+
+    api.policy(spec(expire={"after": "0s", "notice": "1ms"}))
+
+    api.gone(plain)
+    assert (
+        "policy longer may give it a later deadline" in event(api, both, "NotExpiring")["message"]
+    )
+    assert "deletionTimestamp" not in api.get(both)["metadata"]
+    api.policy(longer | {"subject": SHOP | {"when": "false"}}, "longer")
+    api.gone(both)
+
+
 def test_the_owner_of_a_kept_object_does_not_expire_and_only_a_due_one_is_searched(
     api, start_controller, proxy, teardown
 ):

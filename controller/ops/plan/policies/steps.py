@@ -132,7 +132,9 @@ class PolicyPlanner:
         requests = [DeleteRequest(Item(resource, subject))]
         rights_of = partial(client_of, self._home, controller)
         try:
-            holders = await holders_of_kept(self._home, policy.name, requests, rights_of)
+            holders = await holders_of_kept(
+                self._home, policy.name, requests, rights_of, every_kind=True
+            )
         except KubeError as error:
             return f"The object does not expire while its dependents cannot be read: {error}."
         if reason := holders.get(subject.uid):
