@@ -255,6 +255,8 @@ class DeleteCommand:
     def _question(self, plan: DeletionPlan) -> str:
         if plan.target.single:
             return f"Delete {plan.members[0].ref}?"
+        if not (plan.layers or plan.target.before or plan.target.after):
+            return f"Wait for {count(len(plan.items), 'object')} to go?"
         return f"Delete {count(len(plan.items), 'object')}?"
 
     def _say_how_it_ended(self, plan: DeletionPlan) -> None:

@@ -2,8 +2,9 @@
 
 It reads only what the deleting identity may, so no role needs a right for it. A Namespace or
 CRD is searched whole. Below an owner it lists the kinds that hold data, and the owner's own API
-group, since a cluster may have hundreds of kinds. From each kept object that it finds, it follows
-the owners upwards through any kind. Teardowns that ask together share the lists.
+group, since a cluster may have hundreds of kinds. Only an expiry asks for all groups. From each
+kept object that it finds, it follows the owners upwards through any kind. Teardowns that ask
+together share the lists.
 """
 
 import asyncio
@@ -142,19 +143,24 @@ async def _read(
         cluster.discovery.require_complete(except_for=METRICS_GROUPS | _losing_their_api(requests))
     reader = GraphReader(cluster)
     graph = reader.graph = _PartialGraph(reader.graph, requests)
-    # A Namespace is searched whole in any case, and this would add all of the cluster.
-    if every_kind and any(each.item.resource.group_kind != NAMESPACE for each in requests):
-        graph.neighbours = {kind.group for kind in graph.resources}
     if rights_of:
         graph.listable = await _allowed(rights_of, "list", graph)
 
     def answers(graph: ObjectGraph) -> dict[int, dict[str, str]]:
         return {id(each): _reasons(graph, each) for each in questions}
 
-    found = None
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_NEIGHBOUR_SECONDS):
-            found = await reader.ask(answers)
+    async def in_time() -> dict[int, dict[str, str]] | None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_NEIGHBOUR_SECONDS):
+                return await reader.ask(answers)
+        return None
+
+    found = await in_time()
+    # The other groups come second, so that a slow one cannot use up the time of the owner's own.
+    # A Namespace has been searched whole already, and this would add all of the cluster.
+    if every_kind and any(each.item.resource.group_kind != NAMESPACE for each in requests):
+        graph.search_every_group()
+        found = await in_time()
     graph.neighbours = set()
     if found is None:
         found = await reader.ask(answers)
@@ -240,6 +246,10 @@ class _PartialGraph(ObjectGraph):
         super().add(item, extracts)
         if keeps_its_holders(item):
             self.kept[item.meta.uid] = item
+
+    def search_every_group(self) -> None:
+        self.neighbours = {kind.group for kind in self.resources}
+        self._cache.clear()
 
     def must_be_read(self, resource: Resource) -> bool:
         kind = resource.group_kind

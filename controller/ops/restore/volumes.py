@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from controller.graph.objects import ObjectGraph
 from controller.graph.relations import binds
 from controller.kube import editing
@@ -45,7 +47,8 @@ def _match_successor(
     if (saved := by_ref.get(ref)) and saved.state == State.PLANNED:
         # It is created again, and reserved for a claim of this name.
         details = binds.volume_details(saved.document(), saved.meta)._replace(claim_uid="")
-        _judge_successor(claim, bound_to, saved.item, details)
+        created = saved.item._replace(meta=replace(saved.meta, deletion_timestamp=None))
+        _judge_successor(claim, bound_to, created, details)
     else:
         volume = graph.get(ref)
         live_details = graph.extract(volume, binds.volume_details) if volume else None

@@ -51,7 +51,7 @@ class PolicyReconciler:
         if not entry:
             return
         before = entry.spec, entry.meta.terminating, entry.ours
-        kinds = {*entry.claims}
+        kinds = {*entry.claims, entry.subject_kind}
         if new:
             entry.update(new)
         else:
@@ -66,7 +66,7 @@ class PolicyReconciler:
             entry.on_news()  # Probably the event for our own status write, so there is no hurry.
         self._services.breakers.policy_changed(entry)
         if edited:
-            for kind in kinds | ({entry.policy.subject.kind} if entry.policy else set()):
+            for kind in filter(None, {*kinds, entry.subject_kind}):
                 self._subjects.queue_all(kind)
         note_split_kinds(self._registry)
 

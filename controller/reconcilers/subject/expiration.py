@@ -152,12 +152,15 @@ class Expiration:
             found = verdicts.get(entry) or unready_match(entry, kind)
             if not _may_select(entry, subject) or (found and found.match.governs is False):
                 continue
-            if found and (found.match.fault or found.match.governs):
-                why = found.match.fault.message if found.match.fault else "it has not guarded it"
-                raise _NotExpiringError(
-                    f"policy {entry.name} may give it a later deadline, but {why}"
-                )
-            return False
+            if found and found.match.fault:
+                why = found.match.fault.message
+            elif found and found.match.governs:
+                why = "has not added its finalizer yet"
+            elif not entry.current:
+                why = "is not ready"
+            else:
+                return False  # Its cache is about to show the subject, which queues that again.
+            raise _NotExpiringError(f"policy {entry.name} may give it a later deadline, but {why}")
         return True
 
     async def _advance(

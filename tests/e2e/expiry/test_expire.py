@@ -172,7 +172,7 @@ def test_a_policy_that_cannot_judge_a_subject_may_give_it_longer(api, controller
         "policy longer may give it a later deadline" in event(api, both, "NotExpiring")["message"]
     )
     assert "deletionTimestamp" not in api.get(both)["metadata"]
-    api.policy(longer | {"subject": SHOP | {"when": "false"}}, "longer")
+    api.delete("TeardownPolicy", "longer")
     api.gone(both)
 
 

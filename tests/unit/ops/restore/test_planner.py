@@ -233,6 +233,11 @@ def test_an_owner_is_kept_only_if_it_is_restored_or_still_there():
     assert entry.notes == ["its owner Shop c is gone, and is dropped"]
 
 
+def test_a_volume_that_was_saved_while_it_was_terminating_is_reserved_for_a_new_claim():
+    claim, volume = bound("Retain", metadata={"deletionTimestamp": "2026-01-01T00:00:00Z"})
+    assert not plan(claim, volume, live=[successor(claim, spec={})]).lost
+
+
 def test_a_new_claim_is_to_be_deleted_only_if_that_brings_the_old_data_back():
     claim, volume = bound("Retain")
     new = successor(claim, spec={"volumeName": "other"})
