@@ -14,10 +14,12 @@ from controller.graph.cascade import DeleteRequest, Moment, cascade
 from controller.graph.edges import Edge, Relation
 from controller.graph.kinds import has_finished
 from controller.graph.objects import FinalizerRule, ObjectGraph, whole_object
+from controller.graph.order.emptying import is_generated
 from controller.graph.relations import containment, helm, ownership
 from controller.kube import clock, decoding
 from controller.kube.objects import (
     CONFIG_MAP,
+    ENDPOINTS,
     IP_ADDRESS,
     JOB,
     POD,
@@ -96,6 +98,8 @@ def is_routine(deleted: DeletedObject) -> bool:
         or (kind == SECRET and names.TRASH_LABEL in meta.labels)
         or (kind.group == ADMISSION_POLICIES.group and MANAGED.items() <= meta.labels.items())
         or ownership.is_made_by_controller(kind, meta)
+        # Their controller may create them once more just after their Service has gone.
+        or (kind == ENDPOINTS and is_generated(deleted.resource, meta))
         or (helm.is_hook(meta) and (kind in _USUAL_HOOKS or kind.group == RBAC_GROUP))
         or (helm.is_superseded(kind, meta) and not deleted.uninstalls)
         or (kind in (POD, JOB) and has_finished(kind, decoding.document(deleted.saved.raw)))

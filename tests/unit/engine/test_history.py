@@ -130,6 +130,13 @@ def test_churn_is_left_out_but_not_what_an_operator_owns():
     ]
 
 
+def test_endpoints_are_churn_unless_a_person_made_them():
+    events, managed = Events(), {"endpoints.kubernetes.io/managed-by": "endpoint-controller"}
+    events.remove(obj("Endpoints", "generated", labels=managed), obj("Endpoints", "manual"))
+
+    assert list(dict(events.deletions())) == ["Endpoints shop/manual"]
+
+
 def test_a_helm_hook_is_churn_only_if_its_kind_holds_no_data():
     events, hook = Events(), {"helm.sh/hook": "pre-install"}
     for kind in ("Job", "ServiceAccount", "Secret", "PersistentVolumeClaim"):
