@@ -136,8 +136,7 @@ class DeleteCommand:
             show_harms()
             raise failure(f"{plan.refusals[0].message.rstrip('.')}. {_NOTHING_DELETED}")
         # What an earlier run has deleted may have left dependents to wait for.
-        has_work = plan.layers or plan.target.before or plan.target.after
-        if self.dry_run or not (has_work or (plan.along and self.wait)):
+        if self.dry_run or not (plan.has_work or (plan.along and self.wait)):
             show_harms()
             self._has_passed = True
             self.targets.fail_if_absent(plan.target.absent)
@@ -255,7 +254,7 @@ class DeleteCommand:
     def _question(self, plan: DeletionPlan) -> str:
         if plan.target.single:
             return f"Delete {plan.members[0].ref}?"
-        if not (plan.layers or plan.target.before or plan.target.after):
+        if not plan.has_work:
             return f"Wait for {count(len(plan.items), 'object')} to go?"
         return f"Delete {count(len(plan.items), 'object')}?"
 

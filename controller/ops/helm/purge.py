@@ -108,8 +108,7 @@ def purged(
         result.warnings.append(f"--purge leaves any claims, since they cannot be listed: {error}")
 
     ref = ObjectRef(*NAMESPACE, "", release.namespace)
-    listed = {item.ref for item in (*target.members, *(kept.item for kept in target.kept))}
-    if ref in listed or ref in UNDELETABLE:
+    if ref in target.listed_refs() or ref in UNDELETABLE:
         return result
     if not (namespace := graph.get(ref)):
         if not graph.is_known(ref):

@@ -137,9 +137,10 @@ async def _find_unpruned(
 ) -> Lookup:
     """A rollback after a failed upgrade can leave an object that only a superseded revision has.
     But somebody may also have taken it out of the chart on purpose, and kept it."""
-    superseded = [each for each in reversed(history.records) if each not in history.in_effect]
+    in_effect = history.in_effect
+    superseded = [each for each in reversed(history.records) if each not in in_effect]
     manifests = await _of_older(reader.cluster.client, superseded, Release.objects, target.warnings)
-    listed = {item.ref for item in (*target.members, *(each.item for each in target.kept))}
+    listed = target.listed_refs()
     found = [
         (item, manifest)
         for item, manifest in (await look_up(reader, name, manifests)).live
@@ -149,7 +150,7 @@ async def _find_unpruned(
 
 
 def _left_without_purge(unpruned: Lookup, target: ObjectSet) -> list[Kept]:
-    listed = {item.ref for item in (*target.members, *(each.item for each in target.kept))}
+    listed = target.listed_refs()
     kept = []
     for item, manifest in unpruned.live:
         hint = "" if manifest.is_kept or why_kept(item) else "; --purge deletes it"

@@ -102,6 +102,11 @@ class DeletionPlan:
         return frozenset(self.cascade.going)
 
     @property
+    def has_work(self) -> bool:
+        """Whether the command itself has anything to delete, or a hook to run."""
+        return bool(self.layers or self.target.before or self.target.after)
+
+    @property
     def plans(self) -> dict[str, Plan]:
         return self.previews.plans
 

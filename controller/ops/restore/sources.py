@@ -107,10 +107,10 @@ class Snapshot:
         because that was being deleted. The exception is if a command deleted only the second."""
         for each in objects:
             first = self.objects.get(key := _key(each))
-            if not first or (first.meta.uid == each.meta.uid and _is_better(each, first)):
+            if not first:
                 self.objects[key] = each
             elif first.meta.uid == each.meta.uid:
-                continue
+                self.objects[key] = each if _is_better(each, first) else first
             elif first.meta.uid in self.dropped and each.meta.uid not in self.unreached:
                 self.objects[key], self.namesakes[first.meta.uid] = each, first
             else:

@@ -274,6 +274,8 @@ class Expiration:
 
 def _may_select(entry: PolicyEntry, subject: Meta) -> bool:
     """By its labels, which even a policy that is not valid can often tell."""
+    if entry.policy:
+        return entry.policy.selector.matches(subject.labels)
     with suppress(PolicyError):
         return not entry.spec or subject_selector(entry.spec.subject).matches(subject.labels)
     return True

@@ -124,8 +124,7 @@ def test_what_goes_along_is_gone_before_a_new_crd_even_after_an_interruption(api
 def test_a_rerun_waits_for_a_dependent_whose_owner_has_gone(api, teardown, tmp_path, by_name):
     owner = api.create("ConfigMap", "owner")
     held = api.create("Secret", "held", owner=owner, finalizers=["example.com/hold"])
-    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "owner"}}
-    (file := tmp_path / "app.json").write_text(json.dumps(manifest))
+    (file := tmp_path / "app.yaml").write_text(manifests(owner))
     target = ("configmap", "owner", "--ignore-not-found") if by_name else ("-f", file)
     words = "delete", *target, "-n", api.namespace, "--yes"
 

@@ -81,6 +81,10 @@ class ObjectSet:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def listed_refs(self) -> set[ObjectRef]:
+        """The members and the kept objects."""
+        return {item.ref for item in (*self.members, *(each.item for each in self.kept))}
+
     def requests(self, items: Iterable[Item], moment: Moment = (0,)) -> list[DeleteRequest]:
         """The DELETE of each of these, which need not be members."""
         chosen = {i.meta.uid: self.propagation for i in self.members} if self.propagation else {}
